@@ -1,0 +1,46 @@
+PYTHON ?= python3
+BIN := .venv/bin
+PIP := $(BIN)/pip install --quiet --disable-pip-version-check
+
+.PHONY: demo test lint test-real bench bench-noise schema lock
+
+demo: .venv/test
+	$(BIN)/refbot demo
+
+test: .venv/test
+	$(BIN)/pytest -q -n auto -m "not real"
+
+lint: .venv/lint
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+test-real: .venv/lint
+	$(BIN)/pytest -q -m real
+
+bench: .venv/test
+	$(BIN)/python -m bench.speed
+
+bench-noise: .venv/test
+	$(BIN)/python -m bench.noise
+
+schema: .venv/test
+	$(BIN)/refbot schema > refbot.schema.json
+
+# Needs uv. Pins with hashes, and no registry's address.
+LOCK := uv pip compile --quiet --universal --python-version 3.11 --generate-hashes --no-header --no-annotate
+lock:
+	$(LOCK) pyproject.toml -o requirements/runtime.txt
+	$(LOCK) pyproject.toml --group test -c requirements/runtime.txt -o requirements/test.txt
+	$(LOCK) --group lint -c requirements/test.txt -o requirements/lint.txt
+
+.venv/test: requirements/test.txt pyproject.toml
+	$(PYTHON) -m venv .venv
+	$(PIP) --require-hashes -r requirements/test.txt
+	$(PIP) --no-deps --no-build-isolation --editable .
+	touch $@
+
+.venv/lint: .venv/test requirements/lint.txt
+	$(PIP) --require-hashes -r requirements/lint.txt
+	touch $@
