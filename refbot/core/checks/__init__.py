@@ -1,0 +1,1 @@
+"""The check types: each is its own settings and its own scoring."""

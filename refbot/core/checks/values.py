@@ -1,0 +1,327 @@
+"""Checks on one value: the reply's text, a part of its JSON, or a tool call's arguments."""
+
+from collections.abc import Callable
+from typing import Annotated, Any, ClassVar, Literal, Self
+
+from pydantic import BeforeValidator, Field, model_validator
+
+from refbot.core.checks.base import (
+    NOT_JSON,
+    PASS,
+    CheckSpec,
+    Kit,
+    Sample,
+    Score,
+    Scorer,
+    json_path,
+    normalized,
+    parse_json,
+)
+from refbot.core.checks.tools import arguments_of
+from refbot.core.errors import CannotScore
+from refbot.core.fields import Data, Expected, Text
+from refbot.core.templates import Variables
+from refbot.core.text import as_text, code
+
+REGEX_SECONDS = 1.0
+
+Test = Callable[[Any, Sample], Score]
+
+
+class ValueCheck(CheckSpec):
+    path: str | None = Field(None, description="A JSONPath into the reply, or into the tool's arguments.")
+    tool: Text | None = Field(None, description="Read the arguments of the first call of this tool.")
+
+    reads_json: ClassVar[bool] = False
+
+    def test(self, kit: Kit) -> Test:
+        raise NotImplementedError
+
+    def when_absent(self, kit: Kit) -> Callable[[Score, Sample], Score]:
+        """The score of a reply that lacks the value."""
+        return lambda failure, _: failure
+
+    def scorer(self, kit: Kit) -> Scorer:
+        test, absent, tool = self.test(kit), self.when_absent(kit), self.tool
+        if not (self.path or tool or self.reads_json):
+            return lambda sample: test(sample.text, sample)
+        find = json_path(self.path, kit.where) if self.path else None
+        not_json = Score(0, "the reply is not JSON", unreadable=True)
+        nothing = Score(0, f"nothing at {self.path}", unreadable=True)
+
+        def score(sample: Sample) -> Score:
+            data = arguments_of(tool, sample.reply) if tool else sample.json
+            if data is NOT_JSON or isinstance(data, Score):
+                return absent(not_json if data is NOT_JSON else data, sample)
+            found = find(data) if find else [data]
+            if not found:
+                return absent(nothing, sample)
+            return test(found[0] if len(found) == 1 else found, sample)
+
+        return score
+
+
+class TextCheck(ValueCheck):
+    ignore_case: bool = False
+
+    def cleaner(self, kit: Kit) -> Callable[[Any], str]:
+        profile = kit.profile
+        if self.ignore_case:
+            return lambda value: normalized(as_text(value), profile).casefold()
+        return lambda value: normalized(as_text(value), profile)
+
+
+def _same(got: Any, expected: Any, clean: Callable[[Any], str]) -> bool:
+    """A spreadsheet has only text, so expected text also matches the JSON value that it spells."""
+    if isinstance(got, str) and isinstance(expected, dict | list):
+        got = parse_json(got, "default")
+    if isinstance(got, str):
+        return clean(got) == clean(expected)
+    if isinstance(expected, str):
+        text = expected.strip()
+        expected = parse_json(text.lower() if text.lower() in ("true", "false") else text)
+    if isinstance(got, dict) and isinstance(expected, dict):
+        return got.keys() == expected.keys() and all(_same(got[key], expected[key], clean) for key in got)
+    if isinstance(got, list) and isinstance(expected, list):
+        return len(got) == len(expected) and all(
+            _same(a, b, clean) for a, b in zip(got, expected, strict=True)
+        )
+    return bool(got == expected) and isinstance(got, bool) == isinstance(expected, bool)
+
+
+def _spelled(value: Any, clean: Callable[[Any], str]) -> str:
+    text = clean(value)
+    return text.lower() if text in ("TRUE", "FALSE") else text  # as spreadsheets write them
+
+
+class Equals(TextCheck):
+    """The value is exactly this."""
+
+    type: Literal["equals"]
+    value: Expected
+
+    def test(self, kit: Kit) -> Test:
+        fill, clean = kit.filler(self.value), self.cleaner(kit)
+
+        def test(got: Any, sample: Sample) -> Score:
+            expected = fill(sample.variables)
+            label = _spelled(expected, clean)
+            if _same(got, expected, clean):
+                return Score(1.0, "", label, label)
+            return Score(0.0, "", label, clean(got))
+
+        return test
+
+    def when_absent(self, kit: Kit) -> Callable[[Score, Sample], Score]:
+        fill, clean = kit.filler(self.value), self.cleaner(kit)
+        return lambda failure, sample: Score(
+            0.0, failure.reason, _spelled(fill(sample.variables), clean), unreadable=True
+        )
+
+
+def _options(kit: Kit, value: Any) -> Callable[[Variables], list[Any]]:
+    """One value or several; a variable that holds a list gives several."""
+    fill = kit.filler(value)
+    templated = isinstance(value, str) and value.startswith("{{")
+
+    def options(variables: Variables) -> list[Any]:
+        filled = fill(variables)
+        parsed = parse_json(filled) if templated else filled
+        return parsed if isinstance(parsed, list) else [filled]
+
+    return options
+
+
+class Contains(TextCheck):
+    """The text holds this, or all of these. A JSON list holds them as items."""
+
+    type: Literal["contains"]
+    value: Expected
+
+    def test(self, kit: Kit) -> Test:
+        wanted, clean = _options(kit, self.value), self.cleaner(kit)
+
+        def test(got: Any, sample: Sample) -> Score:
+            parts = [clean(part) for part in wanted(sample.variables)]
+            if not (parts and all(parts)):
+                raise CannotScore("the text to look for is empty; fill it in, or limit the check with `tags`")
+            whole = [clean(item) for item in got] if isinstance(got, list) else clean(got)
+            missing = [part for part in parts if part not in whole]
+            if self.negate:  # none of them may be there
+                present = [part for part in parts if part in whole]
+                return Score(float(bool(present)), "", ", ".join(present))
+            return Score(0.0, "the text is missing", ", ".join(missing)) if missing else PASS
+
+        return test
+
+
+class OneOf(TextCheck):
+    """The value is one of these."""
+
+    type: Literal["one_of"]
+    values: Expected
+
+    def test(self, kit: Kit) -> Test:
+        options, clean = _options(kit, self.values), self.cleaner(kit)
+
+        def test(got: Any, sample: Sample) -> Score:
+            allowed = options(sample.variables)
+            holds = any(_same(got, option, clean) for option in allowed)
+            return Score(float(holds), "", " or ".join(map(as_text, allowed)), as_text(got))
+
+        return test
+
+
+class Regex(TextCheck):
+    """The pattern matches somewhere in the text."""
+
+    type: Literal["regex"]
+    pattern: Text
+
+    def test(self, kit: Kit) -> Test:
+        import regex
+
+        try:
+            compiled = regex.compile(self.pattern, regex.IGNORECASE if self.ignore_case else 0)
+        except regex.error as error:
+            raise kit.mistake(
+                f"{code(self.pattern)} is not a regular expression ({error}). Correct it."
+            ) from None
+
+        def test(got: Any, _: Sample) -> Score:
+            try:
+                found = compiled.search(as_text(got), timeout=REGEX_SECONDS)
+            except TimeoutError:
+                raise CannotScore(f"the pattern ran for over {REGEX_SECONDS:g} s; simplify it") from None
+            return Score(float(bool(found)), "" if found else "no match", self.pattern)
+
+        return test
+
+
+class Exists(ValueCheck):
+    """There is a value at the path."""
+
+    type: Literal["exists"]
+    path: str
+
+    def test(self, kit: Kit) -> Test:
+        return lambda *_: PASS
+
+    def when_absent(self, kit: Kit) -> Callable[[Score, Sample], Score]:
+        return lambda failure, _: Score(
+            0.0, failure.reason, unreadable=not failure.reason.startswith("nothing at")
+        )
+
+
+_JSON_TYPES = {str: "string", bool: "boolean", int: "integer", float: "number", list: "array", dict: "object"}
+
+
+class JsonType(ValueCheck):
+    """The value has this JSON type."""
+
+    type: Literal["json_type"]
+    value: Annotated[
+        Literal["string", "number", "integer", "boolean", "array", "object", "null"], BeforeValidator(as_text)
+    ]
+
+    reads_json: ClassVar[bool] = True
+
+    def test(self, kit: Kit) -> Test:
+        def test(got: Any, _: Sample) -> Score:
+            whole = isinstance(got, float) and got.is_integer()
+            kind = "integer" if whole else _JSON_TYPES.get(type(got), "null")
+            return Score(
+                float(self.value == kind or (self.value, kind) == ("number", "integer")), "", self.value, kind
+            )
+
+        return test
+
+
+class _Bounded(ValueCheck):
+    min: float | None = None
+    max: float | None = None
+
+    @model_validator(mode="after")
+    def _has_bounds(self) -> Self:
+        if self.min is None and self.max is None:
+            raise ValueError("give `min`, `max` or both")
+        if self.min is not None and self.max is not None and self.min > self.max:
+            raise ValueError("`min` is above `max`; swap them")
+        return self
+
+    def within(self, number: float) -> Score:
+        holds = (self.min is None or number >= self.min) and (self.max is None or number <= self.max)
+        bounds = (("at least", self.min), ("at most", self.max))
+        expected = ", ".join(f"{words} {bound:g}" for words, bound in bounds if bound is not None)
+        return Score(float(holds), "", expected, str(number))
+
+
+class Range(_Bounded):
+    """The value is a number within the bounds, which count as inside."""
+
+    type: Literal["range"]
+
+    reads_json: ClassVar[bool] = True
+
+    def test(self, kit: Kit) -> Test:
+        other = Score(0.0, "the value is not a number", unreadable=True)
+        return lambda got, _: self.within(got) if type(got) in (int, float) else other
+
+
+class Length(_Bounded):
+    """The text has this many characters or words, or the list this many items."""
+
+    type: Literal["length"]
+    unit: Literal["characters", "words"] = "characters"
+
+    def test(self, kit: Kit) -> Test:
+        def test(got: Any, _: Sample) -> Score:
+            if isinstance(got, list | dict):
+                return self.within(len(got))
+            return self.within(len(as_text(got).split() if self.unit == "words" else as_text(got)))
+
+        return test
+
+
+class IsJson(CheckSpec):
+    """The reply is JSON."""
+
+    type: Literal["is_json"]
+
+    def scorer(self, kit: Kit) -> Scorer:
+        prose = Score(0.0, "the reply is not JSON")
+        return lambda sample: prose if sample.json is NOT_JSON else PASS
+
+
+class JsonSchema(ValueCheck):
+    """The value fits a JSON Schema."""
+
+    type: Literal["json_schema"]
+    json_schema: Data = Field(alias="schema", description="A file, or the schema itself.")
+
+    reads_json: ClassVar[bool] = True
+
+    def test(self, kit: Kit) -> Test:
+        fault = kit.schema(self.json_schema)
+        prefix = "schema violation: " if self.tool else ""
+        return lambda got, _: Score(0.0, prefix + found) if (found := fault(got)) else PASS
+
+
+class Similarity(TextCheck):
+    """How near the text is to this one, from 0 to 1, by edit distance."""
+
+    type: Literal["similarity"]
+    value: Text
+
+    default_threshold: ClassVar[float] = 0.8
+
+    def test(self, kit: Kit) -> Test:
+        from rapidfuzz.distance import Indel
+
+        fill, clean = kit.filler(self.value), self.cleaner(kit)
+
+        def test(got: Any, sample: Sample) -> Score:
+            expected = clean(fill(sample.variables))
+            return Score(Indel.normalized_similarity(clean(got), expected), "", expected)
+
+        return test

@@ -1,0 +1,300 @@
+"""A run beside a reference: what became of every case and every figure."""
+
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from typing import Literal, get_args
+
+from msgspec import Struct
+
+from refbot.core import aggregates
+from refbot.core.edits import Edit, edits
+from refbot.core.noise import series
+from refbot.core.noise.limits import Limits, limits
+from refbot.core.noise.rule import Evidence, Look, weigh
+from refbot.core.noise.suspects import DOWN, UP, suspect
+from refbot.core.reference import Reference, Row
+from refbot.core.runs import Aggregate, Figure, Result, Rule, Run
+
+CaseStatus = Literal[
+    "worse",
+    "improved",
+    "within noise",
+    "unchanged",
+    "new",
+    "edited",
+    "removed",
+    "suspended",
+    "could not judge",
+]
+CASE_STATUSES: tuple[CaseStatus, ...] = get_args(CaseStatus)
+Verdict = Literal["unchanged", "improved", "worse", "unjudged", "no_reference"]
+_BY_DIRECTION: dict[int, CaseStatus] = {DOWN: "worse", UP: "improved"}
+
+
+class Shift(Struct, frozen=True):
+    """A score that differs from the reference's."""
+
+    case: str
+    check: str
+    status: CaseStatus
+    past: Sequence[float]
+    now: list[float]  # the run's own score, then its second looks
+
+
+class Movement(Struct, frozen=True):
+    """A figure on both sides, over the cases that both judged."""
+
+    before: Figure
+    after: Figure
+    status: CaseStatus
+
+
+class Confusion(Struct, frozen=True):
+    expected: str
+    answered: str
+    cases: int
+
+
+class Comparison(Struct, frozen=True):
+    cases: dict[str, CaseStatus]
+    shifts: list[Shift]
+    movements: list[Movement]
+    fallen: list[str]  # the checks and aggregates that are worse over the suite
+    risen: list[str]
+    edits: list[Edit]
+    rule_changes: list[str]  # cases whose verdict a moved threshold flipped
+    undecided: dict[str, Result | None]  # cases whose second look is missing
+    confusion: Confusion | None
+    limits: Limits
+
+    @property
+    def counts(self) -> dict[CaseStatus, int]:
+        counted = Counter(self.cases.values())
+        return {status: counted[status] for status in CASE_STATUSES}
+
+    @property
+    def verdict(self) -> Verdict:
+        statuses = set(self.cases.values())
+        if self.fallen or "worse" in statuses:
+            return "worse"
+        if "could not judge" in statuses:
+            return "unjudged"
+        return "improved" if self.risen or "improved" in statuses else "unchanged"
+
+    def leading(self, status: CaseStatus) -> list[Shift]:
+        """One shift for each case of this status."""
+        chosen = {s.case: s for s in reversed(self.shifts) if s.status == status == self.cases[s.case]}
+        return [chosen[case] for case in sorted(chosen)]
+
+
+def stored_looks(run: Run) -> Look:
+    def look(cases: Sequence[str], number: int) -> Mapping[str, Result]:
+        held = run.second_looks[number - 1] if number <= len(run.second_looks) else {}
+        return {case: held[case] for case in cases if case in held}
+
+    return look
+
+
+def compare(
+    reference: Reference, run: Run, look: Look, budget: float = 1
+) -> tuple[Comparison, list[dict[str, Result]]]:
+    """Also gives the second looks that it took."""
+    old_rules = {rule.name: rule for rule in reference.setup.rules if rule.kind == "check"}
+    rules = {
+        rule.name: rule
+        for rule in run.setup.rules
+        if rule.kind == "check" and rule.name in old_rules and old_rules[rule.name].hash == rule.hash
+    }
+    statuses = _unmatched(reference, run, rules)
+    rows = {case: reference.cases[case] for case in sorted(run.cases.keys() - statuses.keys())}
+    now = {case: _common(rows[case], run.cases[case], rules) for case in rows}
+    figures = [
+        aggregate
+        for aggregate in aggregates.expand(
+            aggregates.with_defaults(run.setup.aggregates, rules.values()), [*now.values()]
+        )
+        if aggregate.of in rules or not aggregate.of
+    ]
+
+    shifts = _certain(rows, now, rules)
+    open_cases = {case: now[case] for case in sorted(now.keys() - {shift.case for shift in shifts})}
+    evidence = _weigh(reference, run, open_cases, rules, figures, look, budget)
+    for moved in evidence.moved_cases:
+        scores = [now[moved.case].scores[moved.check], *moved.looks]
+        shifts.append(Shift(moved.case, moved.check, _BY_DIRECTION[moved.direction], moved.past, scores))
+    named = {(shift.case, shift.check) for shift in shifts}
+    for case, result in now.items():
+        statuses[case] = "unchanged"
+        for check, score in result.scores.items():
+            cell = rows[case].checks[check]
+            if score != cell.score and (case, check) not in named:
+                shifts.append(Shift(case, check, "within noise", cell.runs, [score]))
+    order = {name: index for index, name in enumerate(rules)}
+    shifts.sort(key=lambda shift: (shift.case, order[shift.check]))
+    for status in ("within noise", "improved", "could not judge", "worse"):
+        cases = (
+            evidence.undecided
+            if status == "could not judge"
+            else [s.case for s in shifts if s.status == status]
+        )
+        statuses |= dict.fromkeys(cases, status)
+
+    before = [_common(rows[case], rows[case].result(reference.median), rules, now[case]) for case in rows]
+    moved_floors = [name for name, rule in rules.items() if rule.threshold != old_rules[name].threshold]
+    comparison = Comparison(
+        cases=dict(sorted(statuses.items())),
+        shifts=shifts,
+        movements=[
+            m for a in figures if (m := _movement(a, rules, before, [*now.values()], evidence, shifts))
+        ],
+        fallen=sorted(name for name, direction in evidence.moved_figures.items() if direction == DOWN),
+        risen=sorted(name for name, direction in evidence.moved_figures.items() if direction == UP),
+        edits=edits(reference, run),
+        rule_changes=[
+            case
+            for case, result in now.items()
+            if any(
+                rules[name].passes(result.scores[name]) != old_rules[name].passes(result.scores[name])
+                for name in moved_floors
+                if name in result.scores
+            )
+        ],
+        undecided=evidence.undecided,
+        confusion=_confusion(run, rules, shifts),
+        limits=limits(rows, rules, len(reference.runs), budget),
+    )
+    return comparison, evidence.looks
+
+
+def _unmatched(reference: Reference, run: Run, rules: Mapping[str, Rule]) -> dict[str, CaseStatus]:
+    """The cases that are listed and not compared."""
+    statuses: dict[str, CaseStatus] = dict.fromkeys(reference.cases.keys() - run.cases.keys(), "removed")
+    for case, result in run.cases.items():
+        row = reference.cases.get(case)
+        if result.suspended:
+            statuses[case] = "suspended"
+        elif result.error:
+            statuses[case] = "could not judge"
+        elif row is None or row.suspended:
+            statuses[case] = "new"
+        elif row.hash != result.hash or (
+            result.scores and not any(n in rules and n in row.checks for n in result.scores)
+        ):
+            statuses[case] = "edited"
+    return statuses
+
+
+def _common(row: Row, result: Result, rules: Mapping[str, Rule], like: Result | None = None) -> Result:
+    """A result cut down to the checks that both sides scored alike, under today's tags."""
+    today = like or result
+    scores = {n: s for n, s in result.scores.items() if n in rules and n in row.checks and n in today.scores}
+    labels = {
+        n: p for n, p in (result.labels or {}).items() if n in scores and row.checks[n].expected is not None
+    }
+    return Result(result.hash, today.tags, "", result.fingerprint, scores, labels or None)
+
+
+def _certain(rows: Mapping[str, Row], now: Mapping[str, Result], rules: Mapping[str, Rule]) -> list[Shift]:
+    """Where nothing is random, no statistics: the same model output now scores differently."""
+    shifts = []
+    for case, result in now.items():
+        row = rows[case]
+        for check, score in result.scores.items():
+            runs, rule = row.checks[check].runs, rules[check]
+            if min(runs) == score == max(runs) or not rule.repeatable:
+                continue
+            same = [
+                past for past, reply in zip(runs, row.replies, strict=True) if reply == result.fingerprint
+            ]
+            if same and (score < min(same) - rule.tolerance or score > max(same) + rule.tolerance):
+                shifts.append(Shift(case, check, "worse" if score < min(same) else "improved", same, [score]))
+    return shifts
+
+
+def _weigh(
+    reference: Reference,
+    run: Run,
+    now: Mapping[str, Result],
+    rules: Mapping[str, Rule],
+    figures: Sequence[Aggregate],
+    look: Look,
+    budget: float,
+) -> Evidence:
+    # A reply that the reference holds is old news, unless it is fresh evidence: from a live call, or from
+    # another system, which may now give always what the old one gave rarely.
+    same_system = (run.setup.system_hash, run.answered_by) == (
+        reference.setup.system_hash,
+        reference.answered_by,
+    )
+    old_news = (same_system and not run.live) or any(column.id == run.id for column in reference.runs)
+    moved = [
+        (case, check, score)
+        for case, result in now.items()
+        for check, score in result.scores.items()
+        if score != (row := reference.cases[case]).checks[check].score
+        and not (
+            old_news and (result.fingerprint, score) in zip(row.replies, row.checks[check].runs, strict=True)
+        )
+    ]
+    relabelled = (
+        pair[1] != reference.cases[case].checks[check].answers[reference.median]
+        for case, result in now.items()
+        for check, pair in (result.labels or {}).items()
+    )
+    if not moved and (old_news or not any(relabelled)):
+        return Evidence()
+    suspects = [
+        found
+        for case, check, score in moved
+        if (found := suspect(case, rules[check], reference.cases[case].checks[check].runs, score))
+    ]
+
+    def common_look(cases: Sequence[str], number: int) -> Mapping[str, Result]:
+        return {
+            case: result if result.error else _common(reference.cases[case], result, rules)
+            for case, result in look(cases, number).items()
+        }
+
+    declared = [
+        aggregate for aggregate in figures if aggregate.name not in rules or aggregate.type != "mean_score"
+    ]
+    return weigh(series.build(rules, declared, reference.cases, now), suspects, now, common_look, budget)
+
+
+def _movement(
+    aggregate: Aggregate,
+    rules: Mapping[str, Rule],
+    past: Sequence[Result],
+    now: Sequence[Result],
+    evidence: Evidence,
+    shifts: Sequence[Shift],
+) -> Movement | None:
+    counted = rules if aggregate.of else aggregates.scoring_rules(rules.values())
+    before, after = (aggregates.measure(aggregate, counted, results) for results in (past, now))
+    if before.value is None or after.value is None:
+        return None
+    if before.value == after.value:
+        return Movement(before, after, "unchanged")
+    direction = DOWN if after.value < before.value else UP
+    status = _BY_DIRECTION[direction]
+    explained = any(shift.status == status and aggregate.of in (shift.check, "") for shift in shifts)
+    beyond = abs(after.value - before.value) > aggregate.tolerance + 1e-9
+    real = evidence.moved_figures.get(aggregate.name) == direction or (explained and beyond)
+    return Movement(before, after, status if real else "within noise")
+
+
+def _confusion(run: Run, rules: Mapping[str, Rule], shifts: Sequence[Shift]) -> Confusion | None:
+    """The wrong answer that the broken cases most often share."""
+    broken = {shift.case for shift in shifts if shift.status == "worse"}
+    mistakes = {
+        (shift.case, note.expected, note.got)
+        for shift in shifts
+        if shift.status == "worse" and rules[shift.check].type in ("equals", "tool_called")
+        if (note := (run.cases[shift.case].notes or {}).get(shift.check)) and note.expected and note.got
+        if note.expected != note.got
+    }
+    pairs = Counter((expected, got) for _, expected, got in sorted(mistakes))
+    for (expected, got), cases in pairs.most_common(1):
+        if cases >= 2 and cases * 3 >= len(broken):
+            return Confusion(expected, got, cases)
+    return None

@@ -1,0 +1,191 @@
+"""What blocks a merge. `decide` is the one place that says so."""
+
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from typing import Literal
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from refbot.core.compare import Comparison
+from refbot.core.edits import Edit, Tested, describe, edits
+from refbot.core.errors import Exit
+from refbot.core.reference import Acceptance
+from refbot.core.runs import Result, Run, Slot
+from refbot.core.text import code, count, some
+
+Kind = Literal["contract", "floor", "outdated", "unjudged", "reference", "worse", "weaker", "hidden"]
+Effect = Literal["blocks", "advisory", "inherited", "accepted"]
+LOSSES = ("worse", "weaker", "hidden")
+
+
+class Finding(Struct, frozen=True):
+    kind: Kind
+    message: str
+    effect: Effect = "blocks"
+    cases: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True)
+class Before:
+    """How things stood before this change: Lane A on the base branch, or else the reference itself."""
+
+    tested: Tested
+    comparison: Comparison | None = None
+
+
+@dataclass(frozen=True)
+class Facts:
+    slot: Slot
+    run: Run | None  # None: the target has a reference, and is gone from the suite
+    comparison: Comparison | None = None
+    before: Before | None = None
+    stale: bool = False
+    tampering: str = ""  # why the change to the reference file is no valid promotion
+    accepted: Acceptance | None = None  # of a valid promotion that this change carries
+    adopting: bool = False  # there are no recordings and no reference yet, here or on the base branch
+    gone_before: bool = False  # the base branch lacks the target too
+
+
+def decide(facts: Facts) -> list[Finding]:
+    if facts.adopting and facts.run and not facts.run.judged_nothing:
+        return []
+    findings = list(_faults(facts.run, facts.comparison)) if facts.run else []
+    if facts.tampering:
+        findings.append(
+            Finding(
+                "reference", f"The reference was changed, and not by a valid promotion: {facts.tampering}."
+            )
+        )
+    for loss in _losses(facts):
+        if loss.effect == "blocks" and facts.accepted:
+            loss = replace(loss, effect="accepted")
+        elif loss.effect == "blocks" and facts.stale and loss.kind != "weaker":
+            loss = replace(loss, effect="advisory")
+        findings.append(loss)
+    return findings
+
+
+def exit_code(findings: Iterable[Finding]) -> Exit:
+    kinds = {finding.kind for finding in findings if finding.effect == "blocks"}
+    if kinds - {"outdated", "unjudged"}:
+        return Exit.BLOCKED
+    return Exit.UNJUDGED if kinds else Exit.FINE
+
+
+def may_hold_a_loss(comparison: Comparison | None) -> bool:
+    """Whether `decide` needs to know how things stood before."""
+    return bool(
+        comparison and (comparison.verdict == "worse" or any(e.effect != "neutral" for e in comparison.edits))
+    )
+
+
+def _faults(run: Run, comparison: Comparison | None) -> Iterator[Finding]:
+    for breach in run.breaches:
+        if breach.too_many:
+            allowed = f" ({breach.allow * 100:.3g}% may)" if breach.allow else ""
+            message = (
+                f"{breach.broken:,} of {count(breach.replies, 'reply', 'replies')} broke the contract "
+                f"{code(breach.contract)}{allowed}: {some(breach.cases)}. The first: {code(breach.reason, 200)}."
+            )
+            yield Finding("contract", message, cases=tuple(breach.cases))
+    for figure in run.figures:
+        if figure.under_floor and not run.narrowed:
+            places = 2 if f"{figure.value:.2f}" != f"{figure.threshold:.2f}" else 4
+            value, floor = f"{figure.value:.{places}f}", f"{figure.threshold:.{places}f}"
+            yield Finding("floor", f"{code(figure.name)} is {value}, under its floor of {floor}.")
+    if run.judged_nothing:
+        yield Finding("unjudged", "There is no case to judge. Add one, or lift a suspension.")
+    yield from _unjudged(run.errors, "")
+    undecided = comparison.undecided if comparison else {}
+    yield from _unjudged({case: result for case, result in undecided.items() if result}, "second look at ")
+    if capped := sorted(case for case, result in undecided.items() if result is None):
+        message = f"Second looks reached their cap with {count(len(capped), 'case')} still in doubt: {some(capped)}."
+        yield Finding("unjudged", message, cases=tuple(capped))
+
+
+def _unjudged(results: dict[str, Result], look: str) -> Iterator[Finding]:
+    if unrecorded := sorted(case for case, result in results.items() if result.unrecorded):
+        state = "is missing" if look else "is missing or was made for another request"
+        message = f"The recording of the {look or 'reply to '}{count(len(unrecorded), 'case')} {state}: {some(unrecorded)}."
+        yield Finding("outdated", message, cases=tuple(unrecorded))
+    causes = Counter(results[case].error for case in sorted(results) if not results[case].unrecorded)
+    if failed := sorted(case for case, result in results.items() if not result.unrecorded):
+        others = f" There {'is' if len(causes) == 2 else 'are'} {count(len(causes) - 1, 'other cause')}."
+        message = (
+            f"Could not judge {'the ' + look if look else ''}{count(len(failed), 'case')} ({some(failed, 3)}): "
+            f"{code(causes.most_common(1)[0][0], 700)}.{others if len(causes) > 1 else ''}"
+        )
+        yield Finding("unjudged", message, cases=tuple(failed))
+
+
+def _losses(facts: Facts) -> Iterator[Finding]:
+    run, comparison, before = facts.run, facts.comparison, facts.before
+    if run is None:
+        message = f"The target {code(facts.slot)} has a reference, but was removed or renamed."
+        yield Finding("weaker", message, "inherited" if facts.gone_before else "blocks")
+    if run is None or comparison is None:
+        return
+    yield from _worse(comparison, before.comparison if before else None)
+    if before is None:
+        return
+    own = {edit.key for edit in edits(before.tested, run)}
+    for effect in ("blocks", "inherited"):
+        weaker = [
+            e
+            for e in comparison.edits
+            if e.effect == "weaker" and _is_own(e, own, before) == (effect == "blocks")
+        ]
+        if weaker:
+            yield Finding("weaker", f"The suite is weaker: {'; '.join(describe(weaker)[:8])}.", effect)
+    hiding = [edit for edit in comparison.edits if edit.effect == "incomparable" and edit.key in own]
+    if hiding and _altered(before.tested, run):
+        message = (
+            f"This change alters the system and also hides the effect: {'; '.join(describe(hiding)[:8])}."
+        )
+        yield Finding("hidden", message)
+
+
+def _is_own(edit: Edit, own: set[tuple[str, str, str]], before: Before) -> bool:
+    return edit.key in own or not before.comparison or all(e.key != edit.key for e in before.comparison.edits)
+
+
+def _worse(comparison: Comparison, base: Comparison | None) -> Iterator[Finding]:
+    pairs = {(shift.case, shift.check) for shift in comparison.shifts if shift.status == "worse"}
+    known = {(shift.case, shift.check) for shift in base.shifts if shift.status == "worse"} if base else set()
+    lowest = {movement.after.name: movement.after.value or 0 for movement in base.movements} if base else {}
+    deeper = {
+        m.after.name for m in comparison.movements if (m.after.value or 0) < lowest.get(m.after.name, 0)
+    }
+    fallen_too = set(base.fallen) - deeper if base else set()
+    groups: list[tuple[Effect, set[tuple[str, str]], set[str]]] = [
+        ("blocks", pairs - known, set(comparison.fallen) - fallen_too),
+        ("inherited", pairs & known, set(comparison.fallen) & fallen_too),
+    ]
+    for effect, broken, fallen in groups:
+        cases = sorted({case for case, _ in broken})
+        parts = [f"{count(len(cases), 'case')} broke ({some(cases)})"] if cases else []
+        if fallen:
+            parts.append(f"{some(sorted(fallen))} fell over the whole suite")
+        if parts:
+            yield Finding("worse", f"Worse than the reference: {', and '.join(parts)}.", effect, tuple(cases))
+
+
+def _altered(before: Tested, run: Run) -> bool:
+    if before.setup.system_hash != run.setup.system_hash:
+        return True
+    if run.setup.key.provider != "command":
+        return False
+    # An application is its code too, which shows as other prompts, or as another answer from the same model output.
+    shared = {prompt.hash for name, prompt in before.sent_prompts.items() if name.startswith("system prompt")}
+    if shared != {
+        prompt.hash for name, prompt in run.sent_prompts.items() if name.startswith("system prompt")
+    }:
+        return True
+    return isinstance(before, Run) and any(
+        (was := before.cases.get(case))
+        and was.fingerprint == result.fingerprint
+        and was.reply != result.reply
+        for case, result in run.cases.items()
+    )

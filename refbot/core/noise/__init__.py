@@ -1,0 +1,1 @@
+"""Telling a regression from a bad draw."""

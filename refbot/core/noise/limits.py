@@ -1,0 +1,68 @@
+"""What a suite could not have seen."""
+
+from collections.abc import Mapping
+from math import sqrt
+from statistics import NormalDist
+
+from msgspec import Struct
+
+from refbot.core.noise.permutation import fisher
+from refbot.core.noise.rule import CASE_BUDGET, SUITE_BUDGET, asks_again_at
+from refbot.core.noise.suspects import DOWN, LEAP, MAX_LOOKS, UP, usual
+from refbot.core.reference import Row
+from refbot.core.runs import Rule
+
+POWER = 0.8
+
+
+class Limits(Struct, frozen=True):
+    drop: float | None  # the smallest fall in a check's mean that is caught 4 times in 5; None if no fall is
+    unstable: list[str]  # cases whose reference runs disagree too much to single them out
+    names_one_case: bool  # whether the reference has enough runs to single out one broken case
+
+
+def limits(rows: Mapping[str, Row], rules: Mapping[str, Rule], runs: int, budget: float) -> Limits:
+    unstable = set()
+    variance = dict.fromkeys(rules, 0.0)
+    total, size = dict.fromkeys(rules, 0.0), dict.fromkeys(rules, 0)
+    for case, row in rows.items():
+        for name, cell in row.checks.items():
+            if name not in rules:
+                continue
+            mean = sum(cell.runs) / runs
+            total[name] += mean
+            size[name] += 1
+            if mean == cell.score and min(cell.runs) == mean:
+                continue
+            variance[name] += sum((score - mean) ** 2 for score in cell.runs) / (runs - 1)
+            if usual(cell.runs, UP) - usual(cell.runs, DOWN) >= 2 * LEAP:
+                unstable.add(case)
+    shared = [name for name, rule in rules.items() if not rule.case and total[name]]
+    share = budget / max(1, len(shared))
+    drops = [_smallest_drop(size[name], total[name], variance[name], runs, share) for name in shared]
+    seen = [
+        max(drop, rules[name].tolerance) for name, drop in zip(shared, drops, strict=True) if drop is not None
+    ]
+    # A case that wobbles this much becomes a suspect about one run in four, and takes its part of the budget.
+    suspects = 1 + sum(variance.values()) / (runs + 1) * 4
+    return Limits(
+        max(seen) if seen and len(seen) == len(drops) else None,
+        sorted(unstable),
+        fisher(0, runs, MAX_LOOKS, MAX_LOOKS) <= CASE_BUDGET * budget / suspects,
+    )
+
+
+def _smallest_drop(cases: int, total: float, variance: float, runs: int, share: float) -> float | None:
+    """By the normal curve, for a fall that makes passing cases fail at random."""
+    z = NormalDist().inv_cdf
+
+    def caught(lost: float) -> bool:
+        for looks, level in ((1, asks_again_at(share)), (2, SUITE_BUDGET * share)):
+            noise = variance * (1 / looks + 1 / runs)
+            spread = sqrt(noise + lost * (1 - lost / total) / looks)
+            if lost - z(POWER) * spread < z(1 - level) * sqrt(noise + lost / looks / runs) + 0.5 / looks:
+                return False
+        return True
+
+    steps = (step / 1000 for step in (*range(1, 10), *range(10, 1001, 10)))
+    return next((drop for drop in steps if drop * cases <= total and caught(drop * cases)), None)

@@ -1,0 +1,130 @@
+"""The figures that are tested over the whole suite, each as a sum over cases."""
+
+from collections import Counter
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from functools import cache, partial
+
+from refbot.core import aggregates
+from refbot.core.aggregates import Pair
+from refbot.core.reference import Row
+from refbot.core.runs import Aggregate, Result, Rule
+
+OWN_CHECKS = "the cases' own checks"
+_NUDGE = 1e-4
+
+Value = Callable[[Result], float | None]
+
+
+@dataclass(frozen=True)
+class Series:
+    names: tuple[str, ...]  # the checks and aggregates that this figure stands for
+    checks: frozenset[str]
+    main: bool  # a check's mean, as opposed to a slice or a ratio
+    tolerance: float
+    value: Value
+    past: dict[str, list[float]]  # by case, each reference run's value
+
+
+def build(
+    rules: Mapping[str, Rule],
+    declared: Sequence[Aggregate],
+    rows: Mapping[str, Row],
+    now: Mapping[str, Result],
+) -> list[Series]:
+    """One series for each check and aggregate. Those that would repeat the same test become one."""
+    past = {case: _past(rows[case], now[case]) for case in now}
+
+    def series(name: str, checks: set[str], main: bool, tolerance: float, value: Value) -> Series:
+        values = {case: _values(value, past[case]) for case in now if value(now[case]) is not None}
+        return Series((name,), frozenset(checks), main, tolerance, value, values)
+
+    found = []
+    own = {name for name, rule in rules.items() if rule.case}
+    for name in sorted(rules.keys() - own):
+        # A tolerance on accuracy would mean nothing if the mean of its check raised the alarm instead.
+        tolerance = max(
+            [rules[name].tolerance, *(a.tolerance for a in declared if a.of == name and a.is_plain)]
+        )
+        found.append(series(name, {name}, True, tolerance, partial(_score, name)))
+    if own:
+        found.append(series(OWN_CHECKS, own, True, 0, partial(_mean_of, own)))
+    for aggregate in declared:
+        value: Value = partial(aggregates.credit, aggregate, rules)
+        if aggregate.needs_labels:
+            value = _influence(aggregate, past, now)
+        checks = {aggregate.of} if aggregate.of else set(rules)
+        tolerance = max(aggregate.tolerance, rules[aggregate.of].tolerance if aggregate.of else 0)
+        new = series(aggregate.name, checks, False, tolerance, value)
+        twin = next((s for s in found if s.checks == new.checks and _same(s, new, now)), None)
+        if twin:
+            names, tolerance = (*twin.names, aggregate.name), max(twin.tolerance, tolerance)
+            found[found.index(twin)] = Series(names, twin.checks, twin.main, tolerance, twin.value, twin.past)
+        else:
+            found.append(new)
+    return [
+        one for one in found if any(len({*values, one.value(now[c])}) > 1 for c, values in one.past.items())
+    ]
+
+
+def _past(row: Row, today: Result) -> list[Result]:
+    """The case in each reference run, cut down to today's checks. Equal results are one object."""
+    cells = [row.checks[name] for name in today.scores]
+    labelled = [(name, row.checks[name]) for name in today.labels or ()]
+    columns = zip(
+        row.replies, *(cell.runs for cell in cells), *(cell.answers for _, cell in labelled), strict=True
+    )
+    results: dict[tuple[object, ...], Result] = {}
+    past = []
+    for index, column in enumerate(columns):
+        if (result := results.get(column[1:])) is None:
+            scores = {name: row.checks[name].runs[index] for name in today.scores}
+            labels = {name: (cell.expected or "", cell.answers[index]) for name, cell in labelled}
+            result = results[column[1:]] = Result(row.hash, today.tags, scores=scores, labels=labels or None)
+        past.append(result)
+    return past
+
+
+def _values(value: Value, results: Sequence[Result]) -> list[float]:
+    if all(result is results[0] for result in results):
+        return [value(results[0]) or 0] * len(results)
+    return [value(result) or 0 for result in results]
+
+
+def _score(check: str, result: Result) -> float | None:
+    return result.scores.get(check)
+
+
+def _mean_of(checks: set[str], result: Result) -> float | None:
+    scores = [score for name, score in result.scores.items() if name in checks]
+    return sum(scores) / len(scores) if scores else None
+
+
+def _same(one: Series, other: Series, now: Mapping[str, Result]) -> bool:
+    return one.past == other.past and all(one.value(now[case]) == other.value(now[case]) for case in one.past)
+
+
+def _influence(
+    aggregate: Aggregate, past: Mapping[str, Sequence[Result]], now: Mapping[str, Result]
+) -> Value:
+    """Precision and F1 are no sums, so each answer counts by how far it moves them.
+
+    The slope is taken over all runs together, which favours none of them and keeps the test valid.
+    """
+    pairs = Counter(
+        pair for case in now for r in (*past[case], now[case]) if (pair := aggregates.pair_of(aggregate, r))
+    )
+    total = pairs.total()
+    confusion = {pair: cases / total for pair, cases in sorted(pairs.items())}
+
+    def figure(shares: aggregates.Confusion) -> float:
+        return aggregates.mean_ratio(aggregates.label_ratios(aggregate, shares))
+
+    @cache
+    def slope(pair: Pair) -> float:
+        nudge = _NUDGE / total
+        return round(
+            (figure(confusion | {pair: confusion.get(pair, 0) + nudge}) - figure(confusion)) / nudge, 2
+        )
+
+    return lambda result: slope(pair) if (pair := aggregates.pair_of(aggregate, result)) else None

@@ -1,0 +1,117 @@
+"""A finished job, with all that any report shows."""
+
+from dataclasses import dataclass, field
+from datetime import datetime
+
+from refbot.core.compare import Comparison, Verdict
+from refbot.core.edits import Tested
+from refbot.core.errors import Exit
+from refbot.core.gate import Finding, exit_code
+from refbot.core.lifecycle import Drift
+from refbot.core.overview import Progress
+from refbot.core.reference import Acceptance, Reference
+from refbot.core.runs import Run, Setup
+from refbot.core.suite import Place
+
+SETTINGS = "model and settings"
+
+
+@dataclass(frozen=True)
+class Lane:
+    run: Run
+    comparison: Comparison | None
+    findings: list[Finding] = field(default_factory=list)
+
+    @property
+    def verdict(self) -> Verdict:
+        code = exit_code(self.findings)
+        if code != Exit.FINE:
+            return "worse" if code == Exit.BLOCKED else "unjudged"
+        return self.comparison.verdict if self.comparison else "no_reference"
+
+
+@dataclass(frozen=True)
+class PromptEdit:
+    name: str
+    old: list[str]
+    new: list[str]
+    on_base: bool = False  # it was merged earlier, and is not this change's
+
+
+@dataclass(frozen=True)
+class TargetOutcome:
+    place: Place
+    reference: Reference | None = None
+    drift: Drift | None = None
+    recorded: Lane | None = None  # Lane A; None for a target that is gone or not gating yet
+    live: Lane | None = None
+    live_skipped: str = ""
+    findings: list[Finding] = field(default_factory=list)  # those that set the exit code
+    adopting: bool = False
+    promoted: Reference | None = None  # the valid promotion that this change carries
+    prompt_edits: list[PromptEdit] = field(default_factory=list)
+    rerouted: list[str] = field(default_factory=list)  # how this change moves where a key is sent
+    progress: Progress | None = None
+    old_replies: dict[str, str] = field(default_factory=dict)
+    case_places: dict[str, str] = field(default_factory=dict)
+    touched: bool = True  # this change alters something that the suite depends on
+    redact: bool = False
+
+    @property
+    def accepted(self) -> Acceptance | None:
+        return self.promoted.accepted if self.promoted else None
+
+    @property
+    def shown(self) -> Lane | None:
+        """The lane whose scores tell the story: Lane B stands in while Lane A has none."""
+        if self.recorded and not (self.live and len(self.recorded.run.errors) > len(self.live.run.errors)):
+            return self.recorded
+        return self.live
+
+    @property
+    def verdict(self) -> Verdict:
+        lane = self.recorded or (None if self.adopting else self.live)
+        return lane.verdict if lane else "worse" if self.findings else "no_reference"
+
+
+@dataclass(frozen=True)
+class Outcome:
+    targets: list[TargetOutcome]
+    at: datetime
+    problems: list[tuple[str, Exit]] = field(default_factory=list)  # suites that could not be run at all
+
+    @property
+    def exit_code(self) -> Exit:
+        gate = exit_code(finding for target in self.targets for finding in target.findings)
+        return max((code for _, code in self.problems), default=gate)
+
+    @property
+    def verdict(self) -> Verdict:
+        verdicts = {target.verdict for target in self.targets} | ({"unjudged"} if self.problems else set())
+        order: tuple[Verdict, ...] = ("worse", "unjudged", "improved", "unchanged")
+        return next((verdict for verdict in order if verdict in verdicts), "no_reference")
+
+
+def _texts(setup: Setup, tested: Tested | None) -> dict[str, list[str]]:
+    prompts = setup.prompts | (tested.sent_prompts if tested else {})
+    return {name: prompt.lines for name, prompt in prompts.items()} | {SETTINGS: setup.settings}
+
+
+def prompt_edits(old: Tested, new: Tested, on_base: bool = False) -> list[PromptEdit]:
+    was, now = _texts(old.setup, old), _texts(new.setup, new)
+    # An application that stopped at a missing recording never sent its later prompts.
+    unknown = {
+        name for name in old.sent_prompts.keys() ^ new.sent_prompts.keys() if _cut_short(old, new, name)
+    }
+    renamed = [lines for name, lines in was.items() if name not in now and lines in now.values()]
+    return [
+        PromptEdit(name, before, after, on_base)
+        for name in now | was
+        if (before := was.get(name, [])) != (after := now.get(name, [])) and name not in unknown
+        if not ((name not in now and before in renamed) or (name not in was and after in renamed))
+    ]
+
+
+def _cut_short(old: Tested, new: Tested, name: str) -> bool:
+    lacking = new if name in old.sent_prompts else old
+    return isinstance(lacking, Run) and bool(lacking.errors)

@@ -1,0 +1,150 @@
+"""The References page, as one model for the terminal, the ledger's README and the dashboard."""
+
+from collections.abc import Sequence
+from datetime import datetime
+from typing import Literal
+
+from msgspec import Struct
+
+from refbot.core.aggregates import scoring_rules
+from refbot.core.lifecycle import Drift
+from refbot.core.noise.limits import limits
+from refbot.core.promotion import Candidate
+from refbot.core.reference import Acceptance, Reference
+from refbot.core.runs import Figure, Run, Slot
+
+Posture = Literal["Healthy", "Partially degraded", "Action needed", "Building confidence"]
+State = Literal["ACTIVE", "STALE", "RETIRED"]
+
+
+class Promoted(Struct, frozen=True):
+    """One promotion, as git remembers it."""
+
+    commit: str
+    author: str
+    at: datetime
+    model: str
+    answered_by: tuple[str, ...]
+    figures: list[Figure]
+    accepted: Acceptance | None
+    removed: bool
+
+
+class Trusted(Struct, frozen=True):
+    state: State
+    provider: str
+    model: str
+    answered_by: tuple[str, ...]
+    baseline_key: str
+    qualifying_runs: int
+    consistency: float
+    promoted: datetime
+    figures: list[Figure]
+    unstable: list[str]
+    drift: Drift | None
+
+
+class Skipped(Struct, frozen=True):
+    run: str
+    at: datetime
+    why: str
+
+
+class Progress(Struct, frozen=True):
+    model: str
+    baseline_key: str
+    qualifying_runs: int
+    needed: int
+    passed_over: list[Skipped]
+    state: Literal["CANDIDATE"] = "CANDIDATE"
+
+    @property
+    def ready(self) -> bool:
+        return self.qualifying_runs >= self.needed
+
+
+class Point(Struct, frozen=True):
+    at: datetime
+    value: float
+
+
+class Standing(Struct, frozen=True):
+    """One target."""
+
+    slot: Slot
+    folder: str
+    reference: Trusted | None
+    candidate: Progress | None
+    retired: list[Promoted]
+    figure: str  # what the trend shows
+    trend: list[Point]
+    trouble: str = ""  # why the bot proposes no promotion
+
+
+class Overview(Struct, frozen=True):
+    posture: Posture
+    advice: str
+    at: datetime
+    targets: list[Standing]
+
+
+def trusted(reference: Reference, drift: Drift | None) -> Trusted:
+    unstable = limits(reference.cases, scoring_rules(reference.setup.rules), len(reference.runs), 1).unstable
+    key = reference.setup.key
+    return Trusted(
+        state="STALE" if drift else "ACTIVE",
+        provider=key.provider,
+        model=key.model_id,
+        answered_by=reference.answered_by,
+        baseline_key=key.id,
+        qualifying_runs=reference.qualifying,
+        consistency=round(reference.consistency, 4),
+        promoted=reference.promoted,
+        figures=reference.figures,
+        unstable=unstable,
+        drift=drift,
+    )
+
+
+def progress(candidate: Candidate, model: str, baseline_key: str, needed: int) -> Progress:
+    skipped = [Skipped(run.id, run.origin.at, why) for run, why in candidate.passed_over]
+    return Progress(model, baseline_key, len(candidate.qualifying), needed, skipped)
+
+
+def trend(runs: Sequence[Run]) -> tuple[str, list[Point]]:
+    """The first figure of the latest run, in every run that has it."""
+    ordered = sorted((run for run in runs if run.figures and not run.narrowed), key=lambda run: run.origin.at)
+    name = ordered[-1].figures[0].name if ordered else ""
+    return name, [
+        Point(run.origin.at, figure.value)
+        for run in ordered
+        for figure in run.figures
+        if figure.name == name and figure.value is not None
+    ]
+
+
+def overview(standings: Sequence[Standing], now: datetime) -> Overview:
+    posture, advice = _posture(standings)
+    return Overview(
+        posture, advice, now, sorted(standings, key=lambda standing: (standing.slot, standing.folder))
+    )
+
+
+def _posture(standings: Sequence[Standing]) -> tuple[Posture, str]:
+    active = [s for s in standings if s.reference and s.reference.state == "ACTIVE"]
+    stale = [s for s in standings if s.reference and s.reference.state == "STALE"]
+    if active and stale:
+        return (
+            "Partially degraded",
+            "A provider has drifted. Its reference only advises until a new one is merged.",
+        )
+    if active:
+        some_trouble = any(standing.trouble for standing in standings)
+        return "Healthy", "References are enforced, and none has drifted." + (
+            " See the warning below." * some_trouble
+        )
+    if any(s.candidate and s.candidate.ready for s in standings):
+        return "Action needed", "No reference is enforced, and a candidate is ready. Review its promotion."
+    if any(not (s.candidate and s.candidate.qualifying_runs) for s in stale):
+        return "Action needed", "No reference is enforced, and no run qualifies to replace the drifted one."
+    return "Building confidence", "No reference is enforced yet. Candidates are still collecting runs."

@@ -1,0 +1,197 @@
+"""The reference: an approved run, with its siblings' scores as the measure of noise."""
+
+from collections.abc import Sequence
+from datetime import datetime
+from typing import Literal
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from refbot.core.median import median
+from refbot.core.runs import Figure, Origin, Prompt, Result, Run, Setup, Spend
+from refbot.core.text import digest
+
+FORMAT = 1
+
+Number = int | float  # whole scores are written short
+
+
+class Cell(Struct, frozen=True, omit_defaults=True, gc=False):
+    """One check on one case."""
+
+    verdict: Literal["pass", "fail"]
+    score: Number
+    runs: tuple[Number, ...]
+    expected: str | None = None
+    answers: tuple[str, ...] = ()  # each run's label, if it is one that the suite expects anywhere
+
+
+class Row(Struct, frozen=True, omit_defaults=True, gc=False):
+    hash: str
+    tags: tuple[str, ...] = ()
+    suspended: str = ""
+    replies: tuple[str, ...] = ()  # each run's fingerprint
+    checks: dict[str, Cell] = {}
+
+    def result(self, column: int) -> Result:
+        """The case as one of the runs saw it."""
+        scores = {name: cell.runs[column] for name, cell in self.checks.items()}
+        labels = {
+            name: (c.expected, c.answers[column]) for name, c in self.checks.items() if c.expected is not None
+        }
+        fingerprint = self.replies[column] if self.replies else ""
+        return Result(self.hash, self.tags, self.suspended, fingerprint, scores, labels or None)
+
+
+class Column(Struct, frozen=True):
+    """One of the runs behind a reference."""
+
+    id: str
+    at: datetime
+    qualifying: bool  # a failed run only feeds the measure of noise
+
+
+class Acceptance(Struct, frozen=True):
+    reason: str
+    by: str = ""
+
+
+class Reference(Struct, frozen=True):
+    format: int
+    seal: str  # a hash of all the rest: the reference's id, and the sign of an edit by hand
+    promoted: datetime
+    accepted: Acceptance | None
+    removed: bool  # the target is gone, and this file only records why
+    origin: Origin
+    answered_by: tuple[str, ...]
+    spend: Spend
+    figures: list[Figure]
+    setup: Setup
+    sent_prompts: dict[str, Prompt]
+    sent_hash: str
+    median: int  # which of `runs`
+    runs: list[Column]
+    cases: dict[str, Row]
+
+    def sealed(self) -> "Reference":
+        return replace(self, seal=digest(replace(self, seal="")))
+
+    @property
+    def intact(self) -> bool:
+        return self.sealed().seal == self.seal
+
+    @property
+    def qualifying(self) -> int:
+        return sum(column.qualifying for column in self.runs)
+
+    @property
+    def consistency(self) -> float:
+        """The share of case-and-check pairs on which all qualifying runs gave the same verdict."""
+        rules = {rule.name: rule for rule in self.setup.rules}
+        columns = [index for index, column in enumerate(self.runs) if column.qualifying]
+        agreed = [
+            len({rules[name].passes(cell.runs[index]) for index in columns}) == 1
+            for row in self.cases.values()
+            for name, cell in row.checks.items()
+        ]
+        return sum(agreed) / len(agreed) if agreed else 1.0
+
+    def run(self, column: int) -> Run:
+        """One of the runs, as far as the reference remembers it."""
+        return Run(
+            id=self.runs[column].id,
+            live=True,
+            narrowed=False,
+            origin=self.origin,
+            setup=self.setup,
+            answered_by=self.answered_by,
+            spend=self.spend,
+            figures=self.figures,
+            breaches=[],
+            cases={case: row.result(column) for case, row in self.cases.items()},
+            sent_prompts=self.sent_prompts,
+            sent_hash=self.sent_hash,
+        )
+
+    def as_run(self) -> Run:
+        """The median run, with the other runs as its second looks."""
+        others = [self.run(index).cases for index in range(len(self.runs)) if index != self.median]
+        return replace(self.run(self.median), second_looks=others)
+
+
+def _short(score: float) -> Number:
+    return int(score) if score == int(score) else score
+
+
+def build(
+    qualifying: Sequence[Run], failed: Sequence[Run], now: datetime, accepted: Acceptance | None = None
+) -> Reference:
+    chosen = median(qualifying).run
+    runs = sorted([*qualifying, *failed], key=lambda run: (run.origin.at, run.id))
+    ids = {run.id for run in qualifying}
+    columns = [Column(run.id, run.origin.at, run.id in ids) for run in runs]
+    return _tabulate(chosen, runs, columns, now, accepted)
+
+
+def _tabulate(
+    chosen: Run, runs: Sequence[Run], columns: list[Column], now: datetime, accepted: Acceptance | None
+) -> Reference:
+    rules = {rule.name: rule for rule in chosen.setup.rules}
+
+    def cell(case: str, check: str, result: Result) -> Cell:
+        score = result.scores[check]
+        verdict: Literal["pass", "fail"] = "pass" if rules[check].passes(score) else "fail"
+        scores = tuple(_short(run.cases[case].scores[check]) for run in runs)
+        pairs = [(run.cases[case].labels or {}).get(check) for run in runs]
+        labelled = [pair for pair in pairs if pair]
+        if len(labelled) < len(pairs):
+            return Cell(verdict, _short(score), scores)
+        return Cell(verdict, _short(score), scores, labelled[0][0], tuple(pair[1] for pair in labelled))
+
+    def row(case: str, result: Result) -> Row:
+        if result.suspended:
+            return Row(result.hash, result.tags, result.suspended)
+        replies = tuple(run.cases[case].fingerprint for run in runs)
+        return Row(
+            result.hash, result.tags, "", replies, {c: cell(case, c, result) for c in sorted(result.scores)}
+        )
+
+    return Reference(
+        format=FORMAT,
+        seal="",
+        promoted=now,
+        accepted=accepted,
+        removed=False,
+        origin=chosen.origin,
+        answered_by=chosen.answered_by,
+        spend=chosen.spend,
+        figures=chosen.figures,
+        setup=chosen.setup,
+        sent_prompts=chosen.sent_prompts,
+        sent_hash=chosen.sent_hash,
+        median=[column.id for column in columns].index(chosen.id),
+        runs=columns,
+        cases={case: row(case, chosen.cases[case]) for case in sorted(chosen.cases)},
+    ).sealed()
+
+
+def carried_over(reference: Reference, replay: Run, now: datetime, accepted: Acceptance) -> Reference:
+    """The same runs under a suite that has only lost things. `replay` is Lane A under that suite."""
+    runs = [reference.run(index) for index in range(len(reference.runs))]
+    kept = {rule.name for rule in replay.setup.rules if rule.type == "latency"}  # which no replay scores
+
+    def today(case: str, result: Result) -> Result:
+        past = runs[reference.median].cases.get(case, result)
+        return replace(
+            result, scores={c: s for c, s in past.scores.items() if c in result.scores or c in kept}
+        )
+
+    cases = {case: today(case, result) for case, result in replay.cases.items()}
+    chosen = replace(runs[reference.median], setup=replay.setup, figures=replay.figures, cases=cases)
+    return _tabulate(chosen, runs, reference.runs, now, accepted)
+
+
+def tombstone(reference: Reference, now: datetime, accepted: Acceptance) -> Reference:
+    setup = replace(reference.setup, rules=[], aggregates=[], prompts={})
+    emptied = replace(reference, setup=setup, figures=[], sent_prompts={}, cases={})
+    return replace(emptied, promoted=now, accepted=accepted, removed=True).sealed()
