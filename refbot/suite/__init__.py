@@ -1,0 +1,1 @@
+"""Files in: refbot.yml, cases and prompts."""

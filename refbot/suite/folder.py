@@ -1,0 +1,77 @@
+"""The files that a suite names, relative to the suite file."""
+
+import posixpath
+from collections.abc import Callable
+from typing import Any
+
+from refbot.core.errors import UsageError
+from refbot.core.fields import as_values
+from refbot.core.files import Files
+from refbot.core.text import code, suggestion
+from refbot.suite.documents import Document, parse_json, parse_yaml
+from refbot.suite.user_code import load_function
+
+
+class Folder:
+    def __init__(self, files: Files, suite_path: str) -> None:
+        self.files = files
+        self.path = posixpath.dirname(suite_path)
+        self.read: set[str] = set()
+        self.named_at = ""  # the place in the suite that is being read
+
+    def locate(self, name: str) -> str:
+        """The path from the repository's root."""
+        path = posixpath.normpath(posixpath.join(self.path, name.replace("\\", "/")))
+        if path.startswith(("/", "../")) or path == ".." or ".git" in path.lower().split("/"):
+            raise self._mistake(f"{code(name)} lies outside the repository's files. Move it inside.")
+        return path
+
+    def bytes(self, name: str) -> bytes:
+        path = self.locate(name)
+        content = self.files.read(path)
+        if content is None:
+            near = [
+                posixpath.relpath(p, self.path or ".")
+                for p in self.files.glob(posixpath.join(posixpath.dirname(path), "*"))
+            ]
+            hint = suggestion(name, near)
+            fix = hint if hint.startswith("Did") else "Paths are relative to the suite file."
+            raise self._mistake(f"the file {code(path)} does not exist. {fix}")
+        self.read.add(path)
+        return content
+
+    def text(self, path: str) -> str:
+        try:
+            text = self.bytes(path).decode("utf-8-sig")
+        except UnicodeDecodeError as error:
+            line = error.object.count(b"\n", 0, error.start) + 1
+            raise UsageError(
+                f'{self.locate(path)}:{line}: the file is not UTF-8. Save it as UTF-8 (in Excel, "CSV UTF-8").'
+            ) from None
+        if "\0" in text:
+            raise UsageError(
+                f"{self.locate(path)}: the file holds NUL bytes, as UTF-16 does. Save it as UTF-8."
+            )
+        return text.replace("\r\n", "\n").replace("\r", "\n")
+
+    def document(self, name: str) -> Document:
+        parse = parse_json if name.lower().endswith(".json") else parse_yaml
+        return parse(self.locate(name), self.text(name))
+
+    def data(self, path: str) -> Any:
+        return as_values(self.document(path).data)
+
+    def function(self, path: str, name: str) -> Callable[..., Any]:
+        return load_function(self.files.directory(), self.locate(path), self.text(path), name)
+
+    def matching(self, pattern: str) -> list[str]:
+        """Names relative to the suite."""
+        paths = self.files.glob(self.locate(pattern))
+        if not paths:
+            raise self._mistake(f"no file matches {code(pattern)}. Paths are relative to the suite file.")
+        return [posixpath.relpath(path, self.path or ".") for path in paths]
+
+    def _mistake(self, message: str) -> UsageError:
+        return UsageError(
+            f"{self.named_at}: {message}" if self.named_at else message[0].upper() + message[1:]
+        )

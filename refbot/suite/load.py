@@ -1,0 +1,138 @@
+"""`refbot.yml` and the files that it names, as one `Suite`."""
+
+import posixpath
+import re
+from collections.abc import Sequence
+from typing import Any
+
+from refbot.core.errors import UsageError
+from refbot.core.files import Files
+from refbot.core.spec import SuiteSpec
+from refbot.core.suite import Case, Suite
+from refbot.core.targets import CommandTarget, HttpTarget, ModelTarget
+from refbot.core.templates import Template, filler
+from refbot.core.text import code, count, fold
+from refbot.suite.cases import CaseReader
+from refbot.suite.documents import Document
+from refbot.suite.folder import Folder
+from refbot.suite.problems import Problems, without_blanks
+from refbot.suite.prompts import read_system
+from refbot.suite.rules import RuleReader
+
+RULE_KEYS = ("contracts", "checks", "aggregates")
+# What an application's request holds besides the case's variables.
+SUPPLIED = frozenset({"prompt", "messages"})
+_STAND_INS = {"name": "suite", "cases": [], "targets": {"main": {"provider": "command", "run": ["true"]}}}
+
+
+def load_suite(files: Files, path: str) -> Suite:
+    folder, problems = Folder(files, path), Problems()
+    document = folder.document(posixpath.basename(path))
+    if not isinstance(document.data, dict):
+        raise UsageError(
+            f"{path}: a suite is a set of `key: value` lines. `refbot init` writes one to start from."
+        )
+    spec = _settings(document, folder, problems)
+    system = read_system(spec, document, folder, problems)
+    templates = [*system.templates, *_target_templates(spec, document, problems)]
+
+    rules = RuleReader(
+        folder, problems, spec.normalization, {tool.name: tool.parameters for tool in spec.tools}
+    )
+    checks = [
+        *rules.checks(document.data.get("contracts"), "contract", document, ("contracts",)),
+        *rules.checks(document.data.get("checks"), "check", document, ("checks",)),
+    ]
+    reads_all = any(isinstance(target, CommandTarget) for target in spec.targets.values())
+    inputs = (
+        frozenset()
+        if reads_all
+        else _names(templates) - (SUPPLIED - _names(system.templates) if spec.prompt else set())
+    )
+    used = inputs | _names([template for found in rules.templates.values() for template in found])
+    known = len(problems.messages)
+    cases = CaseReader(folder, problems, rules, inputs, used).read(document, spec.cases)
+    tags = (
+        {tag for case in cases.values() for tag in case.tags}
+        if cases and len(problems.messages) == known
+        else None
+    )
+
+    suite = Suite(
+        path=path,
+        spec=spec,
+        cases=cases,
+        checks=checks,
+        aggregates=rules.aggregates(document, checks, tags),
+        messages=system.messages,
+        input_names=inputs
+        or frozenset(fold(name) for case in cases.values() for name in case.variables) - used,
+        prompts=system.frozen,
+        judge_prompts=rules.judge_prompts,
+        files=frozenset(folder.read),
+    )
+    _verify_cases(suite, templates, rules, problems)
+    problems.raise_any()
+    return suite
+
+
+def _names(templates: Sequence[Template]) -> frozenset[str]:
+    return frozenset(fold(name) for template in templates for name in template.names)
+
+
+def _settings(document: Document, folder: Folder, problems: Problems) -> SuiteSpec:
+    """Where a key is wrong, a stand-in takes its place, so that the rest of the suite is still examined."""
+    data = {key: value for key, value in without_blanks(document.data).items() if key not in RULE_KEYS}
+    if isinstance(data.get("tools"), str):
+        folder.named_at, name = document.where("tools"), data.pop("tools")
+        with problems.noted():
+            data["tools"] = folder.data(name)
+    if spec := problems.validated(SuiteSpec, data, document, (), also=RULE_KEYS):
+        if not spec.prompt and any(isinstance(target, ModelTarget) for target in spec.targets.values()):
+            problems.add(f"{document.name}: `prompt` is missing. Name the file that holds it.")
+        return spec
+
+    def sound(key: str) -> bool:
+        return Problems().validated(SuiteSpec, _STAND_INS | {key: data[key]}, document, ()) is not None
+
+    return SuiteSpec.model_validate(_STAND_INS | {key: data[key] for key in data if sound(key)})
+
+
+def _target_templates(spec: SuiteSpec, document: Document, problems: Problems) -> list[Template]:
+    templates: list[Template] = []
+    for name, target in spec.targets.items():
+        where = document.where("targets", name)
+        with problems.noted():
+            if isinstance(target, HttpTarget):
+                filler(target.body, where, templates)
+        for pattern in target.ignore if isinstance(target, CommandTarget) else ():
+            try:
+                re.compile(pattern)
+            except re.error as error:
+                problems.add(f"{where}: {code(pattern)} is not a regular expression ({error}). Correct it.")
+    return templates
+
+
+def _verify_cases(suite: Suite, templates: Sequence[Template], rules: RuleReader, problems: Problems) -> None:
+    """Finds, before any call is paid for, the cases that a template cannot be filled from or that nothing checks."""
+    faults: dict[str, list[Case]] = {}
+    supplied: dict[str, Any] = {"prompt": "", "messages": []} if suite.spec.prompt else {}
+    has_body = any(isinstance(target, HttpTarget) for target in suite.spec.targets.values())
+    sound = not problems.messages
+    for case in suite.cases.values():
+        if case.suspended:
+            continue
+        checks = suite.checks_for(case)
+        if not checks and sound:
+            faults.setdefault(
+                f"{suite.path}: no check or contract applies. Add one under `checks:`.", []
+            ).append(case)
+        variables = supplied | case.variables if has_body else case.variables
+        for template in (*templates, *(t for check in checks for t in rules.templates[check.rule.name])):
+            try:
+                template.verify(variables)
+            except UsageError as error:
+                faults.setdefault(str(error), []).append(case)
+    for message, cases in faults.items():
+        others = f" and {count(len(cases) - 1, 'other')}" if len(cases) > 1 else ""
+        problems.add(f"{message} This is in the case {code(cases[0].id)} at {cases[0].place}{others}.")

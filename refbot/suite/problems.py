@@ -1,0 +1,121 @@
+"""Collects a suite's mistakes, so that they are all reported at once, each with its file and line."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any, TypeVar, get_args
+
+from pydantic import BaseModel, ValidationError
+from pydantic_core import ErrorDetails
+
+from refbot.core.errors import UsageError
+from refbot.core.fields import Typed
+from refbot.core.text import code, count, suggestion
+from refbot.suite.documents import Document, Path
+
+MAX_SHOWN = 40
+
+M = TypeVar("M", bound=BaseModel)
+
+
+class Problems:
+    def __init__(self) -> None:
+        self.messages: dict[str, None] = {}
+
+    def add(self, message: str) -> None:
+        self.messages[message] = None
+
+    @contextmanager
+    def noted(self) -> Iterator[None]:
+        try:
+            yield
+        except UsageError as error:
+            self.add(str(error))
+
+    def raise_any(self) -> None:
+        if messages := list(self.messages):
+            more = [f"… and {count(len(messages) - MAX_SHOWN, 'more problem')}."] * (
+                len(messages) > MAX_SHOWN
+            )
+            raise UsageError("\n".join(messages[:MAX_SHOWN] + more))
+
+    def validated(
+        self, model: type[M], data: Any, document: Document, at: Path, also: Sequence[str] = ()
+    ) -> M | None:
+        """`also` names keys that are valid here and are read elsewhere."""
+        try:
+            return model.model_validate(without_blanks(data))
+        except ValidationError as error:
+            details = error.errors()
+            misspelt = {
+                _nearest(model, detail, also) for detail in details if detail["type"] == "extra_forbidden"
+            }
+            for detail in details:
+                if not (
+                    detail["type"] == "missing" and f"Did you mean {code(detail['loc'][-1])}?" in misspelt
+                ):
+                    path = _path(data, detail["loc"])
+                    self.add(f"{document.where(*at, *path)}: {_explain(model, detail, (*at, *path), also)}")
+            return None
+
+
+def without_blanks(data: Any) -> Any:
+    """A key with nothing after it counts as left out."""
+    if not isinstance(data, dict):
+        return data
+    return {key: value for key, value in data.items() if not (isinstance(value, Typed) and not value)}
+
+
+def _path(data: Any, location: Path) -> Path:
+    """Pydantic's location, without the steps that are not in the file."""
+    path: list[str | int] = []
+    for index, step in enumerate(location):
+        if isinstance(data, dict) and step in data or isinstance(data, list) and isinstance(step, int):
+            data = data[step]
+            path.append(step)
+        elif index == len(location) - 1 and isinstance(data, dict) and step != data.get("provider"):
+            path.append(step)
+    return tuple(path)
+
+
+def _models(annotation: Any) -> list[type[BaseModel]]:
+    if isinstance(annotation, type) and not get_args(annotation) and issubclass(annotation, BaseModel):
+        return [annotation]
+    return [model for argument in get_args(annotation) for model in _models(argument)]
+
+
+def _nearest(model: type[BaseModel], detail: ErrorDetails, also: Sequence[str]) -> str:
+    models = [model]
+    for step in detail["loc"][:-1]:
+        tagged = [
+            m for m in models if (f := m.model_fields.get("provider")) and step in get_args(f.annotation)
+        ]
+        field = models[0].model_fields.get(str(step))
+        models = tagged or (_models(field.annotation) if field else []) or models
+    keys = [field.alias or name for name, field in models[0].model_fields.items()]
+    return suggestion(str(detail["loc"][-1]), [*keys, *(also if models == [model] else ())])
+
+
+def _explain(model: type[BaseModel], detail: ErrorDetails, path: Path, also: Sequence[str]) -> str:
+    name = code("".join(f"[{step}]" if isinstance(step, int) else f".{step}" for step in path).lstrip("."))
+    context = detail.get("ctx", {})
+    match detail["type"]:
+        case "extra_forbidden":
+            return f"unknown key {code(path[-1])}. {_nearest(model, detail, also)}"
+        case "missing":
+            return f"{name} is missing. Add it."
+        case "union_tag_not_found":
+            return f"{name} has no `provider`. Add one, such as `provider: openai`."
+        case "union_tag_invalid":
+            providers = context["expected_tags"].replace("'", "").split(", ")
+            return f"unknown provider {code(context['tag'])}. {suggestion(context['tag'], providers)}"
+        case "value_error":
+            return f"{name}: {context['error']}."
+        case "string_pattern_mismatch" if "A-Za-z0-9]+" in context["pattern"]:
+            return f"{code(detail['input'])} names a folder. Use letters and digits, with `-`, `_` or `.` between."
+        case "string_pattern_mismatch" if path[-1] == "api_key_env":  # it may be the key itself
+            return f"{name} takes the name of a variable, such as `OPENAI_API_KEY`, and never the key."
+        case "string_pattern_mismatch":
+            return f"{name} is {code(detail['input'])}. Write it like `checks.py:my_check`."
+        case "model_type" | "dict_type" | "model_attributes_type":
+            return f"{name} must be a set of `key: value` lines, and is {code(detail['input'], 40)}."
+    return f"{name} is {code(detail['input'], 40)}. {detail['msg'].replace('Input', 'It')}."

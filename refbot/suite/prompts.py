@@ -1,0 +1,105 @@
+"""Reads the system under test: prompts, tools and watched files."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Any
+
+from refbot.core.calls import Message
+from refbot.core.errors import UsageError
+from refbot.core.fields import as_typed
+from refbot.core.runs import Prompt
+from refbot.core.spec import SuiteSpec
+from refbot.core.templates import Template, Variables, filler, template
+from refbot.core.text import code, digest, pretty_json, suggestion
+from refbot.suite.documents import Document
+from refbot.suite.folder import Folder
+from refbot.suite.problems import Problems
+
+ROLES = ("system", "developer", "user", "assistant", "tool")
+# A watched file that is larger than this is frozen as its hash alone.
+MAX_FROZEN_BYTES = 200_000
+
+
+@dataclass
+class System:
+    parts: list[Callable[[Variables], list[Message]]] = field(default_factory=list)
+    templates: list[Template] = field(default_factory=list)
+    frozen: dict[str, Prompt] = field(default_factory=dict)
+
+    def messages(self, variables: Variables) -> list[Message]:
+        return [message for part in self.parts for message in part(variables)]
+
+
+def read_system(spec: SuiteSpec, document: Document, folder: Folder, problems: Problems) -> System:
+    system = System()
+    for key, role, name in (("system", "system", spec.system), ("prompt", "user", spec.prompt)):
+        folder.named_at = document.where(key)
+        with problems.noted():
+            if name and ("\n" in name or "{{" in name):
+                raise UsageError(
+                    f"{folder.named_at}: `{key}` names a file. Move this text into one, such as `{key}.md`."
+                )
+            if name:
+                _read_prompt(system, folder, name, role)
+    if spec.tools:
+        tools = [tool.model_dump(exclude_defaults=True) for tool in spec.tools]
+        system.frozen["tools"] = Prompt.of(pretty_json(tools))
+    folder.named_at = document.where("watch")
+    watched: set[str] = set()
+    for pattern in spec.watch:
+        with problems.noted():
+            watched.update(folder.matching(pattern))
+    for name in sorted(watched):
+        with problems.noted():
+            system.frozen.setdefault(folder.locate(name), _watched(folder, name))
+    return system
+
+
+def _read_prompt(system: System, folder: Folder, name: str, role: str) -> None:
+    path, text = folder.locate(name), folder.text(name).rstrip("\n")
+    if not text.strip():
+        raise UsageError(f"{path}: the prompt is empty. Write it, or take it out of the suite.")
+    if name.lower().endswith((".yml", ".yaml", ".json")):
+        messages = read_messages(folder.document(name))
+        system.parts.append(filler(messages, path, system.templates))
+        system.frozen[path] = Prompt(digest(messages), text.split("\n"))
+    else:
+        content = template(text, path)
+        system.templates.append(content)
+        system.parts.append(lambda variables: [{"role": role, "content": content.render(variables)}])
+        system.frozen[path] = Prompt.of(text)
+
+
+def read_messages(document: Document) -> list[Message]:
+    data = document.data
+    if isinstance(data, dict) and list(data) == ["messages"]:
+        data = data["messages"]
+    if not isinstance(data, list) or not data:
+        raise UsageError(f"{document.name}: chat messages are a list, each with a `role` and a `content`.")
+    return [_message(as_typed(item), document.where(index)) for index, item in enumerate(data)]
+
+
+def _message(item: Any, where: str) -> Message:
+    if isinstance(item, dict) and len(item) == 1 and next(iter(item)) in ROLES:  # `- user: Hello`
+        ((role, content),) = item.items()
+        item = {"role": role, "content": content}
+    if not isinstance(item, dict) or not ("content" in item or "tool_calls" in item):
+        raise UsageError(f"{where}: a message needs a `role` and a `content`.")
+    role, content = str(item.get("role", "")).lower(), item.get("content")
+    if role not in ROLES:
+        raise UsageError(f"{where}: unknown role {code(role)}. {suggestion(role, ROLES)}")
+    if isinstance(content, dict):
+        raise UsageError(f"{where}: this `content` is read as keys and values. Put it in quotes.")
+    return item | {
+        "role": role,
+        "content": str(content).lower() if isinstance(content, int | float) else content,
+    }
+
+
+def _watched(folder: Folder, name: str) -> Prompt:
+    content = folder.bytes(name)
+    binary = b"\0" in content
+    if binary or len(content) > MAX_FROZEN_BYTES:
+        hashed = digest(content if binary else content.replace(b"\r\n", b"\n"))
+        return Prompt(hashed, [f"(not shown; its hash is {hashed})"])
+    return Prompt.of(folder.text(name).rstrip("\n"))

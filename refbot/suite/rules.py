@@ -1,0 +1,154 @@
+"""Reads checks, contracts and aggregates."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any, Literal
+
+from refbot.core.checks.base import CheckSpec, Kit, Profile
+from refbot.core.checks.catalog import CHECK_TYPES
+from refbot.core.checks.judge import Judge
+from refbot.core.errors import UsageError
+from refbot.core.runs import RUNNER_VERSION, Aggregate, Prompt, Rule
+from refbot.core.spec import AggregateSpec
+from refbot.core.suite import Check, Judging
+from refbot.core.templates import Template
+from refbot.core.text import code, digest, suggestion
+from refbot.suite.documents import Document, Path
+from refbot.suite.folder import Folder
+from refbot.suite.problems import Problems, without_blanks
+
+Kind = Literal["check", "contract"]
+
+
+@dataclass
+class RuleReader:
+    folder: Folder
+    problems: Problems
+    profile: Profile
+    tools: Mapping[str, Any]
+    # By the rule's name. A rule with a mistake is here too, so that it causes no second message.
+    templates: dict[str, list[Template]] = field(default_factory=dict)
+    places: dict[str, str] = field(default_factory=dict)
+    judge_prompts: dict[str, Prompt] = field(default_factory=dict)
+
+    def checks(self, items: Any, kind: Kind, document: Document, at: Path, case: str = "") -> list[Check]:
+        checks = []
+        for index, item in enumerate(self._items(items, document, at)):
+            where = self.folder.named_at = document.where(*at, index)
+            with self.problems.noted():
+                name = self._name(item, where, case)
+                spec = self.problems.validated(_type_of(item, where), item, document, (*at, index))
+                if spec:
+                    checks.append(self._prepare(spec, name, kind, where, case))
+        return checks
+
+    def _items(self, items: Any, document: Document, at: Path) -> list[dict[str, Any]]:
+        if items in (None, ""):
+            return []
+        if isinstance(items, list) and all(isinstance(item, dict) for item in items):
+            return items
+        self.problems.add(
+            f"{document.where(*at)}: {code(at[-1])} must be a list. Start each item with `- type:`."
+        )
+        return []
+
+    def _name(self, item: Mapping[str, Any], where: str, case: str) -> str:
+        name = stem = (f"{case}/" if case else "") + str(item.get("name") or item.get("type"))
+        if name in self.places and item.get("name"):
+            raise UsageError(
+                f"{where}: the name {code(name)} is taken at {self.places[name]}. Choose another."
+            )
+        number = 1
+        while name in self.places:
+            number += 1
+            name = f"{stem}-{number}"
+        self.places[name] = where
+        return name
+
+    def _prepare(self, spec: CheckSpec, name: str, kind: Kind, where: str, case: str) -> Check:
+        kit = Kit(name, where, self.profile, self.folder, self.tools)
+        if kind == "check" and spec.allow is not None:
+            raise kit.mistake(
+                "`allow` is for contracts. Move this under `contracts:`, or put a floor on an aggregate."
+            )
+        if kind == "contract" and spec.tolerance:
+            raise kit.mistake("a contract is never compared, so it has no `tolerance`. Use `allow`.")
+        score, judging = spec.prepare(kit), None
+        if isinstance(spec, Judge):
+            judging = Judging(spec.target, spec.samples, spec.asker(kit))
+            title = self.folder.locate(spec.prompt) if spec.prompt else "built-in judge prompt"
+            self.judge_prompts[title] = Prompt.of(spec.prompt_text(kit).rstrip("\n"))
+        self.templates[name] = kit.templates
+        definition = spec.definition()
+        read = [item.rstrip("\n") if isinstance(item, str) else item for item in kit.read]
+        rule = Rule(
+            name=name,
+            kind=kind,
+            type=spec.type,
+            hash=digest([definition, read, self.profile, RUNNER_VERSION]),
+            threshold=spec.default_threshold if spec.threshold is None else spec.threshold,
+            tolerance=spec.tolerance,
+            definition=definition,
+            allow=spec.allow or 0,
+            tags=tuple(sorted(tag.casefold() for tag in spec.tags)),
+            case=case,
+            repeatable=spec.repeatable,
+        )
+        return Check(rule, score, judging)
+
+    def aggregates(
+        self, document: Document, checks: Sequence[Check], tags: set[str] | None
+    ) -> list[Aggregate]:
+        """`tags` are those of the cases, or None if the cases could not be read."""
+        rules = {check.rule.name: check.rule for check in checks}
+        for rule in rules.values():
+            with self.problems.noted():
+                _require_tags(rule.tags, tags, self.places[rule.name])
+        aggregates: dict[str, Aggregate] = {}
+        for index, item in enumerate(self._items(document.data.get("aggregates"), document, ("aggregates",))):
+            where = document.where("aggregates", index)
+            with self.problems.noted():
+                spec = self.problems.validated(AggregateSpec, item, document, ("aggregates", index))
+                if spec and (aggregate := self._aggregate(spec, rules, where)):
+                    _require_tags([aggregate.tag] if aggregate.tag else [], tags, where)
+                    if aggregate.per == "tag" and tags == set():
+                        raise UsageError(
+                            f"{where}: no case has a tag. Add a `tags` column, or take out `per`."
+                        )
+                    if aggregates.setdefault(aggregate.name, aggregate) is not aggregate:
+                        raise UsageError(
+                            f"{where}: two aggregates are called {code(aggregate.name)}. Give one a `name`."
+                        )
+        return list(aggregates.values())
+
+    def _aggregate(self, spec: AggregateSpec, rules: Mapping[str, Rule], where: str) -> Aggregate | None:
+        scored = [name for name, rule in rules.items() if rule.kind == "check"]
+        of = spec.of or ("" if spec.type == "pass_rate" else scored[0] if len(scored) == 1 else None)
+        if of not in rules and (of in self.places or (of is None and self.problems.messages)):
+            return None
+        if of is None or (of and of not in scored):
+            cause = f"{code(of)} is not under `checks:`" if of else "say which check this is `of`"
+            raise UsageError(f"{where}: {cause}. {suggestion(of or '', scored)}")
+        tag = spec.tag.casefold() if spec.tag else None
+        name = spec.name or spec.type + "".join(f" [{part}]" for part in (spec.label, tag) if part)
+        aggregate = Aggregate(name, spec.type, of, spec.label, tag, spec.per, spec.threshold, spec.tolerance)
+        if aggregate.needs_labels and (
+            rules[of].type not in ("equals", "tool_called") or "negate" in rules[of].definition
+        ):
+            raise UsageError(
+                f"{where}: {spec.type} needs labels. Make it `of` a plain `equals` or `tool_called` check."
+            )
+        return aggregate
+
+
+def _type_of(item: Mapping[str, Any], where: str) -> type[CheckSpec]:
+    name = str(without_blanks(item).get("type", ""))
+    if name not in CHECK_TYPES:
+        cause = f"unknown check type {code(name)}" if name else "the check has no `type`"
+        raise UsageError(f"{where}: {cause}. {suggestion(name, CHECK_TYPES)}")
+    return CHECK_TYPES[name]
+
+
+def _require_tags(wanted: Sequence[str], tags: set[str] | None, where: str) -> None:
+    if wanted and tags is not None and tags.isdisjoint(wanted):
+        raise UsageError(f"{where}: no case has the tag {code(wanted[0])}. {suggestion(wanted[0], tags)}")

@@ -1,0 +1,149 @@
+"""Case tables as they come out of spreadsheets and editors."""
+
+import csv
+import io
+import zipfile
+from collections.abc import Iterable, Iterator, Sequence
+from datetime import date, datetime, time
+from itertools import islice
+
+from refbot.core.errors import UsageError
+from refbot.core.files import MAX_FILE_BYTES
+from refbot.core.text import as_text, code, fold, some
+
+SEPARATORS = ",;\t|"
+HEADER_WITHIN = 30  # rows
+
+Line = tuple[int, list[str]]
+Record = tuple[str, dict[str, str]]  # its place, and its cells by column
+
+
+def read_text(name: str, text: str, known: frozenset[str]) -> Iterator[Record]:
+    """`known` holds the folded names that the suite reads; they tell the header and the separator."""
+    csv.field_size_limit(MAX_FILE_BYTES)
+
+    def fitness(separator: str) -> tuple[int, int]:
+        lines = islice(_lines(name, text, separator, strict=False), HEADER_WITHIN)
+        return max((_fitness(cells, known) for _, cells in lines), default=(0, 0))
+
+    separators = "\t" + SEPARATORS if name.lower().endswith(".tsv") else SEPARATORS
+    return _records(name, _lines(name, text, max(separators, key=fitness), strict=True), known)
+
+
+def _lines(name: str, text: str, separator: str, strict: bool) -> Iterator[Line]:
+    # Google Sheets quotes nothing in a TSV, so a stray quote there is text.
+    for quoting in (csv.QUOTE_MINIMAL, csv.QUOTE_NONE):
+        reader = csv.reader(
+            io.StringIO(text), delimiter=separator, quoting=quoting, skipinitialspace=True, strict=strict
+        )  # type: ignore[arg-type]
+        lines, start = [], 1
+        try:
+            for cells in islice(reader, None if strict else 10 * HEADER_WITHIN):
+                if any(stripped := [cell.strip() for cell in cells]):
+                    lines.append((start, stripped))
+                start = reader.line_num + 1
+        except csv.Error:
+            if separator != "\t":
+                break
+        else:
+            return iter(lines)
+    raise UsageError(
+        f"{name}:{start}: a quoted cell does not end where it should. "
+        'Close its quote right before the separator, and double any quote inside it ("").'
+    )
+
+
+def read_workbook(name: str, content: bytes, sheet: str, known: frozenset[str]) -> Iterator[Record]:
+    from python_calamine import CalamineError, CalamineWorkbook
+
+    try:
+        if (
+            sum(member.file_size for member in zipfile.ZipFile(io.BytesIO(content)).infolist())
+            > 2 * MAX_FILE_BYTES
+        ):
+            raise UsageError(
+                f"{name}: the workbook unpacks to over {2 * MAX_FILE_BYTES // 10**6} MB. Split it."
+            )
+        book = CalamineWorkbook.from_filelike(io.BytesIO(content))
+        sheets = {
+            title: [
+                (number, cells)
+                for number, row in enumerate(
+                    book.get_sheet_by_name(title).to_python(skip_empty_area=False), 1
+                )
+                if any(cells := [_cell(value) for value in row])
+            ]
+            for title in book.sheet_names
+            if not sheet or fold(title) == fold(sheet)
+        }
+    except (zipfile.BadZipFile, CalamineError) as error:
+        raise UsageError(
+            f"{name}: this is not a readable workbook ({error}). Save it as .xlsx or CSV."
+        ) from None
+    if not sheets:
+        raise UsageError(f"{name}: there is no sheet {code(sheet)}. It has {some(book.sheet_names)}.")
+    fitness = {
+        title: max((_fitness(cells, known)[0] for _, cells in lines[:HEADER_WITHIN]), default=-1)
+        for title, lines in sheets.items()
+    }
+    best = [title for title in sheets if fitness[title] == max(fitness.values())]
+    if len(best) > 1:
+        example = code(f"{name.rpartition('/')[2]}#{best[0]}")
+        raise UsageError(
+            f"{name}: the sheets {some(best)} could each hold the cases. Name one, as in {example}."
+        )
+    return _records(name, sheets[best[0]], known)
+
+
+def _cell(value: object) -> str:
+    if isinstance(value, datetime) and value.time() == time():
+        value = value.date()
+    if isinstance(value, float):
+        return f"{value:.15g}"  # all that a spreadsheet shows
+    return str(value) if isinstance(value, date | time) else as_text(value).strip()
+
+
+def _fitness(cells: Sequence[str], known: frozenset[str]) -> tuple[int, int]:
+    """How like the header a row is: the known names in it, then its width."""
+    names = len({fold(cell[:200]) for cell in cells} & known)
+    return names, 0 if names else sum(map(bool, cells))
+
+
+def _column(header: str) -> str:
+    """`Expected answer` is `expected_answer`; `orderId` stays as it is."""
+    return header if header[:1].islower() and header.isidentifier() else fold(header)
+
+
+def _records(name: str, lines: Iterable[Line], known: frozenset[str]) -> Iterator[Record]:
+    rows = list(lines)
+    if not rows:
+        return
+    top = max(range(min(len(rows), HEADER_WITHIN)), key=lambda index: _fitness(rows[index][1], known))
+    line, header = rows[top]
+    if above := next(
+        (row for row in rows[:top] if sum(map(bool, row[1])) >= max(3, sum(map(bool, header)))), None
+    ):
+        raise UsageError(
+            f"{name}:{above[0]}: this row looks like a case, but the header is on line {line}. Move it."
+        )
+    columns = [_column(cell) for cell in header]
+    folded = [fold(column) for column in columns if column]
+    if repeated := sorted({column for column in folded if folded.count(column) > 1}):
+        raise UsageError(f"{name}:{line}: the header repeats the column {some(repeated)}. Rename one.")
+    for line, cells in rows[top + 1 :]:
+        if cells == header:  # exports that were pasted together
+            continue
+        record = dict(zip(columns, cells, strict=False))
+        # A first column without a name is a data frame's index.
+        stray = (
+            cell
+            for index, cell in enumerate(cells)
+            if index >= len(columns) or (index and not columns[index])
+        )
+        if (len(cells) > len(columns) or "" in record) and (cell := next(filter(None, stray), "")):
+            raise UsageError(
+                f"{name}:{line}: the cell {code(cell, 40)} is under no column's name. "
+                "Quote text that holds the separator, or name the column."
+            )
+        record.pop("", None)
+        yield f"{name}:{line}", record
