@@ -1,0 +1,89 @@
+"""Anthropic's Messages API."""
+
+from collections.abc import Sequence
+
+from refbot.core.calls import Message, Reply, Usage
+from refbot.core.checks.base import parse_json
+from refbot.core.spec import Tool
+from refbot.providers.dialect import Dialect, Json, declared, past_calls, system_text, text_of, tool_call
+
+# Version 2026-10-21 rejects `temperature`. A suite can choose it under `headers`.
+VERSION = "2023-06-01"
+MAX_TOKENS = 4096
+_FINISH = {"end_turn": "stop", "stop_sequence": "stop", "max_tokens": "length", "tool_use": "tool_calls"}
+
+
+def _message(message: Message) -> Json:
+    if message["role"] == "tool":
+        result = {
+            "type": "tool_result",
+            "tool_use_id": message.get("tool_call_id", ""),
+            "content": message["content"],
+        }
+        return {"role": "user", "content": [result]}
+    uses = [
+        {
+            "type": "tool_use",
+            "id": call_id,
+            "name": call.name,
+            "input": data if isinstance(data, dict) else {},
+        }
+        for call_id, call in past_calls(message)
+        for data in [parse_json(call.arguments)]
+    ]
+    if not uses:
+        return {"role": message["role"], "content": message["content"]}
+    text = text_of(message.get("content"))
+    return {"role": "assistant", "content": [{"type": "text", "text": text}] * bool(text) + uses}
+
+
+def _request(messages: Sequence[Message], tools: Sequence[Tool]) -> Json:
+    turns = [_message(message) for message in messages if message["role"] not in ("system", "developer")]
+    functions = [
+        {"input_schema" if k == "parameters" else k: v for k, v in declared(tool).items()} for tool in tools
+    ]
+    optional = {"system": system_text(messages), "tools": functions}
+    return {"messages": turns, "max_tokens": MAX_TOKENS} | {
+        key: value for key, value in optional.items() if value
+    }
+
+
+def _parse(body: Json) -> Reply:
+    blocks = body["content"]
+    text = "".join(block["text"] for block in blocks if block["type"] == "text")
+    calls = tuple(tool_call(block["name"], block["input"]) for block in blocks if block["type"] == "tool_use")
+    usage = None
+    if counts := body.get("usage"):
+        cached = counts.get("cache_read_input_tokens") or 0
+        fresh = (counts.get("input_tokens") or 0) + (counts.get("cache_creation_input_tokens") or 0)
+        usage = Usage(fresh + cached, counts.get("output_tokens") or 0, cached)
+    reason = body.get("stop_reason") or "end_turn"
+    return Reply(text, calls, _FINISH.get(reason, reason), body.get("model") or "", usage)
+
+
+def _gather(events: Sequence[Json]) -> Json:
+    body: Json = {}
+    blocks: dict[int, Json] = {}
+    for event in events:
+        delta = event.get("delta") or {}
+        match event["type"]:
+            case "message_start":
+                body = event["message"]
+            case "content_block_start":
+                blocks[event["index"]] = event["content_block"]
+            case "content_block_delta" if "text" in delta:
+                blocks[event["index"]]["text"] += delta["text"]
+            case "content_block_delta" if delta.get("partial_json"):
+                block = blocks[event["index"]]
+                block["input"] = (block.get("input") or "") + delta["partial_json"]
+            case "message_delta":
+                counts = {
+                    key: value for key, value in (event.get("usage") or {}).items() if value is not None
+                }
+                body |= delta | {"usage": (body.get("usage") or {}) | counts}
+            case "error":
+                return event
+    return body | {"content": list(blocks.values())} if body else {}
+
+
+DIALECT = Dialect("/messages", _request, _parse, _gather, lambda request: text_of(request.get("system")))

@@ -1,0 +1,36 @@
+"""What every provider has: a connection, and a price."""
+
+from dataclasses import dataclass
+
+from refbot.core.calls import Answer, Recording, Reply
+from refbot.core.errors import NoReply, NotRecorded
+from refbot.core.targets import AnyTarget
+from refbot.providers.connection import Connection
+from refbot.providers.endpoint import maker
+from refbot.providers.prices import listed_cost
+
+
+@dataclass
+class BaseProvider:
+    spec: AnyTarget
+    connection: Connection
+
+    runs_code = False
+
+    def unavailable(self) -> str:
+        return self.connection.unavailable()
+
+    def cost(self, reply: Reply) -> float | None:
+        if reply.usage is None:
+            return None
+        url = "" if self.unavailable() else self.connection.endpoint.url
+        return listed_cost(reply.model or self.spec.model, reply.usage, url, maker(self.spec))
+
+    def close(self) -> None:
+        self.connection.close()
+
+
+def unanswered(
+    error: NoReply, calls: tuple[Recording, ...] = (), system_prompts: tuple[str, ...] = ()
+) -> Answer:
+    return Answer(Reply(), calls, "", str(error), isinstance(error, NotRecorded), system_prompts)

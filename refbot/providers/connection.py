@@ -1,0 +1,168 @@
+"""Live HTTP calls to one target, with retries."""
+
+import random
+import threading
+import time
+from collections.abc import Mapping
+from functools import cache, cached_property
+from typing import TYPE_CHECKING
+
+from refbot.core.calls import RawResponse
+from refbot.core.errors import Halt, NoReply
+from refbot.core.secrets import Secrets
+from refbot.core.targets import AnyTarget
+from refbot.providers.endpoint import Endpoint, resolve
+from refbot.providers.faults import Passing, refusal
+from refbot.providers.throttle import Throttle
+from refbot.version import __version__
+
+if TYPE_CHECKING:  # Lane A never pays for these imports
+    import ssl
+
+    import httpx
+    from tenacity import RetryCallState
+
+MAX_RESPONSE_BYTES = 20_000_000
+MAX_TRIES = 8
+# A host that has never answered is more likely mistyped than restarting.
+MAX_TRIES_UNREACHED = 3
+# So many calls on end that ran out of tries make an outage.
+OUTAGE_AFTER = 3
+
+
+@cache
+def _tls() -> "ssl.SSLContext":
+    import httpx
+
+    return httpx.create_ssl_context()
+
+
+class Connection:
+    def __init__(self, target: AnyTarget, env: Mapping[str, str], secrets: Secrets, concurrency: int) -> None:
+        self._target, self._env, self._secrets = target, env, secrets
+        self._throttle = Throttle(concurrency, target.requests_per_minute)
+        # One client for each call in flight: a shared one collapses under load.
+        self._idle: list[httpx.Client] = []
+        self._creating = threading.Lock()
+        self._has_answered = self._was_reached = False
+        self._given_up = 0
+
+    @cached_property
+    def endpoint(self) -> Endpoint:
+        return resolve(self._target, self._env, self._secrets)
+
+    def unavailable(self) -> str:
+        try:
+            resolve(self._target, self._env, self._secrets)
+        except Halt as error:
+            return str(error)
+        return ""
+
+    def send(
+        self, method: str, path: str, body: bytes, headers: Mapping[str, str] | None = None
+    ) -> tuple[RawResponse, int]:
+        """The response, with secrets masked, and the milliseconds that the successful try took."""
+        from tenacity import Retrying, retry_if_exception_type
+
+        retrying = Retrying(
+            retry=retry_if_exception_type(Passing), wait=self._pause, stop=self._gives_up, reraise=True
+        )
+        try:
+            return retrying(self._try, method, path, body, headers or {})
+        except Halt as error:
+            raise self._throttle.halt(str(error)) from None
+        except Passing as error:
+            self._given_up += 1
+            if error.limited or not self._was_reached or self._given_up >= OUTAGE_AFTER:
+                raise self._throttle.halt(str(error)) from None
+            raise
+
+    def _pause(self, state: "RetryCallState") -> float:
+        fault = _fault(state)
+        pause = (
+            min(8.0, 0.25 * 2.0**state.attempt_number) * random.uniform(0.5, 1)
+            if fault.after is None
+            else fault.after
+        )
+        if fault.limited:
+            self._throttle.back_off(max(0.05, min(pause, self._target.retry_for)))
+        return pause
+
+    def _gives_up(self, state: "RetryCallState") -> bool:
+        fault = _fault(state)
+        if state.idle_for + max(state.upcoming_sleep, 0.05) > self._target.retry_for:
+            return True
+        if fault.limited:
+            return state.attempt_number * 0.05 > self._target.retry_for
+        return state.attempt_number >= (
+            MAX_TRIES_UNREACHED if fault.unreachable and not self._was_reached else MAX_TRIES
+        )
+
+    def _try(
+        self, method: str, path: str, body: bytes, headers: Mapping[str, str]
+    ) -> tuple[RawResponse, int]:
+        import httpx
+
+        endpoint, timeout = self.endpoint, self._target.timeout
+        with self._throttle.turn():
+            client = self._client()
+            started = time.monotonic()
+            try:
+                url = httpx.URL(endpoint.url + path)
+                url = url.copy_merge_params(endpoint.query) if endpoint.query else url
+                with client.stream(method, url, content=body, headers=headers) as response:
+                    self._was_reached = True
+                    content = bytearray()
+                    for chunk in response.iter_bytes():
+                        content += chunk
+                        if len(content) > MAX_RESPONSE_BYTES:
+                            raise NoReply(
+                                f"the response passes the limit of {MAX_RESPONSE_BYTES // 10**6} MB"
+                            )
+                        if time.monotonic() - started > timeout:
+                            raise httpx.ReadTimeout("too slow")
+            except (httpx.ConnectError, httpx.ConnectTimeout) as error:
+                cause = f"{endpoint.host} is unreachable ({error}); check the URL, and that the server is up"
+                raise Passing(cause, unreachable=True) from None
+            except httpx.TimeoutException:
+                self._was_reached = True
+                raise Passing(f"{endpoint.host} did not answer within the timeout of {timeout:g} s") from None
+            except (httpx.HTTPError, httpx.InvalidURL) as error:
+                raise Passing(
+                    self._secrets.mask(f"the connection to {endpoint.host} failed ({error})")
+                ) from None
+            finally:
+                self._idle.append(client)
+            elapsed = round((time.monotonic() - started) * 1000)
+            text = self._secrets.mask(content.decode(errors="replace"))
+            if not response.is_success:
+                raise refusal(endpoint, response.status_code, response.headers, text, self._has_answered)
+        self._has_answered, self._given_up = True, 0
+        self._throttle.succeeded()
+        return RawResponse(response.headers.get("content-type", ""), text, response.status_code), elapsed
+
+    def _client(self) -> "httpx.Client":
+        import httpx
+
+        with self._creating:
+            if self._idle:
+                return self._idle.pop()
+            endpoint, timeout = self.endpoint, self._target.timeout
+            return httpx.Client(
+                headers={"content-type": "application/json", "user-agent": f"refbot/{__version__}"}
+                | endpoint.headers,
+                timeout=httpx.Timeout(timeout, connect=min(10, timeout)),
+                verify=_tls(),
+                trust_env=not endpoint.loopback,
+            )
+
+    def close(self) -> None:
+        self._throttle.halt("the run was stopped")
+        while self._idle:
+            self._idle.pop().close()
+
+
+def _fault(state: "RetryCallState") -> Passing:
+    fault = state.outcome.exception() if state.outcome else None
+    assert isinstance(fault, Passing)
+    return fault

@@ -1,0 +1,46 @@
+"""The `openai`, `openai-responses` and `anthropic` providers."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import msgspec
+
+from refbot.core.calls import Answer, Reply, Request, Tape, fingerprint
+from refbot.core.errors import NoReply
+from refbot.core.spec import Tool
+from refbot.core.targets import Api, ModelTarget
+from refbot.core.text import digest
+from refbot.providers import anthropic, openai_chat, openai_responses
+from refbot.providers.base import BaseProvider, unanswered
+from refbot.providers.dialect import Dialect
+
+DIALECTS: dict[Api, Dialect] = {
+    "openai": openai_chat.DIALECT,
+    "openai-responses": openai_responses.DIALECT,
+    "anthropic": anthropic.DIALECT,
+}
+
+
+@dataclass
+class ModelProvider(BaseProvider):
+    spec: ModelTarget
+    tools: Sequence[Tool]
+
+    def answer(self, request: Request, tape: Tape) -> Answer:
+        dialect = DIALECTS[self.spec.provider]
+        body = {"model": self.spec.model} | dialect.request(request.messages, self.tools) | self.spec.params
+
+        def call() -> tuple[Reply, None, int]:
+            response, latency = self.connection.send("POST", dialect.path, msgspec.json.encode(body))
+            reply = dialect.read(response.body)
+            if reply.finish == "length" and not (reply.text.strip() or reply.tool_calls):
+                raise NoReply(
+                    "the model spent its whole token limit before any answer; raise the limit in params"
+                )
+            return reply, None, latency
+
+        try:
+            recording = tape.play(request.case, digest([dialect.path, body]), request.draw, call)
+        except NoReply as error:
+            return unanswered(error)
+        return Answer(recording.reply, (recording,), fingerprint(recording.reply))

@@ -1,0 +1,64 @@
+"""Chat completions, as OpenAI and the servers compatible with it speak them."""
+
+from collections.abc import Sequence
+
+from refbot.core.calls import Message, Reply, Usage
+from refbot.core.spec import Tool
+from refbot.providers.dialect import Dialect, Json, declared, past_calls, system_text, text_of, tool_call
+
+
+def _message(message: Message) -> Message:
+    calls = [
+        {"id": call_id, "type": "function", "function": {"name": call.name, "arguments": call.arguments}}
+        for call_id, call in past_calls(message)
+    ]
+    return message | {"tool_calls": calls} if calls else message
+
+
+def _request(messages: Sequence[Message], tools: Sequence[Tool]) -> Json:
+    functions = [{"type": "function", "function": declared(tool)} for tool in tools]
+    return {"messages": list(map(_message, messages))} | ({"tools": functions} if tools else {})
+
+
+def usage_of(body: Json) -> Usage | None:
+    if not (usage := body.get("usage")):
+        return None
+    cached = (usage.get("prompt_tokens_details") or {}).get("cached_tokens")
+    return Usage(usage.get("prompt_tokens") or 0, usage.get("completion_tokens") or 0, cached or 0)
+
+
+def _parse(body: Json) -> Reply:
+    choice = body["choices"][0]
+    if choice.get("error") or choice.get("finish_reason") == "error":
+        raise LookupError
+    message = choice["message"]
+    calls = tuple(
+        tool_call(c["function"]["name"], c["function"].get("arguments"))
+        for c in message.get("tool_calls") or ()
+    )
+    text = text_of(message.get("content")) or message.get("refusal") or ""
+    finish = choice.get("finish_reason") or ("tool_calls" if calls else "stop")
+    return Reply(text, calls, finish, body.get("model") or "", usage_of(body))
+
+
+def _gather(events: Sequence[Json]) -> Json:
+    body: Json = {}
+    text, finish = "", None
+    calls: dict[int, Json] = {}
+    for event in events:
+        body |= {key: event[key] for key in ("model", "usage", "error") if event.get(key)}
+        for choice in event.get("choices") or ():
+            delta = choice.get("delta") or {}
+            text += text_of(delta.get("content"))
+            finish = choice.get("finish_reason") or finish
+            for piece in delta.get("tool_calls") or ():
+                call = calls.setdefault(piece.get("index", len(calls)), {"name": "", "arguments": ""})
+                for key in call:
+                    call[key] += (piece.get("function") or {}).get(key) or ""
+    message = {"content": text, "tool_calls": [{"function": call} for call in calls.values()]}
+    return body | {"choices": [{"message": message, "finish_reason": finish}] if events else []}
+
+
+DIALECT = Dialect(
+    "/chat/completions", _request, _parse, _gather, lambda request: system_text(request["messages"])
+)

@@ -1,0 +1,63 @@
+"""OpenAI's Responses API."""
+
+from collections.abc import Iterator, Sequence
+
+from refbot.core.calls import Message, Reply, Usage
+from refbot.core.errors import NoReply
+from refbot.core.spec import Tool
+from refbot.providers.dialect import Dialect, Json, declared, past_calls, system_text, text_of, tool_call
+
+
+def _items(messages: Sequence[Message]) -> Iterator[Json]:
+    for message in messages:
+        if message["role"] == "tool":
+            call_id = message.get("tool_call_id", "")
+            yield {"type": "function_call_output", "call_id": call_id, "output": message["content"]}
+        elif message.get("content") or not message.get("tool_calls"):
+            yield {"type": "message", "role": message["role"], "content": message["content"]}
+        for call_id, call in past_calls(message):
+            yield {
+                "type": "function_call",
+                "call_id": call_id,
+                "name": call.name,
+                "arguments": call.arguments,
+            }
+
+
+def _request(messages: Sequence[Message], tools: Sequence[Tool]) -> Json:
+    # By default this API keeps the user's data, and holds tools to a stricter schema than the other two.
+    functions = [{"type": "function", "strict": False} | declared(tool) for tool in tools]
+    return {"input": list(_items(messages)), "store": False} | ({"tools": functions} if tools else {})
+
+
+def _parse(body: Json) -> Reply:
+    status = body.get("status")
+    if status in ("queued", "in_progress", "failed", "cancelled"):
+        raise NoReply(f"the response is {status}, and holds no answer")
+    output = body["output"]
+    text = "".join(text_of(item["content"]) for item in output if item["type"] == "message")
+    calls = tuple(
+        tool_call(item["name"], item.get("arguments")) for item in output if item["type"] == "function_call"
+    )
+    finish = "tool_calls" if calls else "stop"
+    if status == "incomplete":
+        reason = (body.get("incomplete_details") or {}).get("reason") or "max_output_tokens"
+        finish = "length" if reason == "max_output_tokens" else reason
+    usage = None
+    if counts := body.get("usage"):
+        cached = (counts.get("input_tokens_details") or {}).get("cached_tokens")
+        usage = Usage(counts.get("input_tokens") or 0, counts.get("output_tokens") or 0, cached or 0)
+    return Reply(text, calls, finish, body.get("model") or "", usage)
+
+
+def _gather(events: Sequence[Json]) -> Json:
+    last: Json = [event["response"] for event in events if "response" in event][-1]
+    return last
+
+
+def _system_prompt(request: Json) -> str:
+    items = request.get("input")
+    return request.get("instructions") or system_text(items if isinstance(items, list) else [])
+
+
+DIALECT = Dialect("/responses", _request, _parse, _gather, _system_prompt)
