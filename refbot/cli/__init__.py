@@ -1,0 +1,1 @@
+"""Arguments and settings in, an exit code out."""

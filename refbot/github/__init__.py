@@ -1,0 +1,1 @@
+"""Events, comments, pull requests and the runner's files."""

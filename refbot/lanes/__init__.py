@@ -1,0 +1,1 @@
+"""A suite and a provider make a run."""

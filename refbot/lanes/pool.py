@@ -1,0 +1,39 @@
+"""Runs one function over many items at once."""
+
+import threading
+from collections.abc import Callable, Iterator, Sequence
+from queue import SimpleQueue
+from typing import TypeVar
+
+Item = TypeVar("Item")
+Done = TypeVar("Done")
+
+
+def as_they_finish(
+    function: Callable[[Item], Done], items: Sequence[Item], workers: int
+) -> Iterator[tuple[Item, Done]]:
+    """Unlike an executor's, these threads hold no future per item, and Ctrl-C does not wait for them."""
+    if workers <= 1:
+        yield from ((item, function(item)) for item in items)
+        return
+    waiting, stopped = iter(items), threading.Event()
+    finished: SimpleQueue[tuple[Item, Done] | BaseException] = SimpleQueue()
+
+    def work() -> None:
+        try:
+            for item in waiting:
+                if stopped.is_set():
+                    return
+                finished.put((item, function(item)))
+        except BaseException as error:
+            finished.put(error)
+
+    for _ in range(min(workers, len(items))):
+        threading.Thread(target=work, daemon=True).start()
+    try:
+        for _ in items:
+            if isinstance(result := finished.get(), BaseException):
+                raise result
+            yield result
+    finally:
+        stopped.set()

@@ -1,0 +1,1 @@
+"""Finished results as Markdown, terminal text, HTML, JSON and JUnit. Renderers decide nothing."""

@@ -1,0 +1,1 @@
+"""References, recordings, runs and the ledger, on disk and in git."""
