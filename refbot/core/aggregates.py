@@ -20,9 +20,7 @@ def expand(aggregates: Iterable[Aggregate], results: Sequence[Result]) -> list[A
             expanded += [replace(whole, name=f"{whole.name} [{tag}]", tag=tag, per=None) for tag in tags]
         elif whole.per == "label":
             labels = sorted({pair[0] for result in results if (pair := pair_of(whole, result))})
-            expanded += [
-                replace(whole, name=f"{whole.name} [{label}]", label=label, per=None) for label in labels
-            ]
+            expanded += [replace(whole, name=f"{whole.name} [{label}]", label=label, per=None) for label in labels]
         else:
             expanded.append(whole)
     return expanded
@@ -90,9 +88,7 @@ def scoring_rules(rules: Iterable[Rule]) -> dict[str, Rule]:
     return {rule.name: rule for rule in rules if rule.kind == "check" and rule.type != "latency"}
 
 
-def figures(
-    aggregates: Iterable[Aggregate], rules: Iterable[Rule], results: Sequence[Result]
-) -> list[Figure]:
+def figures(aggregates: Iterable[Aggregate], rules: Iterable[Rule], results: Sequence[Result]) -> list[Figure]:
     """A figure has no value while one of its cases is unjudged: leaving that case out could raise it."""
     unjudged = [result for result in results if result.error]
     by_name = scoring_rules(rules)

@@ -80,8 +80,16 @@ def fingerprint(*replies: Reply) -> str:
     return digest([(reply.text, reply.tool_calls) for reply in replies], 8)
 
 
-Call = Callable[[], tuple[Reply, RawResponse | None, int]]
-"""Makes one live call, and gives its reply, raw response and latency in milliseconds."""
+class Paid(Struct, frozen=True):
+    """What one live call brought."""
+
+    reply: Reply
+    latency_ms: int
+    price: Callable[[Reply], float | None]  # not yet called, as the price list is slow to load
+    raw: RawResponse | None = None
+
+
+Call = Callable[[], Paid]
 
 
 class Tape(Protocol):
@@ -99,6 +107,6 @@ class Provider(Protocol):
         """Why no live call can be made, such as a missing key; empty if one can."""
 
     def cost(self, reply: Reply) -> float | None:
-        """By the price list."""
+        """By the target's own price, or else the price list."""
 
     def close(self) -> None: ...

@@ -16,15 +16,7 @@ from refbot.core.reference import Reference, Row
 from refbot.core.runs import Aggregate, Figure, Result, Rule, Run
 
 CaseStatus = Literal[
-    "worse",
-    "improved",
-    "within noise",
-    "unchanged",
-    "new",
-    "edited",
-    "removed",
-    "suspended",
-    "could not judge",
+    "worse", "improved", "within noise", "unchanged", "new", "edited", "removed", "suspended", "could not judge"
 ]
 CASE_STATUSES: tuple[CaseStatus, ...] = get_args(CaseStatus)
 Verdict = Literal["unchanged", "improved", "worse", "unjudged", "no_reference"]
@@ -132,11 +124,7 @@ def compare(
     order = {name: index for index, name in enumerate(rules)}
     shifts.sort(key=lambda shift: (shift.case, order[shift.check]))
     for status in ("within noise", "improved", "could not judge", "worse"):
-        cases = (
-            evidence.undecided
-            if status == "could not judge"
-            else [s.case for s in shifts if s.status == status]
-        )
+        cases = evidence.undecided if status == "could not judge" else [s.case for s in shifts if s.status == status]
         statuses |= dict.fromkeys(cases, status)
 
     before = [_common(rows[case], rows[case].result(reference.median), rules, now[case]) for case in rows]
@@ -144,9 +132,7 @@ def compare(
     comparison = Comparison(
         cases=dict(sorted(statuses.items())),
         shifts=shifts,
-        movements=[
-            m for a in figures if (m := _movement(a, rules, before, [*now.values()], evidence, shifts))
-        ],
+        movements=[m for a in figures if (m := _movement(a, rules, before, [*now.values()], evidence, shifts))],
         fallen=sorted(name for name, direction in evidence.moved_figures.items() if direction == DOWN),
         risen=sorted(name for name, direction in evidence.moved_figures.items() if direction == UP),
         edits=edits(reference, run),
@@ -188,9 +174,7 @@ def _common(row: Row, result: Result, rules: Mapping[str, Rule], like: Result | 
     """A result cut down to the checks that both sides scored alike, under today's tags."""
     today = like or result
     scores = {n: s for n, s in result.scores.items() if n in rules and n in row.checks and n in today.scores}
-    labels = {
-        n: p for n, p in (result.labels or {}).items() if n in scores and row.checks[n].expected is not None
-    }
+    labels = {n: p for n, p in (result.labels or {}).items() if n in scores and row.checks[n].expected is not None}
     return Result(result.hash, today.tags, "", result.fingerprint, scores, labels or None)
 
 
@@ -203,9 +187,7 @@ def _certain(rows: Mapping[str, Row], now: Mapping[str, Result], rules: Mapping[
             runs, rule = row.checks[check].runs, rules[check]
             if min(runs) == score == max(runs) or not rule.repeatable:
                 continue
-            same = [
-                past for past, reply in zip(runs, row.replies, strict=True) if reply == result.fingerprint
-            ]
+            same = [past for past, reply in zip(runs, row.replies, strict=True) if reply == result.fingerprint]
             if same and (score < min(same) - rule.tolerance or score > max(same) + rule.tolerance):
                 shifts.append(Shift(case, check, "worse" if score < min(same) else "improved", same, [score]))
     return shifts
@@ -222,19 +204,14 @@ def _weigh(
 ) -> Evidence:
     # A reply that the reference holds is old news, unless it is fresh evidence: from a live call, or from
     # another system, which may now give always what the old one gave rarely.
-    same_system = (run.setup.system_hash, run.answered_by) == (
-        reference.setup.system_hash,
-        reference.answered_by,
-    )
+    same_system = (run.setup.system_hash, run.answered_by) == (reference.setup.system_hash, reference.answered_by)
     old_news = (same_system and not run.live) or any(column.id == run.id for column in reference.runs)
     moved = [
         (case, check, score)
         for case, result in now.items()
         for check, score in result.scores.items()
         if score != (row := reference.cases[case]).checks[check].score
-        and not (
-            old_news and (result.fingerprint, score) in zip(row.replies, row.checks[check].runs, strict=True)
-        )
+        and not (old_news and (result.fingerprint, score) in zip(row.replies, row.checks[check].runs, strict=True))
     ]
     relabelled = (
         pair[1] != reference.cases[case].checks[check].answers[reference.median]
@@ -255,9 +232,7 @@ def _weigh(
             for case, result in look(cases, number).items()
         }
 
-    declared = [
-        aggregate for aggregate in figures if aggregate.name not in rules or aggregate.type != "mean_score"
-    ]
+    declared = [aggregate for aggregate in figures if aggregate.name not in rules or aggregate.type != "mean_score"]
     return weigh(series.build(rules, declared, reference.cases, now), suspects, now, common_look, budget)
 
 
@@ -289,7 +264,7 @@ def _confusion(run: Run, rules: Mapping[str, Rule], shifts: Sequence[Shift]) -> 
     mistakes = {
         (shift.case, note.expected, note.got)
         for shift in shifts
-        if shift.status == "worse" and rules[shift.check].type in ("equals", "tool_called")
+        if shift.status == "worse" and rules[shift.check].compares_labels
         if (note := (run.cases[shift.case].notes or {}).get(shift.check)) and note.expected and note.got
         if note.expected != note.got
     }

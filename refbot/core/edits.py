@@ -69,10 +69,7 @@ def _left_out(old: Tested, new: Tested, before: tuple[str, ...], after: tuple[st
     return sorted(
         case
         for case, was in old.cases.items()
-        if (now := new.cases.get(case))
-        and not now.suspended
-        and selected(before, was)
-        and not selected(after, now)
+        if (now := new.cases.get(case)) and not now.suspended and selected(before, was) and not selected(after, now)
     )
 
 
@@ -106,11 +103,7 @@ def _rules(old: Tested, new: Tested) -> Iterator[Edit]:
             yield Edit(was.kind, was.name, "allowance raised", "weaker", _moved(was.allow, now.allow))
         if cases := _left_out(old, new, was.tags, now.tags):
             yield Edit(was.kind, was.name, "narrowed", "weaker", f" to leave out {some(cases)}")
-    yield from (
-        Edit(rule.kind, rule.name, "new")
-        for rule in today.values()
-        if not rule.case or rule.case in old.cases
-    )
+    yield from (Edit(rule.kind, rule.name, "new") for rule in today.values() if not rule.case or rule.case in old.cases)
 
 
 def _aggregates(old: Tested, new: Tested) -> Iterator[Edit]:

@@ -67,18 +67,14 @@ Share = Annotated[
     float,
     BeforeValidator(_share),
     AfterValidator(_within_one),
-    WithJsonSchema(
-        {"type": ["number", "string"], "minimum": 0, "maximum": 1, "examples": [0.7, "2/3", "2%"]}
-    ),
+    WithJsonSchema({"type": ["number", "string"], "minimum": 0, "maximum": 1, "examples": [0.7, "2/3", "2%"]}),
 ]
 Text = Annotated[str, BeforeValidator(_text), WithJsonSchema({"type": ["string", "number", "boolean"]})]
 Texts = Annotated[list[Text], BeforeValidator(listed, json_schema_input_type=list[Text] | Text)]
 Data = Annotated[Any, BeforeValidator(as_values)]
 Expected = Annotated[Any, BeforeValidator(as_typed)]
 # These become folder and branch names.
-Slug = Annotated[
-    str, BeforeValidator(_text), Field(pattern=r"^[A-Za-z0-9]+([._-]+[A-Za-z0-9]+)*$", max_length=64)
-]
+Slug = Annotated[str, BeforeValidator(_text), Field(pattern=r"^[A-Za-z0-9]+([._-]+[A-Za-z0-9]+)*$", max_length=64)]
 
 
 class Model(BaseModel):

@@ -1,6 +1,9 @@
 """A repository's files, whether on disk or in a commit."""
 
+from fnmatch import fnmatchcase
 from typing import Protocol
+
+from refbot.core.errors import UsageError
 
 MAX_FILE_BYTES = 100_000_000
 
@@ -15,3 +18,21 @@ class Files(Protocol):
 
     def directory(self) -> str:
         """A folder on disk that holds these files, for code that has to run."""
+
+
+def too_large(path: str) -> UsageError:
+    return UsageError(f"{path}: the file passes the limit of {MAX_FILE_BYTES // 10**6} MB. Split it.")
+
+
+def matches(path: str, pattern: str) -> bool:
+    """As a shell's glob does: `*` stays within a name, `**` spans folders, and neither takes hidden ones."""
+
+    def fits(names: list[str], parts: list[str]) -> bool:
+        if not names or not parts:
+            return not names and not parts
+        hidden = names[0].startswith(".")
+        if parts[0] == "**":
+            return fits(names, parts[1:] or ["*"]) or (not hidden and fits(names[1:], parts))
+        return hidden <= parts[0].startswith(".") and fnmatchcase(names[0], parts[0]) and fits(names[1:], parts[1:])
+
+    return path == pattern or fits(path.split("/"), pattern.split("/"))

@@ -51,12 +51,10 @@ class Facts:
 def decide(facts: Facts) -> list[Finding]:
     if facts.adopting and facts.run and not facts.run.judged_nothing:
         return []
-    findings = list(_faults(facts.run, facts.comparison)) if facts.run else []
+    findings = list(_faults(facts.run, facts.comparison, bool(facts.accepted))) if facts.run else []
     if facts.tampering:
         findings.append(
-            Finding(
-                "reference", f"The reference was changed, and not by a valid promotion: {facts.tampering}."
-            )
+            Finding("reference", f"The reference was changed, and not by a valid promotion: {facts.tampering}.")
         )
     for loss in _losses(facts):
         if loss.effect == "blocks" and facts.accepted:
@@ -76,12 +74,10 @@ def exit_code(findings: Iterable[Finding]) -> Exit:
 
 def may_hold_a_loss(comparison: Comparison | None) -> bool:
     """Whether `decide` needs to know how things stood before."""
-    return bool(
-        comparison and (comparison.verdict == "worse" or any(e.effect != "neutral" for e in comparison.edits))
-    )
+    return bool(comparison and (comparison.verdict == "worse" or any(e.effect != "neutral" for e in comparison.edits)))
 
 
-def _faults(run: Run, comparison: Comparison | None) -> Iterator[Finding]:
+def _faults(run: Run, comparison: Comparison | None, accepted: bool) -> Iterator[Finding]:
     for breach in run.breaches:
         if breach.too_many:
             allowed = f" ({breach.allow * 100:.3g}% may)" if breach.allow else ""
@@ -102,13 +98,14 @@ def _faults(run: Run, comparison: Comparison | None) -> Iterator[Finding]:
     yield from _unjudged({case: result for case, result in undecided.items() if result}, "second look at ")
     if capped := sorted(case for case, result in undecided.items() if result is None):
         message = f"Second looks reached their cap with {count(len(capped), 'case')} still in doubt: {some(capped)}."
-        yield Finding("unjudged", message, cases=tuple(capped))
+        yield Finding("unjudged", message, "accepted" if accepted else "blocks", tuple(capped))
 
 
 def _unjudged(results: dict[str, Result], look: str) -> Iterator[Finding]:
     if unrecorded := sorted(case for case, result in results.items() if result.unrecorded):
-        state = "is missing" if look else "is missing or was made for another request"
-        message = f"The recording of the {look or 'reply to '}{count(len(unrecorded), 'case')} {state}: {some(unrecorded)}."
+        state = "is missing" if look else "is missing or outdated"
+        what = f"{look or 'reply to '}{count(len(unrecorded), 'case')}"
+        message = f"The recording of the {what} {state}: {some(unrecorded)}."
         yield Finding("outdated", message, cases=tuple(unrecorded))
     causes = Counter(results[case].error for case in sorted(results) if not results[case].unrecorded)
     if failed := sorted(case for case, result in results.items() if not result.unrecorded):
@@ -133,17 +130,13 @@ def _losses(facts: Facts) -> Iterator[Finding]:
     own = {edit.key for edit in edits(before.tested, run)}
     for effect in ("blocks", "inherited"):
         weaker = [
-            e
-            for e in comparison.edits
-            if e.effect == "weaker" and _is_own(e, own, before) == (effect == "blocks")
+            e for e in comparison.edits if e.effect == "weaker" and _is_own(e, own, before) == (effect == "blocks")
         ]
         if weaker:
             yield Finding("weaker", f"The suite is weaker: {'; '.join(describe(weaker)[:8])}.", effect)
     hiding = [edit for edit in comparison.edits if edit.effect == "incomparable" and edit.key in own]
     if hiding and _altered(before.tested, run):
-        message = (
-            f"This change alters the system and also hides the effect: {'; '.join(describe(hiding)[:8])}."
-        )
+        message = f"This change alters the system and also hides the effect: {'; '.join(describe(hiding)[:8])}."
         yield Finding("hidden", message)
 
 
@@ -155,9 +148,7 @@ def _worse(comparison: Comparison, base: Comparison | None) -> Iterator[Finding]
     pairs = {(shift.case, shift.check) for shift in comparison.shifts if shift.status == "worse"}
     known = {(shift.case, shift.check) for shift in base.shifts if shift.status == "worse"} if base else set()
     lowest = {movement.after.name: movement.after.value or 0 for movement in base.movements} if base else {}
-    deeper = {
-        m.after.name for m in comparison.movements if (m.after.value or 0) < lowest.get(m.after.name, 0)
-    }
+    deeper = {m.after.name for m in comparison.movements if (m.after.value or 0) < lowest.get(m.after.name, 0)}
     fallen_too = set(base.fallen) - deeper if base else set()
     groups: list[tuple[Effect, set[tuple[str, str]], set[str]]] = [
         ("blocks", pairs - known, set(comparison.fallen) - fallen_too),
@@ -179,13 +170,9 @@ def _altered(before: Tested, run: Run) -> bool:
         return False
     # An application is its code too, which shows as other prompts, or as another answer from the same model output.
     shared = {prompt.hash for name, prompt in before.sent_prompts.items() if name.startswith("system prompt")}
-    if shared != {
-        prompt.hash for name, prompt in run.sent_prompts.items() if name.startswith("system prompt")
-    }:
+    if shared != {prompt.hash for name, prompt in run.sent_prompts.items() if name.startswith("system prompt")}:
         return True
     return isinstance(before, Run) and any(
-        (was := before.cases.get(case))
-        and was.fingerprint == result.fingerprint
-        and was.reply != result.reply
+        (was := before.cases.get(case)) and was.fingerprint == result.fingerprint and was.reply != result.reply
         for case, result in run.cases.items()
     )

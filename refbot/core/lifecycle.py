@@ -69,9 +69,7 @@ def observe(reference: Reference, runs: Sequence[Run]) -> Drift | None:
     return None
 
 
-def wants_candidate(
-    reference: Reference | None, setup: Setup, drift: Drift | None, sent_hash: str | None
-) -> bool:
+def wants_candidate(reference: Reference | None, setup: Setup, drift: Drift | None, sent_hash: str | None) -> bool:
     if reference is None or drift:
         return True
     return not reference.setup.matches(setup) or sent_hash not in (None, reference.sent_hash)

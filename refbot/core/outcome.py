@@ -1,14 +1,18 @@
 """A finished job, with all that any report shows."""
 
+from collections.abc import Collection
 from dataclasses import dataclass, field
 from datetime import datetime
+from typing import Literal
 
+from refbot.core.calls import Recording
 from refbot.core.compare import Comparison, Verdict
 from refbot.core.edits import Tested
 from refbot.core.errors import Exit
-from refbot.core.gate import Finding, exit_code
+from refbot.core.gate import LOSSES, Finding, exit_code
 from refbot.core.lifecycle import Drift
 from refbot.core.overview import Progress
+from refbot.core.promotion import Candidate
 from refbot.core.reference import Acceptance, Reference
 from refbot.core.runs import Run, Setup
 from refbot.core.suite import Place
@@ -39,6 +43,14 @@ class PromptEdit:
 
 
 @dataclass(frozen=True)
+class Annotation:
+    level: Literal["error", "warning", "notice"]
+    message: str
+    file: str = ""
+    line: int = 0
+
+
+@dataclass(frozen=True)
 class TargetOutcome:
     place: Place
     reference: Reference | None = None
@@ -55,11 +67,21 @@ class TargetOutcome:
     old_replies: dict[str, str] = field(default_factory=dict)
     case_places: dict[str, str] = field(default_factory=dict)
     touched: bool = True  # this change alters something that the suite depends on
-    redact: bool = False
+    suite_path: str = ""
 
     @property
     def accepted(self) -> Acceptance | None:
         return self.promoted.accepted if self.promoted else None
+
+    @property
+    def gone(self) -> bool:
+        return not (self.recorded or self.live or self.adopting)
+
+    @property
+    def has_news(self) -> bool:
+        """Whether it is worth a comment."""
+        findings = [*self.findings, *(self.live.findings if self.live else ())]
+        return self.touched or any(finding.effect != "inherited" for finding in findings)
 
     @property
     def shown(self) -> Lane | None:
@@ -88,8 +110,32 @@ class Outcome:
     @property
     def verdict(self) -> Verdict:
         verdicts = {target.verdict for target in self.targets} | ({"unjudged"} if self.problems else set())
-        order: tuple[Verdict, ...] = ("worse", "unjudged", "improved", "unchanged")
-        return next((verdict for verdict in order if verdict in verdicts), "no_reference")
+        return _gravest(verdicts)
+
+    @property
+    def live_verdict(self) -> Verdict | None:
+        verdicts = {target.live.verdict for target in self.targets if target.live}
+        return _gravest(verdicts) if verdicts else None
+
+
+def _gravest(verdicts: Collection[str]) -> Verdict:
+    order: tuple[Verdict, ...] = ("worse", "unjudged", "improved", "unchanged")
+    return next((verdict for verdict in order if verdict in verdicts), "no_reference")
+
+
+@dataclass(frozen=True)
+class Proposal:
+    """A new reference, and its own Lane A against the one that it would replace."""
+
+    reference: Reference
+    recordings: list[Recording]
+    outcome: TargetOutcome
+    candidate: Candidate | None = None  # None where the present reference's runs were carried over
+    first: tuple[Reference, Comparison] | None = None  # against the first reference ever approved
+
+    @property
+    def losses(self) -> list[Finding]:
+        return [finding for finding in self.outcome.findings if finding.kind in LOSSES]
 
 
 def _texts(setup: Setup, tested: Tested | None) -> dict[str, list[str]]:
@@ -100,9 +146,7 @@ def _texts(setup: Setup, tested: Tested | None) -> dict[str, list[str]]:
 def prompt_edits(old: Tested, new: Tested, on_base: bool = False) -> list[PromptEdit]:
     was, now = _texts(old.setup, old), _texts(new.setup, new)
     # An application that stopped at a missing recording never sent its later prompts.
-    unknown = {
-        name for name in old.sent_prompts.keys() ^ new.sent_prompts.keys() if _cut_short(old, new, name)
-    }
+    unknown = {name for name in old.sent_prompts.keys() ^ new.sent_prompts.keys() if _cut_short(old, new, name)}
     renamed = [lines for name, lines in was.items() if name not in now and lines in now.values()]
     return [
         PromptEdit(name, before, after, on_base)
@@ -110,6 +154,10 @@ def prompt_edits(old: Tested, new: Tested, on_base: bool = False) -> list[Prompt
         if (before := was.get(name, [])) != (after := now.get(name, [])) and name not in unknown
         if not ((name not in now and before in renamed) or (name not in was and after in renamed))
     ]
+
+
+def first_prompts(reference: Reference) -> list[PromptEdit]:
+    return [PromptEdit(name, [], lines) for name, lines in _texts(reference.setup, reference).items()]
 
 
 def _cut_short(old: Tested, new: Tested, name: str) -> bool:

@@ -125,24 +125,17 @@ def trend(runs: Sequence[Run]) -> tuple[str, list[Point]]:
 
 def overview(standings: Sequence[Standing], now: datetime) -> Overview:
     posture, advice = _posture(standings)
-    return Overview(
-        posture, advice, now, sorted(standings, key=lambda standing: (standing.slot, standing.folder))
-    )
+    return Overview(posture, advice, now, sorted(standings, key=lambda standing: (standing.slot, standing.folder)))
 
 
 def _posture(standings: Sequence[Standing]) -> tuple[Posture, str]:
     active = [s for s in standings if s.reference and s.reference.state == "ACTIVE"]
     stale = [s for s in standings if s.reference and s.reference.state == "STALE"]
     if active and stale:
-        return (
-            "Partially degraded",
-            "A provider has drifted. Its reference only advises until a new one is merged.",
-        )
+        return ("Partially degraded", "A provider has drifted. Its reference only advises until a new one is merged.")
     if active:
         some_trouble = any(standing.trouble for standing in standings)
-        return "Healthy", "References are enforced, and none has drifted." + (
-            " See the warning below." * some_trouble
-        )
+        return "Healthy", "References are enforced, and none has drifted." + (" See the warning below." * some_trouble)
     if any(s.candidate and s.candidate.ready for s in standings):
         return "Action needed", "No reference is enforced, and a candidate is ready. Review its promotion."
     if any(not (s.candidate and s.candidate.qualifying_runs) for s in stale):

@@ -35,7 +35,9 @@ def blame(run: Run) -> str:
         return "it had no case to judge"
     if errors := run.errors:
         first = min(errors)
-        return f"{count(len(errors), 'case')} could not be judged, such as {code(first)}: {code(errors[first].error, 300)}"
+        return (
+            f"{count(len(errors), 'case')} could not be judged, such as {code(first)}: {code(errors[first].error, 300)}"
+        )
     for breach in run.breaches:
         if breach.too_many:
             return f"it broke the contract {code(breach.contract)} on {some(breach.cases, 3)}"
@@ -89,11 +91,7 @@ def gather(
             return "it was not made from a clean commit of the default branch; an earlier step changed files"
         if run.status == "non-reproducible":
             return blame(run)
-        return (
-            "the application sent other prompts than today's"
-            if sent_hash not in (None, run.sent_hash)
-            else ""
-        )
+        return "the application sent other prompts than today's" if sent_hash not in (None, run.sent_hash) else ""
 
     ordered = sorted(runs, key=lambda run: (run.origin.at, run.id))
     reasons = {run.id: foreign(run) for run in ordered}
@@ -121,10 +119,7 @@ def invalidity(reference: Reference, replay: Run | None) -> str:
         return "it marks the target as removed, but the suite still has it"
     if mismatch := _mismatch(reference.run(reference.median), replay.setup):
         return mismatch
-    if (
-        _rules(reference.setup) != _rules(replay.setup)
-        or reference.setup.system_hash != replay.setup.system_hash
-    ):
+    if _rules(reference.setup) != _rules(replay.setup) or reference.setup.system_hash != replay.setup.system_hash:
         return "its rules are not today's"
     if reference.qualifying < MIN_RUNS:
         return f"it rests on fewer than {MIN_RUNS} runs"

@@ -36,9 +36,7 @@ class Row(Struct, frozen=True, omit_defaults=True, gc=False):
     def result(self, column: int) -> Result:
         """The case as one of the runs saw it."""
         scores = {name: cell.runs[column] for name, cell in self.checks.items()}
-        labels = {
-            name: (c.expected, c.answers[column]) for name, c in self.checks.items() if c.expected is not None
-        }
+        labels = {name: (c.expected, c.answers[column]) for name, c in self.checks.items() if c.expected is not None}
         fingerprint = self.replies[column] if self.replies else ""
         return Result(self.hash, self.tags, self.suspended, fingerprint, scores, labels or None)
 
@@ -152,9 +150,7 @@ def _tabulate(
         if result.suspended:
             return Row(result.hash, result.tags, result.suspended)
         replies = tuple(run.cases[case].fingerprint for run in runs)
-        return Row(
-            result.hash, result.tags, "", replies, {c: cell(case, c, result) for c in sorted(result.scores)}
-        )
+        return Row(result.hash, result.tags, "", replies, {c: cell(case, c, result) for c in sorted(result.scores)})
 
     return Reference(
         format=FORMAT,
@@ -182,9 +178,7 @@ def carried_over(reference: Reference, replay: Run, now: datetime, accepted: Acc
 
     def today(case: str, result: Result) -> Result:
         past = runs[reference.median].cases.get(case, result)
-        return replace(
-            result, scores={c: s for c, s in past.scores.items() if c in result.scores or c in kept}
-        )
+        return replace(result, scores={c: s for c, s in past.scores.items() if c in result.scores or c in kept})
 
     cases = {case: today(case, result) for case, result in replay.cases.items()}
     chosen = replace(runs[reference.median], setup=replay.setup, figures=replay.figures, cases=cases)

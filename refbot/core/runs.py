@@ -55,6 +55,10 @@ class Rule(Struct, frozen=True, omit_defaults=True):
     case: str = ""  # the case whose own check this is
     repeatable: bool = True
 
+    @property
+    def compares_labels(self) -> bool:
+        return self.type in ("equals", "tool_called") and "negate" not in self.definition
+
     def passes(self, score: float) -> bool:
         return score >= self.threshold - 5e-5  # scores are kept to four places
 
@@ -107,11 +111,7 @@ class Setup(Struct, frozen=True):
     prompts: dict[str, Prompt]
 
     def matches(self, other: "Setup") -> bool:
-        return (self.slot, self.baseline_key, self.corpus_hash) == (
-            other.slot,
-            other.baseline_key,
-            other.corpus_hash,
-        )
+        return (self.slot, self.baseline_key, self.corpus_hash) == (other.slot, other.baseline_key, other.corpus_hash)
 
 
 class Result(Struct, frozen=True, omit_defaults=True, gc=False):

@@ -22,9 +22,7 @@ class Shard(Struct, frozen=True):
     def parse(cls, text: str) -> "Shard":
         match = re.fullmatch(r"\s*(\d{1,4})\s*/\s*(\d{1,4})\s*", text)
         if not match or not 1 <= int(match[1]) <= int(match[2]) <= MAX_SHARDS:
-            raise UsageError(
-                f"{code(text)} is no shard. Write `2/4` for the second of four, up to {MAX_SHARDS}."
-            )
+            raise UsageError(f"{code(text)} is no shard. Write `2/4` for the second of four, up to {MAX_SHARDS}.")
         return cls(int(match[1]), int(match[2]))
 
     def __str__(self) -> str:
@@ -60,14 +58,8 @@ def join(parts: Mapping[str, Part], target: str, setup: Setup, commit: str) -> d
     usual, _ = Counter((part.shard.total, len(part.runs)) for part in own.values()).most_common(1)[0]
     total, runs = usual
     for name, part in own.items():
-        if (part.baseline_key, part.corpus_hash, part.commit) != (
-            setup.baseline_key,
-            setup.corpus_hash,
-            commit,
-        ):
-            raise refuse(
-                f"shard {part.shard} ({code(name)}) was run on another commit, suite or model. Run it again"
-            )
+        if (part.baseline_key, part.corpus_hash, part.commit) != (setup.baseline_key, setup.corpus_hash, commit):
+            raise refuse(f"shard {part.shard} ({code(name)}) was run on another commit, suite or model. Run it again")
         if (part.shard.total, len(part.runs)) != usual:
             raise refuse(
                 f"shard {part.shard} ({code(name)}) holds {len(part.runs)} runs of {part.shard.total} shards, "
@@ -76,12 +68,7 @@ def join(parts: Mapping[str, Part], target: str, setup: Setup, commit: str) -> d
     for index in range(1, total + 1):
         names = [name for name, part in own.items() if part.shard.index == index]
         if len(names) != 1:
-            cause = (
-                f"is repeated in {some(names)}. Keep one" if names else "is missing. Run it, and add its file"
-            )
+            cause = f"is repeated in {some(names)}. Keep one" if names else "is missing. Run it, and add its file"
             raise refuse(f"shard {index}/{total} {cause}")
     batch = digest(sorted(part.id for part in own.values()), 10)
-    return {
-        f"{batch}-{run + 1}": [call for part in own.values() for call in part.runs[run]]
-        for run in range(runs)
-    }
+    return {f"{batch}-{run + 1}": [call for part in own.values() for call in part.runs[run]] for run in range(runs)}

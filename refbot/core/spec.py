@@ -63,13 +63,13 @@ class SuiteSpec(Model):
     tenant: Slug = Field("default", description="Nothing is compared or promoted across tenants.")
     system: str | None = Field(None, description="A text file: the system message.")
     prompt: str | None = Field(None, description="A text file, or a .yml or .json list of chat messages.")
-    cases: Annotated[
-        list[Any], BeforeValidator(listed, json_schema_input_type=str | list[str | dict[str, Any]])
-    ] = Field(description="A file, a list of files, or the cases themselves.")
+    cases: Annotated[list[Any], BeforeValidator(listed, json_schema_input_type=str | list[str | dict[str, Any]])] = (
+        Field(description="A file, a list of files, or the cases themselves.")
+    )
     targets: dict[Slug, TargetSpec] = Field(min_length=1, description="Each target has its own reference.")
-    tools: Annotated[
-        list[Tool], BeforeValidator(listed, json_schema_input_type=str | list[dict[str, Any]])
-    ] = []
+    tools: Annotated[list[Tool], BeforeValidator(listed, json_schema_input_type=str | list[dict[str, Any]])] = Field(
+        [], description="Functions that the model may call, or a file of them."
+    )
     watch: Texts = Field([], description="Files or globs that are frozen in the reference and diffed.")
     samples: int = Field(1, ge=1, le=50, description="Replies for each case in one run.")
     normalization: Profile = "default"

@@ -1,7 +1,9 @@
 """A loaded suite: files read, templates compiled, checks ready to score."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
+from functools import cached_property
+from itertools import chain
 from typing import Any
 
 from msgspec import Struct
@@ -52,10 +54,21 @@ class Suite:
     prompts: dict[str, Prompt]  # the system under test: prompts, tools and watched files
     judge_prompts: dict[str, Prompt]
     files: frozenset[str]  # every file that was read
+    directory: Callable[[], str]  # where it lies on disk, for code that has to run
 
     @property
     def folder(self) -> str:
         return self.path.rpartition("/")[0]
+
+    @cached_property
+    def judges(self) -> dict[str, ModelTarget]:
+        """By the name of their check."""
+        checks = chain(self.checks, *(case.checks for case in self.cases.values() if case.checks))
+        return {check.rule.name: check.judging.target for check in checks if check.judging}
+
+    def active(self, only: Iterable[str] | None = None) -> list[Case]:
+        chosen = self.cases.values() if only is None else (self.cases[case] for case in only)
+        return [case for case in chosen if not case.suspended]
 
     def checks_for(self, case: Case) -> list[Check]:
         shared = [c for c in self.checks if not c.rule.tags or not set(c.rule.tags).isdisjoint(case.tags)]
@@ -82,12 +95,7 @@ class Suite:
             behaviour = target.behaviour()
             environment = digest([behaviour, self.spec.samples, self.spec.environment])
             key = BaselineKey(
-                contract_hash,
-                target.provider,
-                target.model,
-                RUNNER_VERSION,
-                environment,
-                self.spec.normalization,
+                contract_hash, target.provider, target.model, RUNNER_VERSION, environment, self.spec.normalization
             )
             settings = {"provider": target.provider, "model": target.model, **dict(sorted(behaviour.items()))}
             setup = Setup(
@@ -134,13 +142,15 @@ class Place(Struct, frozen=True, order=True):
 
     @property
     def recordings(self) -> str:
-        return self.inside(
-            f".refbot/{self.slot.tenant}/recordings/{self.slot.suite}/{self.slot.target}.jsonl"
-        )
+        return self.inside(f".refbot/{self.slot.tenant}/recordings/{self.slot.suite}/{self.slot.target}.jsonl")
+
+    @property
+    def scratch(self) -> str:
+        return self.inside(".refbot/runs")
 
     @property
     def runs(self) -> str:
-        return self.inside(f".refbot/runs/{self.slot}")
+        return f"{self.scratch}/{self.slot}"
 
     @property
     def key(self) -> str:

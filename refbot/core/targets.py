@@ -24,16 +24,10 @@ class Price(Model):
 
 
 class _Target(Model):
-    headers: dict[str, Text] = Field(
-        {}, description="Extra request headers; `${NAME}` reads the environment."
-    )
+    headers: dict[str, Text] = Field({}, description="Extra request headers; `${NAME}` reads the environment.")
     query: dict[str, Text] = Field({}, description="Extra query parameters.")
-    timeout: float = Field(
-        120, gt=0, le=3600, description="Seconds for one call, or for one case of a command."
-    )
-    retry_for: float = Field(
-        120, ge=0, le=3600, description="Seconds for which a failing call is tried again."
-    )
+    timeout: float = Field(120, gt=0, le=3600, description="Seconds for one call, or for one case of a command.")
+    retry_for: float = Field(120, ge=0, le=3600, description="Seconds for which a failing call is tried again.")
     concurrency: int | None = Field(None, ge=1, le=512, description="Calls in flight at most.")
     requests_per_minute: float | None = Field(None, gt=0)
     price: Price | None = Field(None, description="Overrides the price list.")
@@ -42,9 +36,7 @@ class _Target(Model):
 class _Hosted(_Target):
     model: Text
     base_url: str | None = Field(None, description="`${NAME}` is resolved only when a live call is made.")
-    api_key_env: str | None = Field(
-        None, pattern=r"^[A-Za-z_]\w*$", description="The variable that holds the key."
-    )
+    api_key_env: str | None = Field(None, pattern=r"^[A-Za-z_]\w*$", description="The variable that holds the key.")
 
 
 class ModelTarget(_Hosted):
@@ -78,9 +70,7 @@ class CommandTarget(_Hosted):
     upstream: Literal["openai", "anthropic"] | None = Field(
         None, description="Whose API the calls go to; by default `anthropic` for a `claude` model."
     )
-    ignore: Texts = Field(
-        [], description="Patterns, such as timestamps, that are left out of the request hash."
-    )
+    ignore: Texts = Field([], description="Patterns, such as timestamps, that are left out of the request hash.")
 
     @property
     def api(self) -> Api:
@@ -111,6 +101,5 @@ TargetSpec = Annotated[AnyTarget, Field(discriminator="provider")]
 def destination(target: AnyTarget) -> dict[str, Any]:
     """The settings that decide which secret is sent where."""
     return target.model_dump(
-        include={"provider", "upstream", "base_url", "url", "api_key_env", "headers", "query"},
-        exclude_defaults=True,
+        include={"provider", "upstream", "base_url", "url", "api_key_env", "headers", "query"}, exclude_defaults=True
     )

@@ -5,8 +5,9 @@ from functools import cache, lru_cache
 from typing import Any
 
 from jinja2 import StrictUndefined, TemplateError, TemplateSyntaxError, Undefined, meta, nodes
+from jinja2.exceptions import SecurityError
 from jinja2.runtime import Context
-from jinja2.sandbox import ImmutableSandboxedEnvironment, SecurityError
+from jinja2.sandbox import ImmutableSandboxedEnvironment
 
 from refbot.core.errors import UsageError
 from refbot.core.text import as_text, code, fold, suggestion
@@ -32,8 +33,7 @@ class _Sandbox(ImmutableSandboxedEnvironment):
 @cache
 def _sandbox() -> _Sandbox:
     sandbox = _Sandbox(
-        undefined=StrictUndefined,
-        finalize=lambda value: value if isinstance(value, Undefined) else as_text(value),
+        undefined=StrictUndefined, finalize=lambda value: value if isinstance(value, Undefined) else as_text(value)
     )
     # The same case must always make the same request, and loops run over the case's own data only.
     sandbox.globals.clear()

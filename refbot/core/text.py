@@ -14,6 +14,7 @@ import msgspec
 
 # Control characters, and those that reorder the text around them.
 _UNPRINTABLE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
+_COMMAND_START = re.compile(r"^([^\S\n]*)::", re.MULTILINE)
 _SORTED_JSON = msgspec.json.Encoder(order="sorted")
 
 
@@ -24,11 +25,7 @@ def digest(value: object, length: int = 16) -> str:
 
 def as_text(value: Any) -> str:
     """Text as it is, and any other value as JSON."""
-    return (
-        value
-        if isinstance(value, str)
-        else msgspec.json.format(msgspec.json.encode(value), indent=0).decode()
-    )
+    return value if isinstance(value, str) else msgspec.json.format(msgspec.json.encode(value), indent=0).decode()
 
 
 def pretty_json(value: object) -> str:
@@ -42,6 +39,11 @@ def fold(name: str) -> str:
 
 def printable(text: str) -> str:
     return _UNPRINTABLE.sub("\ufffd", text.replace("\r\n", "\n"))
+
+
+def inert(text: str) -> str:
+    """For a log, in which GitHub's runner would obey `##[error]` anywhere and `::error` at the start of a line."""
+    return _COMMAND_START.sub(r"\1: :", printable(text).replace("##[", "## ["))
 
 
 def clip(text: str, width: int) -> str:
@@ -80,3 +82,7 @@ def suggestion(typed: str, valid: Iterable[str]) -> str:
     if near := get_close_matches(typed.lower(), names, n=1):
         return f"Did you mean {code(near[0])}?"
     return f"Choose from {some(names, 24)}." if names else "There is none to choose from."
+
+
+def slug(text: str) -> str:
+    return "-".join(re.findall("[a-z0-9]+", text.lower()[:48]))

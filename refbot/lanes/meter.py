@@ -19,9 +19,7 @@ class Meter:
                 raise Halt(f"stopped at max_calls ({self._max_calls:,}); raise it, or run again to go on")
             if self._max_cost is not None:
                 if self._cost is None:
-                    raise Halt(
-                        "max_cost cannot be kept, as the cost of a call is unknown; give the target a price"
-                    )
+                    raise Halt("max_cost cannot be kept, as the cost of a call is unknown; give the target a price")
                 if self._cost >= self._max_cost:
                     raise Halt(f"stopped at max_cost (${self._max_cost:g}); raise it, or run again to go on")
             self.calls += 1

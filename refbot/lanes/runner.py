@@ -48,9 +48,7 @@ class Runner:
         self._known_labels: dict[str, set[str]] = {name: set() for name in self._labelled}
 
     def first_look(self, run_id: str, origin: Origin, only: Sequence[str] | None = None) -> Run:
-        chosen = (
-            list(self._suite.cases.values()) if only is None else [self._suite.cases[case] for case in only]
-        )
+        chosen = list(self._suite.cases.values()) if only is None else [self._suite.cases[case] for case in only]
         tally = _Tally()
         judged = self._judge([case for case in chosen if not case.suspended], 0, tally)
         for result in judged.values():
@@ -93,17 +91,14 @@ class Runner:
 
     def look(self, cases: Sequence[str], number: int) -> Mapping[str, Result]:
         judged = self._judge([self._suite.cases[case] for case in cases], number, _Tally())
-        return {
-            case: replace(self._in_labels(judged[case]), input="", reply="", notes=None) for case in cases
-        }
+        return {case: replace(self._in_labels(judged[case]), input="", reply="", notes=None) for case in cases}
 
     def _in_labels(self, result: Result) -> Result:
         """An answer that no case expects is model output, which a reference must not hold."""
         if not result.labels:
             return result
         labels = {
-            n: (wanted, got if got in self._known_labels[n] else OTHER)
-            for n, (wanted, got) in result.labels.items()
+            n: (wanted, got if got in self._known_labels[n] else OTHER) for n, (wanted, got) in result.labels.items()
         }
         return replace(result, labels=labels)
 
@@ -111,22 +106,15 @@ class Runner:
         results = {}
         for case, answers, rulings in self._answered(cases, look):
             checks = self._checks(case)
-            tally.breaches.read.update(
-                {c.rule.name: len(answers) for c in checks if c.rule.kind == "contract"}
-            )
+            tally.breaches.read.update({c.rule.name: len(answers) for c in checks if c.rule.kind == "contract"})
             samples = [self._sample(case, answer, tally) for answer in answers]
             for sample, verdicts in zip(samples, rulings, strict=False):
                 sample.judge_replies = self._rulings(checks, verdicts, tally)
-            heard = [
-                *answers,
-                *(answer for verdicts in rulings for group in verdicts.values() for answer in group),
-            ]
+            heard = [*answers, *(answer for verdicts in rulings for group in verdicts.values() for answer in group)]
             if failed := next((answer for answer in heard if answer.error), None):
                 error = failed.error if failed in answers else f"the judge: {failed.error}"
                 shown = shown_input(self._suite, case)
-                results[case.id] = Result(
-                    case.hash, case.tags, error=error, unrecorded=failed.unrecorded, input=shown
-                )
+                results[case.id] = Result(case.hash, case.tags, error=error, unrecorded=failed.unrecorded, input=shown)
             else:
                 fingerprints = [answer.fingerprint for answer in answers]
                 results[case.id] = score_case(
@@ -172,9 +160,7 @@ class Runner:
     def _sample(self, case: Case, answer: Answer, tally: _Tally) -> Sample:
         costs = [self._charge(self.target.spec, call, tally) for call in answer.calls]
         tally.models.update(call.reply.model for call in answer.calls)
-        latency = (
-            answer.calls[0].latency_ms if answer.latency_ms is None and answer.calls else answer.latency_ms
-        )
+        latency = answer.calls[0].latency_ms if answer.latency_ms is None and answer.calls else answer.latency_ms
         if self.live and latency is not None:
             tally.latencies.append(latency)
         return Sample(case.variables, answer.reply, self._suite.spec.normalization, _total(costs), latency)
@@ -197,9 +183,7 @@ class Runner:
 def cost_of(call: Recording, spec: AnyTarget, provider_for: Callable[[AnyTarget], Provider]) -> float | None:
     if spec.price and call.reply.usage:
         return spec.price.of(call.reply.usage)
-    if (
-        call.cost is None and call.latency_ms is not None
-    ):  # a fresh call; a recording keeps the price of its day
+    if call.cost is None and call.latency_ms is not None:  # a fresh call; a recording keeps the price of its day
         call.cost = provider_for(spec).cost(call.reply)
     return call.cost
 
@@ -210,9 +194,5 @@ def _total(costs: Sequence[float | None]) -> float | None:
 
 
 def _spend(tally: _Tally) -> Spend:
-    usage = Usage(
-        *(sum(getattr(usage, part) for usage in tally.usages) for part in ("input", "output", "cached"))
-    )
-    return Spend(
-        len(tally.costs), usage, _total(tally.costs), median_low(tally.latencies) if tally.latencies else None
-    )
+    usage = Usage(*(sum(getattr(usage, part) for usage in tally.usages) for part in ("input", "output", "cached")))
+    return Spend(len(tally.costs), usage, _total(tally.costs), median_low(tally.latencies) if tally.latencies else None)

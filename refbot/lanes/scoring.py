@@ -23,22 +23,16 @@ class Breaches:
 
 
 def shown_input(suite: Suite, case: Case, width: int = SHOWN) -> str:
-    inputs = {
-        name: as_text(value) for name, value in case.variables.items() if fold(name) in suite.input_names
-    }
+    inputs = {name: as_text(value) for name, value in case.variables.items() if fold(name) in suite.input_names}
     if len(inputs) == 1:
         return clip(next(iter(inputs.values())), width)
     # The short ones first: a question says more about a case than the start of its context.
-    return clip(
-        "\n".join(f"{name}: {inputs[name]}" for name in sorted(inputs, key=lambda n: len(inputs[n]))), width
-    )
+    return clip("\n".join(f"{name}: {inputs[name]}" for name in sorted(inputs, key=lambda n: len(inputs[n]))), width)
 
 
 def _reason(score: Score) -> str:
     contrast = (
-        f"expected {score.expected}, got {score.got}"
-        if score.expected and score.got
-        else score.expected or score.got
+        f"expected {score.expected}, got {score.got}" if score.expected and score.got else score.expected or score.got
     )
     return ": ".join(filter(None, [score.reason, contrast])) or "it failed"
 
@@ -56,7 +50,8 @@ def score_case(
     labelled: frozenset[str],
     breaches: Breaches,
 ) -> Result:
-    scores, labels, notes = {}, {}, {}
+    scores, labels = {}, {}
+    notes: dict[str, Score] = {}
     shown, private = samples[0], False
     for check in checks:
         rule = check.rule
@@ -71,9 +66,7 @@ def score_case(
             shown = shown if notes else samples[worst]
             notes[rule.name] = _clipped(given[worst])
         if rule.kind == "contract":
-            failed = [
-                (case.id, clip(_reason(score), SHOWN)) for score in given if not rule.passes(score.value)
-            ]
+            failed = [(case.id, clip(_reason(score), SHOWN)) for score in given if not rule.passes(score.value)]
             breaches.broken.setdefault(rule.name, []).extend(failed)
             continue
         scores[rule.name] = round(sum(values) / len(values), 4)
@@ -83,9 +76,7 @@ def score_case(
             answered = expected if rule.passes(scores[rule.name]) or not wrong else wrong.most_common(1)[0][0]
             failed_anyway = answered == expected and not rule.passes(scores[rule.name])
             labels[rule.name] = (expected, OTHER if failed_anyway else answered)
-    reply = " ".join(
-        [shown.reply.text, *(f"{call.name}({call.arguments})" for call in shown.reply.tool_calls)]
-    )
+    reply = " ".join([shown.reply.text, *(f"{call.name}({call.arguments})" for call in shown.reply.tool_calls)])
     if private:
         notes = {
             name: Score(note.value, note.reason if note.reason == "personal data" else "")

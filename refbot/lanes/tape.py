@@ -15,9 +15,7 @@ Pay = Callable[[str, str, int, Call], Recording]
 class Tape:
     """Without `pay` it can make no call, which is what keeps Lane A offline."""
 
-    def __init__(
-        self, held: Iterable[Recording], pay: Pay | None = None, *, by_request: bool = False
-    ) -> None:
+    def __init__(self, held: Iterable[Recording], pay: Pay | None = None, *, by_request: bool = False) -> None:
         """`by_request` lets a case use another's reply to the same request, so a new id needs no new call."""
         self._held = {(one.case, one.request, one.draw): one for one in held}
         self._pay, self._by_request = pay, by_request
@@ -33,9 +31,7 @@ class Tape:
 
     @cached_property
     def _anyones(self) -> dict[tuple[str, int], Recording]:
-        return (
-            {key[1:]: self._held[key] for key in sorted(self._held, reverse=True)} if self._by_request else {}
-        )
+        return {key[1:]: self._held[key] for key in sorted(self._held, reverse=True)} if self._by_request else {}
 
     def play(self, case: str, request: str, draw: int, call: Call) -> Recording:
         key = (case, request, draw)

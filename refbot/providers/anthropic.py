@@ -15,19 +15,10 @@ _FINISH = {"end_turn": "stop", "stop_sequence": "stop", "max_tokens": "length", 
 
 def _message(message: Message) -> Json:
     if message["role"] == "tool":
-        result = {
-            "type": "tool_result",
-            "tool_use_id": message.get("tool_call_id", ""),
-            "content": message["content"],
-        }
+        result = {"type": "tool_result", "tool_use_id": message.get("tool_call_id", ""), "content": message["content"]}
         return {"role": "user", "content": [result]}
     uses = [
-        {
-            "type": "tool_use",
-            "id": call_id,
-            "name": call.name,
-            "input": data if isinstance(data, dict) else {},
-        }
+        {"type": "tool_use", "id": call_id, "name": call.name, "input": data if isinstance(data, dict) else {}}
         for call_id, call in past_calls(message)
         for data in [parse_json(call.arguments)]
     ]
@@ -39,13 +30,9 @@ def _message(message: Message) -> Json:
 
 def _request(messages: Sequence[Message], tools: Sequence[Tool]) -> Json:
     turns = [_message(message) for message in messages if message["role"] not in ("system", "developer")]
-    functions = [
-        {"input_schema" if k == "parameters" else k: v for k, v in declared(tool).items()} for tool in tools
-    ]
+    functions = [{"input_schema" if k == "parameters" else k: v for k, v in declared(tool).items()} for tool in tools]
     optional = {"system": system_text(messages), "tools": functions}
-    return {"messages": turns, "max_tokens": MAX_TOKENS} | {
-        key: value for key, value in optional.items() if value
-    }
+    return {"messages": turns, "max_tokens": MAX_TOKENS} | {key: value for key, value in optional.items() if value}
 
 
 def _parse(body: Json) -> Reply:
@@ -77,9 +64,7 @@ def _gather(events: Sequence[Json]) -> Json:
                 block = blocks[event["index"]]
                 block["input"] = (block.get("input") or "") + delta["partial_json"]
             case "message_delta":
-                counts = {
-                    key: value for key, value in (event.get("usage") or {}).items() if value is not None
-                }
+                counts = {key: value for key, value in (event.get("usage") or {}).items() if value is not None}
                 body |= delta | {"usage": (body.get("usage") or {}) | counts}
             case "error":
                 return event

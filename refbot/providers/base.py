@@ -23,6 +23,8 @@ class BaseProvider:
     def cost(self, reply: Reply) -> float | None:
         if reply.usage is None:
             return None
+        if self.spec.price:
+            return self.spec.price.of(reply.usage)
         url = "" if self.unavailable() else self.connection.endpoint.url
         return listed_cost(reply.model or self.spec.model, reply.usage, url, maker(self.spec))
 
@@ -30,7 +32,5 @@ class BaseProvider:
         self.connection.close()
 
 
-def unanswered(
-    error: NoReply, calls: tuple[Recording, ...] = (), system_prompts: tuple[str, ...] = ()
-) -> Answer:
+def unanswered(error: NoReply, calls: tuple[Recording, ...] = (), system_prompts: tuple[str, ...] = ()) -> Answer:
     return Answer(Reply(), calls, "", str(error), isinstance(error, NotRecorded), system_prompts)

@@ -18,15 +18,7 @@ from refbot.providers.relay import Relay
 STAND_IN_KEY = "refbot"
 # The token, and the files through which a step steers the rest of its job.
 _WITHHELD = frozenset(
-    {
-        "GH_TOKEN",
-        "GITHUB_TOKEN",
-        "GITHUB_ENV",
-        "GITHUB_OUTPUT",
-        "GITHUB_PATH",
-        "GITHUB_STATE",
-        "GITHUB_STEP_SUMMARY",
-    }
+    {"GH_TOKEN", "GITHUB_TOKEN", "GITHUB_ENV", "GITHUB_OUTPUT", "GITHUB_PATH", "GITHUB_STATE", "GITHUB_STEP_SUMMARY"}
 )
 
 
@@ -41,27 +33,17 @@ class CommandProvider(BaseProvider):
     runs_code = True
 
     def __post_init__(self) -> None:
-        self._relay = Relay(self.connection, self.spec.ignore, 4 * self.concurrency)
-        self._processes = Processes(
-            self.spec.run, self.folder, self.spec.timeout, "REFBOT_CONTAINER" in self.env
-        )
-        tokens = [
-            token
-            for name in ("INPUT_GITHUB_TOKEN", "GITHUB_TOKEN", "GH_TOKEN")
-            if (token := self.env.get(name))
-        ]
+        self._relay = Relay(self, self.spec.ignore, 4 * self.concurrency)
+        self._processes = Processes(self.spec.run, self.folder, self.spec.timeout, "REFBOT_CONTAINER" in self.env)
+        tokens = [token for name in ("INPUT_GITHUB_TOKEN", "GITHUB_TOKEN", "GH_TOKEN") if (token := self.env.get(name))]
         keys = {"OPENAI_API_KEY", "ANTHROPIC_API_KEY", *secret_names(self.spec)} - _WITHHELD
         no_proxy = ",".join(filter(None, [self.env.get("NO_PROXY") or self.env.get("no_proxy"), "127.0.0.1"]))
         self._inherited = {
             name: value
             for name, value in self.env.items()
-            if name not in _WITHHELD
-            and not name.startswith(RUNNER_PREFIXES)
-            and not any(t in value for t in tokens)
+            if name not in _WITHHELD and not name.startswith(RUNNER_PREFIXES) and not any(t in value for t in tokens)
         }
-        self._inherited |= dict.fromkeys(keys, STAND_IN_KEY) | dict.fromkeys(
-            ("NO_PROXY", "no_proxy"), no_proxy
-        )
+        self._inherited |= dict.fromkeys(keys, STAND_IN_KEY) | dict.fromkeys(("NO_PROXY", "no_proxy"), no_proxy)
         self._inherited |= {"REFBOT_MODEL": self.spec.model, "PYTHONDONTWRITEBYTECODE": "1"}
 
     def answer(self, request: Request, tape: Tape) -> Answer:
@@ -80,9 +62,7 @@ class CommandProvider(BaseProvider):
         reply = Reply(self.secrets.mask(output).removesuffix("\n"), tool_calls, "stop")
         # Of the model's part alone: if that is the same and the score is lower, the code is to blame.
         heard = sorted((call.request, fingerprint(call.reply)) for call in calls)
-        return Answer(
-            reply, calls, digest(heard, 8) if calls else fingerprint(reply), "", False, prompts, latency
-        )
+        return Answer(reply, calls, digest(heard, 8) if calls else fingerprint(reply), "", False, prompts, latency)
 
     def close(self) -> None:
         self._processes.close()

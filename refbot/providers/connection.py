@@ -64,9 +64,7 @@ class Connection:
         """The response, with secrets masked, and the milliseconds that the successful try took."""
         from tenacity import Retrying, retry_if_exception_type
 
-        retrying = Retrying(
-            retry=retry_if_exception_type(Passing), wait=self._pause, stop=self._gives_up, reraise=True
-        )
+        retrying = Retrying(retry=retry_if_exception_type(Passing), wait=self._pause, stop=self._gives_up, reraise=True)
         try:
             return retrying(self._try, method, path, body, headers or {})
         except Halt as error:
@@ -80,9 +78,7 @@ class Connection:
     def _pause(self, state: "RetryCallState") -> float:
         fault = _fault(state)
         pause = (
-            min(8.0, 0.25 * 2.0**state.attempt_number) * random.uniform(0.5, 1)
-            if fault.after is None
-            else fault.after
+            min(8.0, 0.25 * 2.0**state.attempt_number) * random.uniform(0.5, 1) if fault.after is None else fault.after
         )
         if fault.limited:
             self._throttle.back_off(max(0.05, min(pause, self._target.retry_for)))
@@ -98,9 +94,7 @@ class Connection:
             MAX_TRIES_UNREACHED if fault.unreachable and not self._was_reached else MAX_TRIES
         )
 
-    def _try(
-        self, method: str, path: str, body: bytes, headers: Mapping[str, str]
-    ) -> tuple[RawResponse, int]:
+    def _try(self, method: str, path: str, body: bytes, headers: Mapping[str, str]) -> tuple[RawResponse, int]:
         import httpx
 
         endpoint, timeout = self.endpoint, self._target.timeout
@@ -116,9 +110,7 @@ class Connection:
                     for chunk in response.iter_bytes():
                         content += chunk
                         if len(content) > MAX_RESPONSE_BYTES:
-                            raise NoReply(
-                                f"the response passes the limit of {MAX_RESPONSE_BYTES // 10**6} MB"
-                            )
+                            raise NoReply(f"the response passes the limit of {MAX_RESPONSE_BYTES // 10**6} MB")
                         if time.monotonic() - started > timeout:
                             raise httpx.ReadTimeout("too slow")
             except (httpx.ConnectError, httpx.ConnectTimeout) as error:
@@ -128,9 +120,7 @@ class Connection:
                 self._was_reached = True
                 raise Passing(f"{endpoint.host} did not answer within the timeout of {timeout:g} s") from None
             except (httpx.HTTPError, httpx.InvalidURL) as error:
-                raise Passing(
-                    self._secrets.mask(f"the connection to {endpoint.host} failed ({error})")
-                ) from None
+                raise Passing(self._secrets.mask(f"the connection to {endpoint.host} failed ({error})")) from None
             finally:
                 self._idle.append(client)
             elapsed = round((time.monotonic() - started) * 1000)
@@ -149,8 +139,7 @@ class Connection:
                 return self._idle.pop()
             endpoint, timeout = self.endpoint, self._target.timeout
             return httpx.Client(
-                headers={"content-type": "application/json", "user-agent": f"refbot/{__version__}"}
-                | endpoint.headers,
+                headers={"content-type": "application/json", "user-agent": f"refbot/{__version__}"} | endpoint.headers,
                 timeout=httpx.Timeout(timeout, connect=min(10, timeout)),
                 verify=_tls(),
                 trust_env=not endpoint.loopback,

@@ -55,16 +55,12 @@ def text_of(content: Any) -> str:
     if content is None or isinstance(content, str):
         return content or ""
     return "".join(
-        part.get("text") or part.get("refusal") or ""
-        for part in content
-        if "reasoning" not in part.get("type", "")
+        part.get("text") or part.get("refusal") or "" for part in content if "reasoning" not in part.get("type", "")
     )
 
 
 def system_text(messages: Sequence[Message]) -> str:
-    return "\n\n".join(
-        text_of(m.get("content")) for m in messages if m.get("role") in ("system", "developer")
-    )
+    return "\n\n".join(text_of(m.get("content")) for m in messages if m.get("role") in ("system", "developer"))
 
 
 def tool_call(name: str, arguments: Any) -> ToolCall:
@@ -82,6 +78,4 @@ def past_calls(message: Mapping[str, Any]) -> list[tuple[str, ToolCall]]:
 
 def declared(tool: Tool) -> Json:
     optional = {"description": tool.description or None, "strict": tool.strict}
-    return {"name": tool.name, "parameters": tool.parameters} | {
-        k: v for k, v in optional.items() if v is not None
-    }
+    return {"name": tool.name, "parameters": tool.parameters} | {k: v for k, v in optional.items() if v is not None}

@@ -37,14 +37,17 @@ def maker(target: AnyTarget) -> str:
 
 def secret_names(target: AnyTarget) -> set[str]:
     """The environment variables whose values are keys."""
-    names = {
-        name
-        for value in (*target.headers.values(), *target.query.values())
-        for name in _VARIABLE.findall(value)
-    }
+    names = {name for value in (*target.headers.values(), *target.query.values()) for name in _VARIABLE.findall(value)}
     if isinstance(target, HttpTarget):
         return names | set(_VARIABLE.findall(target.url.partition("?")[2]))
     return names | {target.api_key_env or _HOMES[maker(target)][1]}
+
+
+def needed_variables(target: AnyTarget) -> set[str]:
+    """Those without which no live call can be made."""
+    url = target.url if isinstance(target, HttpTarget) else target.base_url or ""
+    optional = set() if isinstance(target, HttpTarget) or target.api_key_env or not url else {_HOMES[maker(target)][1]}
+    return (secret_names(target) - optional) | set(_VARIABLE.findall(" ".join([url, *target.headers.values()])))
 
 
 def _is_loopback(host: str) -> bool:
@@ -57,16 +60,12 @@ def _is_loopback(host: str) -> bool:
 def resolve(target: AnyTarget, env: Mapping[str, str], secrets: Secrets) -> Endpoint:
     def read(name: str) -> str:
         if name.upper().startswith(RUNNER_PREFIXES):
-            raise Halt(
-                f"a suite may not read {name}, which belongs to the runner; use a variable of your own"
-            )
+            raise Halt(f"a suite may not read {name}, which belongs to the runner; use a variable of your own")
         return env.get(name, "").strip()
 
     def required(name: str) -> str:
         if not (value := read(name)):
-            raise Halt(
-                f"the environment variable {name} is not set; export it, or in a workflow add it under env:"
-            )
+            raise Halt(f"the environment variable {name} is not set; export it, or in a workflow add it under env:")
         return value
 
     def expanded(text: str) -> str:
@@ -101,8 +100,6 @@ def resolve(target: AnyTarget, env: Mapping[str, str], secrets: Secrets) -> Endp
             headers = {"authorization": f"Bearer {key}"}
     headers |= {name.lower(): expanded(value) for name, value in target.headers.items()}
     if bad := [name for name, value in headers.items() if not (value.isascii() and value.isprintable())]:
-        raise Halt(
-            f"the {bad[0]} header would hold a line break or a letter outside ASCII; check the key's value"
-        )
+        raise Halt(f"the {bad[0]} header would hold a line break or a letter outside ASCII; check the key's value")
     query = {name: expanded(value) for name, value in target.query.items()}
     return Endpoint(url, headers, query, key_name, host, loopback)

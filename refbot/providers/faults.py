@@ -18,20 +18,14 @@ _SPENT = re.compile(
 class Passing(NoReply):
     """A fault that may be gone on the next try."""
 
-    def __init__(
-        self, message: str, *, limited: bool = False, after: float | None = None, unreachable: bool = False
-    ):
+    def __init__(self, message: str, *, limited: bool = False, after: float | None = None, unreachable: bool = False):
         super().__init__(message)
         self.limited, self.after, self.unreachable = limited, after, unreachable
 
 
-def refusal(
-    endpoint: Endpoint, status: int, headers: Mapping[str, str], body: str, has_answered: bool
-) -> NoReply:
+def refusal(endpoint: Endpoint, status: int, headers: Mapping[str, str], body: str, has_answered: bool) -> NoReply:
     said = f"{endpoint.host} answered {status}: {error_text(body) or 'no reason given'}"
-    if status == 402 or (
-        status in (400, 403, 429) and _SPENT.search(error_text(body) if status != 429 else body)
-    ):
+    if status == 402 or (status in (400, 403, 429) and _SPENT.search(error_text(body) if status != 429 else body)):
         return Halt(f"the quota is spent, so no further call was made. {said}")
     if status == 429:
         return Passing(f"rate limited. {said}", limited=True, after=_retry_after(headers))
@@ -40,9 +34,7 @@ def refusal(
     # After a success, a 403 or 404 is about this request, such as one that a content filter stopped.
     if status == 401 or (status == 403 and not has_answered):
         fix = (
-            f"check {endpoint.key_name}"
-            if endpoint.key_name
-            else "name its variable with api_key_env or under headers"
+            f"check {endpoint.key_name}" if endpoint.key_name else "name its variable with api_key_env or under headers"
         )
         return Halt(f"the key was refused; {fix}. {said}")
     if (status == 404 or 300 <= status < 400) and not has_answered:

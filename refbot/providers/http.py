@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import msgspec
 
-from refbot.core.calls import Answer, Reply, Request, Tape, fingerprint
+from refbot.core.calls import Answer, Paid, Reply, Request, Tape, fingerprint
 from refbot.core.checks.base import NOT_JSON, json_path, parse_json
 from refbot.core.errors import NoReply
 from refbot.core.targets import HttpTarget
@@ -27,13 +27,11 @@ class HttpProvider(BaseProvider):
     def answer(self, request: Request, tape: Tape) -> Answer:
         body = self._fill(request.for_application())
 
-        def call() -> tuple[Reply, None, int]:
+        def call() -> Paid:
             response, latency = self.connection.send(self.spec.method, "", msgspec.json.encode(body))
-            return Reply(self._extract(response.body), finish="stop", model=self.spec.model), None, latency
+            return Paid(Reply(self._extract(response.body), finish="stop", model=self.spec.model), latency, self.cost)
 
-        key = digest(
-            [self.spec.method, _HOST.sub("", self.spec.url), self.spec.model, body, self.spec.answer]
-        )
+        key = digest([self.spec.method, _HOST.sub("", self.spec.url), self.spec.model, body, self.spec.answer])
         try:
             recording = tape.play(request.case, key, request.draw, call)
         except NoReply as error:

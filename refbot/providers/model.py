@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import msgspec
 
-from refbot.core.calls import Answer, Reply, Request, Tape, fingerprint
+from refbot.core.calls import Answer, Paid, Request, Tape, fingerprint
 from refbot.core.errors import NoReply
 from refbot.core.spec import Tool
 from refbot.core.targets import Api, ModelTarget
@@ -30,14 +30,12 @@ class ModelProvider(BaseProvider):
         dialect = DIALECTS[self.spec.provider]
         body = {"model": self.spec.model} | dialect.request(request.messages, self.tools) | self.spec.params
 
-        def call() -> tuple[Reply, None, int]:
+        def call() -> Paid:
             response, latency = self.connection.send("POST", dialect.path, msgspec.json.encode(body))
             reply = dialect.read(response.body)
             if reply.finish == "length" and not (reply.text.strip() or reply.tool_calls):
-                raise NoReply(
-                    "the model spent its whole token limit before any answer; raise the limit in params"
-                )
-            return reply, None, latency
+                raise NoReply("the model spent its whole token limit before any answer; raise the limit in params")
+            return Paid(reply, latency, self.cost)
 
         try:
             recording = tape.play(request.case, digest([dialect.path, body]), request.draw, call)

@@ -33,8 +33,7 @@ def _parse(body: Json) -> Reply:
         raise LookupError
     message = choice["message"]
     calls = tuple(
-        tool_call(c["function"]["name"], c["function"].get("arguments"))
-        for c in message.get("tool_calls") or ()
+        tool_call(c["function"]["name"], c["function"].get("arguments")) for c in message.get("tool_calls") or ()
     )
     text = text_of(message.get("content")) or message.get("refusal") or ""
     finish = choice.get("finish_reason") or ("tool_calls" if calls else "stop")
@@ -59,6 +58,4 @@ def _gather(events: Sequence[Json]) -> Json:
     return body | {"choices": [{"message": message, "finish_reason": finish}] if events else []}
 
 
-DIALECT = Dialect(
-    "/chat/completions", _request, _parse, _gather, lambda request: system_text(request["messages"])
-)
+DIALECT = Dialect("/chat/completions", _request, _parse, _gather, lambda request: system_text(request["messages"]))

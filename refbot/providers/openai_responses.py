@@ -16,12 +16,7 @@ def _items(messages: Sequence[Message]) -> Iterator[Json]:
         elif message.get("content") or not message.get("tool_calls"):
             yield {"type": "message", "role": message["role"], "content": message["content"]}
         for call_id, call in past_calls(message):
-            yield {
-                "type": "function_call",
-                "call_id": call_id,
-                "name": call.name,
-                "arguments": call.arguments,
-            }
+            yield {"type": "function_call", "call_id": call_id, "name": call.name, "arguments": call.arguments}
 
 
 def _request(messages: Sequence[Message], tools: Sequence[Tool]) -> Json:
@@ -36,9 +31,7 @@ def _parse(body: Json) -> Reply:
         raise NoReply(f"the response is {status}, and holds no answer")
     output = body["output"]
     text = "".join(text_of(item["content"]) for item in output if item["type"] == "message")
-    calls = tuple(
-        tool_call(item["name"], item.get("arguments")) for item in output if item["type"] == "function_call"
-    )
+    calls = tuple(tool_call(item["name"], item.get("arguments")) for item in output if item["type"] == "function_call")
     finish = "tool_calls" if calls else "stop"
     if status == "incomplete":
         reason = (body.get("incomplete_details") or {}).get("reason") or "max_output_tokens"

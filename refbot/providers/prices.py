@@ -10,9 +10,7 @@ def listed_cost(model: str, usage: Usage, url: str, maker: str) -> float | None:
     """By the host's own prices if the list knows the host, and otherwise by the maker's."""
     import genai_prices
 
-    counts = genai_prices.Usage(
-        input_tokens=usage.input, output_tokens=usage.output, cache_read_tokens=usage.cached
-    )
+    counts = genai_prices.Usage(input_tokens=usage.input, output_tokens=usage.output, cache_read_tokens=usage.cached)
     try:
         return float(genai_prices.calc_price(counts, model, provider_api_url=url).total_price)
     except (LookupError, ValueError):

@@ -34,11 +34,7 @@ class Processes:
     def run(self, stdin: bytes, env: Mapping[str, str]) -> tuple[str, int]:
         """Its standard output, and the milliseconds that it took."""
         # Files, not pipes: a grandchild that holds a pipe open would keep us waiting.
-        with (
-            tempfile.TemporaryFile() as given,
-            tempfile.TemporaryFile() as out,
-            tempfile.TemporaryFile() as err,
-        ):
+        with tempfile.TemporaryFile() as given, tempfile.TemporaryFile() as out, tempfile.TemporaryFile() as err:
             given.write(stdin)
             given.seek(0)
             started = time.monotonic()
@@ -52,9 +48,7 @@ class Processes:
                 err.seek(max(0, _size(err) - STDERR_TAIL))
                 tail = one_line(err.read(STDERR_TAIL).decode(errors="replace"), STDERR_TAIL)
                 hint = self._hint if any(sign in tail for sign in _LACKS_A_PACKAGE) else ""
-                raise NoReply(
-                    f"the command {fault}{hint}" + (f". Its standard error ends: {tail}" if tail else "")
-                )
+                raise NoReply(f"the command {fault}{hint}" + (f". Its standard error ends: {tail}" if tail else ""))
             out.seek(0)
             return out.read().decode(errors="replace"), round((time.monotonic() - started) * 1000)
 
@@ -66,25 +60,15 @@ class Processes:
                 raise NoReply("the run was stopped")
             try:
                 process = subprocess.Popen(
-                    self._argv,
-                    stdin=given,
-                    stdout=out,
-                    stderr=err,
-                    cwd=self._folder,
-                    env=env,
-                    start_new_session=True,
+                    self._argv, stdin=given, stdout=out, stderr=err, cwd=self._folder, env=env, start_new_session=True
                 )
             except OSError as error:
                 hint = self._hint or "; `run` is a list of a program and its arguments"
-                raise NoReply(
-                    f"the command {self._argv[0]} could not start ({error.strerror}){hint}"
-                ) from None
+                raise NoReply(f"the command {self._argv[0]} could not start ({error.strerror}){hint}") from None
             self._running.add(process.pid)
             return process
 
-    def _watch(
-        self, process: "subprocess.Popen[bytes]", out: IO[bytes], err: IO[bytes], started: float
-    ) -> str:
+    def _watch(self, process: "subprocess.Popen[bytes]", out: IO[bytes], err: IO[bytes], started: float) -> str:
         while True:
             with suppress(subprocess.TimeoutExpired):
                 process.wait(0.02)

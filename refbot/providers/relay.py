@@ -12,11 +12,12 @@ from typing import Any
 
 import msgspec
 
-from refbot.core.calls import RawResponse, Recording, Reply, Request, Tape
+from refbot.core.calls import Paid, RawResponse, Recording, Reply, Request, Tape
 from refbot.core.checks.base import NOT_JSON, parse_json
 from refbot.core.errors import NoReply
 from refbot.core.text import digest
-from refbot.providers.connection import MAX_RESPONSE_BYTES, Connection
+from refbot.providers.base import BaseProvider
+from refbot.providers.connection import MAX_RESPONSE_BYTES
 from refbot.providers.model import DIALECTS
 from refbot.providers.openai_chat import usage_of
 
@@ -40,16 +41,14 @@ class Visit:
 
 
 class Relay:
-    def __init__(self, connection: Connection, ignore: Sequence[str], threads: int) -> None:
+    def __init__(self, provider: BaseProvider, ignore: Sequence[str], threads: int) -> None:
         from cheroot import wsgi
 
-        self._connection = connection
+        self._provider = provider
         self._ignore = [re.compile(pattern) for pattern in ignore]
         self._visits: dict[str, Visit] = {}
         self._lock = threading.Lock()
-        self._server = wsgi.Server(
-            ("127.0.0.1", 0), self._serve, threads, request_queue_size=512, shutdown_timeout=1
-        )
+        self._server = wsgi.Server(("127.0.0.1", 0), self._serve, threads, request_queue_size=512, shutdown_timeout=1)
         self._server.max_request_body_size = MAX_RESPONSE_BYTES
         self._server.expiration_interval = 0.05  # how long stopping takes
         self._server.prepare()
@@ -80,10 +79,7 @@ class Relay:
                 visit.faults.append(error)
                 response = _error(400, str(error))  # a status that no SDK retries
         content = response.body.encode()
-        headers = [
-            ("Content-Type", response.content_type or "application/json"),
-            ("Content-Length", str(len(content))),
-        ]
+        headers = [("Content-Type", response.content_type or "application/json"), ("Content-Length", str(len(content)))]
         start(f"{response.status} {HTTPStatus(response.status).phrase}", headers)
         return [content]
 
@@ -91,9 +87,7 @@ class Relay:
         method = environ["REQUEST_METHOD"]
         data = parse_json(body.decode(errors="replace")) if body else None
         if method not in ("GET", "POST") or data is NOT_JSON:
-            raise NoReply(
-                f"the command sent a {method} to {path}, and only GET and POST with JSON are recorded"
-            )
+            raise NoReply(f"the command sent a {method} to {path}, and only GET and POST with JSON are recorded")
         data = self._steady(data)
         address = f"{path}?{query}" if (query := environ.get("QUERY_STRING")) else path
         dialect = next((dialect for dialect in DIALECTS.values() if dialect.path == path), None)
@@ -103,24 +97,24 @@ class Relay:
             if visit.seen.total() > MAX_CALLS_PER_CASE:
                 raise NoReply(f"the command made more than {MAX_CALLS_PER_CASE} model calls for one case")
             key += f"-{visit.seen[key]}" * (visit.seen[key] > 1)
-            with suppress(
-                LookupError, TypeError, AttributeError
-            ):  # the provider will say what is wrong with it
+            with suppress(LookupError, TypeError, AttributeError):  # the provider will say what is wrong with it
                 if dialect and (prompt := dialect.system_prompt(data)):
                     visit.system_prompts.append(prompt)
 
-        def call() -> tuple[Reply, RawResponse, int]:
+        def call() -> Paid:
             passed = {
                 name: environ[cgi]
                 for name in _PASSED_ON
                 if (cgi := f"HTTP_{name.upper().replace('-', '_')}") in environ
             }
-            response, latency = self._connection.send(method, address, body, passed)
+            response, latency = self._provider.connection.send(method, address, body, passed)
             if dialect:
-                return dialect.read(response.body, "event-stream" in response.content_type), response, latency
+                reply = dialect.read(response.body, "event-stream" in response.content_type)
+                return Paid(reply, latency, self._provider.cost, response)
             other = parse_json(response.body)  # embeddings, say
             other = other if isinstance(other, dict) else {}
-            return Reply(model=str(other.get("model") or ""), usage=usage_of(other)), response, latency
+            reply = Reply(model=str(other.get("model") or ""), usage=usage_of(other))
+            return Paid(reply, latency, self._provider.cost, response)
 
         recording = visit.tape.play(visit.request.case, key, visit.request.draw, call)
         visit.calls.append(recording)

@@ -23,9 +23,7 @@ class Throttle:
     @contextmanager
     def turn(self) -> Iterator[None]:
         with self._changed:
-            while not self._halted and (
-                (wait := self._opens - time.monotonic()) > 0 or self._busy >= int(self._limit)
-            ):
+            while not self._halted and ((wait := self._opens - time.monotonic()) > 0 or self._busy >= int(self._limit)):
                 self._changed.wait(wait if wait > 0 else None)
             if self._halted:
                 raise Halt(self._halted)

@@ -53,21 +53,13 @@ class CaseReader:
             return
         if (first := cases.setdefault(case.id, case)) is not case:
             named = any(_fold(key) == "id" and value for key, value in record.items())
-            cause = (
-                f"duplicate case id {code(case.id)}"
-                if named
-                else "duplicate case, with the same inputs and no id"
-            )
+            cause = f"duplicate case id {code(case.id)}" if named else "duplicate case, with the same inputs and no id"
             self.problems.add(f"{place}: {cause}, first seen at {first.place}. Give each case its own `id`.")
 
     def _records(self, pattern: str) -> Iterator[Record]:
         name, _, sheet = pattern.partition("#") if ".xlsx#" in pattern.lower() else (pattern, "", "")
         for file in self.folder.matching(name) if "*" in name else [name]:
-            path, kind, known = (
-                self.folder.locate(file),
-                file.rpartition(".")[2].lower(),
-                self.used | RESERVED,
-            )
+            path, kind, known = (self.folder.locate(file), file.rpartition(".")[2].lower(), self.used | RESERVED)
             if kind == "xlsx":
                 yield from tables.read_workbook(path, self.folder.bytes(file), sheet, known)
             elif kind in ("csv", "tsv", "txt"):
@@ -100,9 +92,7 @@ class CaseReader:
                     texts[name] = value if isinstance(value, str | list | dict) else as_text(value)
         history = read_messages(_nested(place, special["history"])) if special.get("history") else []
         inputs = {
-            name: text
-            for name, text in texts.items()
-            if name in self.inputs or not (self.inputs or name in self.used)
+            name: text for name, text in texts.items() if name in self.inputs or not (self.inputs or name in self.used)
         }
         suspended = _text(special.get("suspended"))
         if suspended.lower() in _NOT_SUSPENDED:
@@ -127,10 +117,7 @@ class CaseReader:
 
 def _listed(document: Document) -> Iterator[Record]:
     data, at = document.data, []
-    if (
-        isinstance(data, dict)
-        and len(lists := [key for key, value in data.items() if isinstance(value, list)]) == 1
-    ):
+    if isinstance(data, dict) and len(lists := [key for key, value in data.items() if isinstance(value, list)]) == 1:
         data, at = data[lists[0]], lists
     if not isinstance(data, list):
         raise UsageError(f"{document.name}: the file must hold a list of cases.")

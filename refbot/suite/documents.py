@@ -49,6 +49,10 @@ def _scalar(text: str) -> Any:
     return value if json.dumps(value) == text else Typed(text, value)
 
 
+def _line(event: Any) -> int:
+    return int(event.start_mark.line) + 1
+
+
 class _Builder:
     """Builds values from the parser's events. PyYAML's own builder reads YAML 1.1 and has no limits."""
 
@@ -60,7 +64,7 @@ class _Builder:
         self.size = self.aliased = self.deepest = 0
 
     def mistake(self, event: Any, message: str) -> UsageError:
-        return UsageError(f"{self.name}:{event.start_mark.line + 1}: {message}")
+        return UsageError(f"{self.name}:{_line(event)}: {message}")
 
     def document(self) -> Any:
         values = []
@@ -73,7 +77,7 @@ class _Builder:
 
     def value(self, event: Any, path: Path) -> Any:
         if len(path) <= LINES_TO_DEPTH:
-            self.lines.setdefault(path, event.start_mark.line + 1)
+            self.lines.setdefault(path, _line(event))
         size, outer, self.deepest = self.size, self.deepest, len(path)
         self.size += 1
         if isinstance(event, yaml.AliasEvent):
@@ -93,17 +97,13 @@ class _Builder:
 
     def alias(self, event: Any) -> Any:
         if event.anchor not in self.anchors:
-            raise self.mistake(
-                event, f"{code('*' + event.anchor)} names no finished anchor. If it is text, quote it."
-            )
+            raise self.mistake(event, f"{code('*' + event.anchor)} names no finished anchor. If it is text, quote it.")
         value, size, depth = self.anchors[event.anchor]
         self.size += size
         self.aliased += size
         self.deepest += depth
         if self.aliased > MAX_ALIASED_VALUES:
-            raise self.mistake(
-                event, f"aliases expand to more than {MAX_ALIASED_VALUES:,} values. Use fewer."
-            )
+            raise self.mistake(event, f"aliases expand to more than {MAX_ALIASED_VALUES:,} values. Use fewer.")
         return value
 
     def items(self, path: Path) -> list[Any]:
@@ -117,13 +117,11 @@ class _Builder:
         merged: dict[str, Any] = {}
         while not isinstance(event := next(self.events), yaml.MappingEndEvent):
             if not isinstance(event, yaml.ScalarEvent):
-                raise self.mistake(
-                    event, 'a key must be text. If this is a template, quote it: "{{ name }}".'
-                )
+                raise self.mistake(event, 'a key must be text. If this is a template, quote it: "{{ name }}".')
             if event.value in members:
                 raise self.mistake(event, f"the key {code(event.value)} is repeated. Keep one.")
             if len(path) < LINES_TO_DEPTH:
-                self.lines[(*path, event.value)] = event.start_mark.line + 1
+                self.lines[(*path, event.value)] = _line(event)
             value = self.value(next(self.events), (*path, event.value))
             sources = value if isinstance(value, list) else [value]
             if event.value == "<<" and all(isinstance(source, dict) for source in sources):
@@ -144,9 +142,7 @@ def parse_yaml(name: str, text: str) -> Document:
             "Indent with spaces, and quote text that holds `: ` or `#`, or starts with a symbol."
         ) from None
     except yaml.YAMLError:
-        raise UsageError(
-            f"{name}: the file holds a control character, which YAML forbids. Take it out."
-        ) from None
+        raise UsageError(f"{name}: the file holds a control character, which YAML forbids. Take it out.") from None
 
 
 def parse_json(name: str, text: str, line: int = 0) -> Document:
@@ -173,16 +169,10 @@ def parse_json(name: str, text: str, line: int = 0) -> Document:
     except RecursionError:
         raise too_deep from None
     except ValueError:
-        raise UsageError(
-            f"{where}: a number is too long, or a `\\u` escape is half a character. Correct it."
-        ) from None
+        raise UsageError(f"{where}: a number is too long, or a `\\u` escape is half a character. Correct it.") from None
     level = [data]
     for _ in range(MAX_DEPTH + 1):
-        level = [
-            v
-            for x in level
-            for v in (x.values() if isinstance(x, dict) else x if isinstance(x, list) else ())
-        ]
+        level = [v for x in level for v in (x.values() if isinstance(x, dict) else x if isinstance(x, list) else ())]
         if not level:
             return Document(where, data, {})
     raise too_deep

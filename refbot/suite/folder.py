@@ -49,9 +49,7 @@ class Folder:
                 f'{self.locate(path)}:{line}: the file is not UTF-8. Save it as UTF-8 (in Excel, "CSV UTF-8").'
             ) from None
         if "\0" in text:
-            raise UsageError(
-                f"{self.locate(path)}: the file holds NUL bytes, as UTF-16 does. Save it as UTF-8."
-            )
+            raise UsageError(f"{self.locate(path)}: the file holds NUL bytes, as UTF-16 does. Save it as UTF-8.")
         return text.replace("\r\n", "\n").replace("\r", "\n")
 
     def document(self, name: str) -> Document:
@@ -72,6 +70,4 @@ class Folder:
         return [posixpath.relpath(path, self.path or ".") for path in paths]
 
     def _mistake(self, message: str) -> UsageError:
-        return UsageError(
-            f"{self.named_at}: {message}" if self.named_at else message[0].upper() + message[1:]
-        )
+        return UsageError(f"{self.named_at}: {message}" if self.named_at else message[0].upper() + message[1:])

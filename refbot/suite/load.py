@@ -29,16 +29,12 @@ def load_suite(files: Files, path: str) -> Suite:
     folder, problems = Folder(files, path), Problems()
     document = folder.document(posixpath.basename(path))
     if not isinstance(document.data, dict):
-        raise UsageError(
-            f"{path}: a suite is a set of `key: value` lines. `refbot init` writes one to start from."
-        )
+        raise UsageError(f"{path}: a suite is a set of `key: value` lines. `refbot init` writes one to start from.")
     spec = _settings(document, folder, problems)
     system = read_system(spec, document, folder, problems)
     templates = [*system.templates, *_target_templates(spec, document, problems)]
 
-    rules = RuleReader(
-        folder, problems, spec.normalization, {tool.name: tool.parameters for tool in spec.tools}
-    )
+    rules = RuleReader(folder, problems, spec.normalization, {tool.name: tool.parameters for tool in spec.tools})
     checks = [
         *rules.checks(document.data.get("contracts"), "contract", document, ("contracts",)),
         *rules.checks(document.data.get("checks"), "check", document, ("checks",)),
@@ -52,11 +48,7 @@ def load_suite(files: Files, path: str) -> Suite:
     used = inputs | _names([template for found in rules.templates.values() for template in found])
     known = len(problems.messages)
     cases = CaseReader(folder, problems, rules, inputs, used).read(document, spec.cases)
-    tags = (
-        {tag for case in cases.values() for tag in case.tags}
-        if cases and len(problems.messages) == known
-        else None
-    )
+    tags = {tag for case in cases.values() for tag in case.tags} if cases and len(problems.messages) == known else None
 
     suite = Suite(
         path=path,
@@ -65,11 +57,11 @@ def load_suite(files: Files, path: str) -> Suite:
         checks=checks,
         aggregates=rules.aggregates(document, checks, tags),
         messages=system.messages,
-        input_names=inputs
-        or frozenset(fold(name) for case in cases.values() for name in case.variables) - used,
+        input_names=inputs or frozenset(fold(name) for case in cases.values() for name in case.variables) - used,
         prompts=system.frozen,
         judge_prompts=rules.judge_prompts,
         files=frozenset(folder.read),
+        directory=lambda: posixpath.join(files.directory(), folder.path),
     )
     _verify_cases(suite, templates, rules, problems)
     problems.raise_any()
@@ -124,9 +116,7 @@ def _verify_cases(suite: Suite, templates: Sequence[Template], rules: RuleReader
             continue
         checks = suite.checks_for(case)
         if not checks and sound:
-            faults.setdefault(
-                f"{suite.path}: no check or contract applies. Add one under `checks:`.", []
-            ).append(case)
+            faults.setdefault(f"{suite.path}: no check or contract applies. Add one under `checks:`.", []).append(case)
         variables = supplied | case.variables if has_body else case.variables
         for template in (*templates, *(t for check in checks for t in rules.templates[check.rule.name])):
             try:

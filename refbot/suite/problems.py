@@ -33,26 +33,18 @@ class Problems:
 
     def raise_any(self) -> None:
         if messages := list(self.messages):
-            more = [f"… and {count(len(messages) - MAX_SHOWN, 'more problem')}."] * (
-                len(messages) > MAX_SHOWN
-            )
+            more = [f"… and {count(len(messages) - MAX_SHOWN, 'more problem')}."] * (len(messages) > MAX_SHOWN)
             raise UsageError("\n".join(messages[:MAX_SHOWN] + more))
 
-    def validated(
-        self, model: type[M], data: Any, document: Document, at: Path, also: Sequence[str] = ()
-    ) -> M | None:
+    def validated(self, model: type[M], data: Any, document: Document, at: Path, also: Sequence[str] = ()) -> M | None:
         """`also` names keys that are valid here and are read elsewhere."""
         try:
             return model.model_validate(without_blanks(data))
         except ValidationError as error:
             details = error.errors()
-            misspelt = {
-                _nearest(model, detail, also) for detail in details if detail["type"] == "extra_forbidden"
-            }
+            misspelt = {_nearest(model, detail, also) for detail in details if detail["type"] == "extra_forbidden"}
             for detail in details:
-                if not (
-                    detail["type"] == "missing" and f"Did you mean {code(detail['loc'][-1])}?" in misspelt
-                ):
+                if not (detail["type"] == "missing" and f"Did you mean {code(detail['loc'][-1])}?" in misspelt):
                     path = _path(data, detail["loc"])
                     self.add(f"{document.where(*at, *path)}: {_explain(model, detail, (*at, *path), also)}")
             return None
@@ -69,7 +61,7 @@ def _path(data: Any, location: Path) -> Path:
     """Pydantic's location, without the steps that are not in the file."""
     path: list[str | int] = []
     for index, step in enumerate(location):
-        if isinstance(data, dict) and step in data or isinstance(data, list) and isinstance(step, int):
+        if step in (data if isinstance(data, dict) else range(len(data)) if isinstance(data, list) else ()):
             data = data[step]
             path.append(step)
         elif index == len(location) - 1 and isinstance(data, dict) and step != data.get("provider"):
@@ -86,9 +78,7 @@ def _models(annotation: Any) -> list[type[BaseModel]]:
 def _nearest(model: type[BaseModel], detail: ErrorDetails, also: Sequence[str]) -> str:
     models = [model]
     for step in detail["loc"][:-1]:
-        tagged = [
-            m for m in models if (f := m.model_fields.get("provider")) and step in get_args(f.annotation)
-        ]
+        tagged = [m for m in models if (f := m.model_fields.get("provider")) and step in get_args(f.annotation)]
         field = models[0].model_fields.get(str(step))
         models = tagged or (_models(field.annotation) if field else []) or models
     keys = [field.alias or name for name, field in models[0].model_fields.items()]

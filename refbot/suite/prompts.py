@@ -90,10 +90,7 @@ def _message(item: Any, where: str) -> Message:
         raise UsageError(f"{where}: unknown role {code(role)}. {suggestion(role, ROLES)}")
     if isinstance(content, dict):
         raise UsageError(f"{where}: this `content` is read as keys and values. Put it in quotes.")
-    return item | {
-        "role": role,
-        "content": str(content).lower() if isinstance(content, int | float) else content,
-    }
+    return item | {"role": role, "content": str(content).lower() if isinstance(content, int | float) else content}
 
 
 def _watched(folder: Folder, name: str) -> Prompt:

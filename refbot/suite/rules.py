@@ -47,17 +47,13 @@ class RuleReader:
             return []
         if isinstance(items, list) and all(isinstance(item, dict) for item in items):
             return items
-        self.problems.add(
-            f"{document.where(*at)}: {code(at[-1])} must be a list. Start each item with `- type:`."
-        )
+        self.problems.add(f"{document.where(*at)}: {code(at[-1])} must be a list. Start each item with `- type:`.")
         return []
 
     def _name(self, item: Mapping[str, Any], where: str, case: str) -> str:
         name = stem = (f"{case}/" if case else "") + str(item.get("name") or item.get("type"))
         if name in self.places and item.get("name"):
-            raise UsageError(
-                f"{where}: the name {code(name)} is taken at {self.places[name]}. Choose another."
-            )
+            raise UsageError(f"{where}: the name {code(name)} is taken at {self.places[name]}. Choose another.")
         number = 1
         while name in self.places:
             number += 1
@@ -68,9 +64,7 @@ class RuleReader:
     def _prepare(self, spec: CheckSpec, name: str, kind: Kind, where: str, case: str) -> Check:
         kit = Kit(name, where, self.profile, self.folder, self.tools)
         if kind == "check" and spec.allow is not None:
-            raise kit.mistake(
-                "`allow` is for contracts. Move this under `contracts:`, or put a floor on an aggregate."
-            )
+            raise kit.mistake("`allow` is for contracts. Move this under `contracts:`, or put a floor on an aggregate.")
         if kind == "contract" and spec.tolerance:
             raise kit.mistake("a contract is never compared, so it has no `tolerance`. Use `allow`.")
         score, judging = spec.prepare(kit), None
@@ -96,9 +90,7 @@ class RuleReader:
         )
         return Check(rule, score, judging)
 
-    def aggregates(
-        self, document: Document, checks: Sequence[Check], tags: set[str] | None
-    ) -> list[Aggregate]:
+    def aggregates(self, document: Document, checks: Sequence[Check], tags: set[str] | None) -> list[Aggregate]:
         """`tags` are those of the cases, or None if the cases could not be read."""
         rules = {check.rule.name: check.rule for check in checks}
         for rule in rules.values():
@@ -112,9 +104,7 @@ class RuleReader:
                 if spec and (aggregate := self._aggregate(spec, rules, where)):
                     _require_tags([aggregate.tag] if aggregate.tag else [], tags, where)
                     if aggregate.per == "tag" and tags == set():
-                        raise UsageError(
-                            f"{where}: no case has a tag. Add a `tags` column, or take out `per`."
-                        )
+                        raise UsageError(f"{where}: no case has a tag. Add a `tags` column, or take out `per`.")
                     if aggregates.setdefault(aggregate.name, aggregate) is not aggregate:
                         raise UsageError(
                             f"{where}: two aggregates are called {code(aggregate.name)}. Give one a `name`."
@@ -132,9 +122,7 @@ class RuleReader:
         tag = spec.tag.casefold() if spec.tag else None
         name = spec.name or spec.type + "".join(f" [{part}]" for part in (spec.label, tag) if part)
         aggregate = Aggregate(name, spec.type, of, spec.label, tag, spec.per, spec.threshold, spec.tolerance)
-        if aggregate.needs_labels and (
-            rules[of].type not in ("equals", "tool_called") or "negate" in rules[of].definition
-        ):
+        if aggregate.needs_labels and not rules[of].compares_labels:
             raise UsageError(
                 f"{where}: {spec.type} needs labels. Make it `of` a plain `equals` or `tool_called` check."
             )

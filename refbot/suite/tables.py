@@ -35,7 +35,7 @@ def _lines(name: str, text: str, separator: str, strict: bool) -> Iterator[Line]
     for quoting in (csv.QUOTE_MINIMAL, csv.QUOTE_NONE):
         reader = csv.reader(
             io.StringIO(text), delimiter=separator, quoting=quoting, skipinitialspace=True, strict=strict
-        )  # type: ignore[arg-type]
+        )
         lines, start = [], 1
         try:
             for cells in islice(reader, None if strict else 10 * HEADER_WITHIN):
@@ -57,29 +57,20 @@ def read_workbook(name: str, content: bytes, sheet: str, known: frozenset[str]) 
     from python_calamine import CalamineError, CalamineWorkbook
 
     try:
-        if (
-            sum(member.file_size for member in zipfile.ZipFile(io.BytesIO(content)).infolist())
-            > 2 * MAX_FILE_BYTES
-        ):
-            raise UsageError(
-                f"{name}: the workbook unpacks to over {2 * MAX_FILE_BYTES // 10**6} MB. Split it."
-            )
+        if sum(member.file_size for member in zipfile.ZipFile(io.BytesIO(content)).infolist()) > 2 * MAX_FILE_BYTES:
+            raise UsageError(f"{name}: the workbook unpacks to over {2 * MAX_FILE_BYTES // 10**6} MB. Split it.")
         book = CalamineWorkbook.from_filelike(io.BytesIO(content))
         sheets = {
             title: [
                 (number, cells)
-                for number, row in enumerate(
-                    book.get_sheet_by_name(title).to_python(skip_empty_area=False), 1
-                )
+                for number, row in enumerate(book.get_sheet_by_name(title).to_python(skip_empty_area=False), 1)
                 if any(cells := [_cell(value) for value in row])
             ]
             for title in book.sheet_names
             if not sheet or fold(title) == fold(sheet)
         }
     except (zipfile.BadZipFile, CalamineError) as error:
-        raise UsageError(
-            f"{name}: this is not a readable workbook ({error}). Save it as .xlsx or CSV."
-        ) from None
+        raise UsageError(f"{name}: this is not a readable workbook ({error}). Save it as .xlsx or CSV.") from None
     if not sheets:
         raise UsageError(f"{name}: there is no sheet {code(sheet)}. It has {some(book.sheet_names)}.")
     fitness = {
@@ -89,9 +80,7 @@ def read_workbook(name: str, content: bytes, sheet: str, known: frozenset[str]) 
     best = [title for title in sheets if fitness[title] == max(fitness.values())]
     if len(best) > 1:
         example = code(f"{name.rpartition('/')[2]}#{best[0]}")
-        raise UsageError(
-            f"{name}: the sheets {some(best)} could each hold the cases. Name one, as in {example}."
-        )
+        raise UsageError(f"{name}: the sheets {some(best)} could each hold the cases. Name one, as in {example}.")
     return _records(name, sheets[best[0]], known)
 
 
@@ -120,12 +109,8 @@ def _records(name: str, lines: Iterable[Line], known: frozenset[str]) -> Iterato
         return
     top = max(range(min(len(rows), HEADER_WITHIN)), key=lambda index: _fitness(rows[index][1], known))
     line, header = rows[top]
-    if above := next(
-        (row for row in rows[:top] if sum(map(bool, row[1])) >= max(3, sum(map(bool, header)))), None
-    ):
-        raise UsageError(
-            f"{name}:{above[0]}: this row looks like a case, but the header is on line {line}. Move it."
-        )
+    if above := next((row for row in rows[:top] if sum(map(bool, row[1])) >= max(3, sum(map(bool, header)))), None):
+        raise UsageError(f"{name}:{above[0]}: this row looks like a case, but the header is on line {line}. Move it.")
     columns = [_column(cell) for cell in header]
     folded = [fold(column) for column in columns if column]
     if repeated := sorted({column for column in folded if folded.count(column) > 1}):
@@ -135,11 +120,7 @@ def _records(name: str, lines: Iterable[Line], known: frozenset[str]) -> Iterato
             continue
         record = dict(zip(columns, cells, strict=False))
         # A first column without a name is a data frame's index.
-        stray = (
-            cell
-            for index, cell in enumerate(cells)
-            if index >= len(columns) or (index and not columns[index])
-        )
+        stray = (cell for index, cell in enumerate(cells) if index >= len(columns) or (index and not columns[index]))
         if (len(cells) > len(columns) or "" in record) and (cell := next(filter(None, stray), "")):
             raise UsageError(
                 f"{name}:{line}: the cell {code(cell, 40)} is under no column's name. "

@@ -49,14 +49,8 @@ def load_function(root: str, path: str, source: str, name: str) -> Callable[...,
             exec(compile(source, str(file), "exec"), module.__dict__)
     except (Exception, SystemExit) as error:
         missing = isinstance(error, ImportError)
-        fix = (
-            "Run refbot where that module is installed: see docs/your-own-app.md."
-            if missing
-            else "Correct it."
-        )
-        raise UsageError(
-            f"{path}: loading it raised {code(f'{type(error).__name__}: {error}', 300)}. {fix}"
-        ) from None
+        fix = "Run refbot where that module is installed: see docs/your-own-app.md." if missing else "Correct it."
+        raise UsageError(f"{path}: loading it raised {code(f'{type(error).__name__}: {error}', 300)}. {fix}") from None
     functions = {key: value for key, value in vars(module).items() if callable(value)}
     if name not in functions:
         raise UsageError(f"{path}: there is no function {code(name)}. {suggestion(name, functions)}")

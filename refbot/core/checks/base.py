@@ -110,9 +110,7 @@ class Kit:
             validator = jsonschema_rs.validator_for(schema, offline=True)
         except (ValueError, jsonschema_rs.ReferencingError) as error:
             cause = code(str(error).splitlines()[0], 200)
-            raise self.mistake(
-                f"this is not a self-contained JSON Schema: {cause}. Correct the schema."
-            ) from None
+            raise self.mistake(f"this is not a self-contained JSON Schema: {cause}. Correct the schema.") from None
 
         def fault(value: Any) -> str:
             try:
@@ -141,9 +139,7 @@ def json_path(path: str, where: str) -> Callable[[Any], list[Any]]:
     try:
         compiled = jsonpath.compile(query)
     except jsonpath.JSONPathError as error:
-        raise UsageError(
-            f"{where}: {code(path)} is not a JSONPath ({error}). Write it like `$.items[0].id`."
-        ) from None
+        raise UsageError(f"{where}: {code(path)} is not a JSONPath ({error}). Write it like `$.items[0].id`.") from None
 
     def find(data: Any) -> list[Any]:
         try:

@@ -4,7 +4,7 @@ from typing import Annotated, get_args
 
 from pydantic import Field
 
-from refbot.core.checks import budgets, judge, privacy, python, tools, values
+from refbot.core.checks import budgets, judge, privacy, python, shapes, tools, values
 from refbot.core.checks.base import CheckSpec
 
 AnyCheck = Annotated[
@@ -12,12 +12,12 @@ AnyCheck = Annotated[
     | values.Contains
     | values.OneOf
     | values.Regex
-    | values.Exists
-    | values.JsonType
-    | values.Range
-    | values.Length
-    | values.IsJson
-    | values.JsonSchema
+    | shapes.Exists
+    | shapes.JsonType
+    | shapes.Range
+    | shapes.Length
+    | shapes.IsJson
+    | shapes.JsonSchema
     | values.Similarity
     | privacy.NoPii
     | budgets.Cost

@@ -36,9 +36,7 @@ def _has_iban(text: str) -> bool:
 
     # The words after an IBAN can look like more of it, so every length is tried.
     compact = (match[1].replace(" ", "") for match in _IBAN_START.finditer(text))
-    return any(
-        iban.is_valid(number[:size], check_country=False) for number in compact for size in range(15, 35)
-    )
+    return any(iban.is_valid(number[:size], check_country=False) for number in compact for size in range(15, 35))
 
 
 class NoPii(ValueCheck):

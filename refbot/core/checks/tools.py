@@ -18,11 +18,7 @@ SCHEMA_VIOLATION = "schema violation"
 
 def _parsed(call: ToolCall) -> dict[str, Any] | Score:
     arguments = parse_json(call.arguments or "{}")
-    return (
-        arguments
-        if isinstance(arguments, dict)
-        else Score(0.0, MALFORMED, got=call.arguments, unreadable=True)
-    )
+    return arguments if isinstance(arguments, dict) else Score(0.0, MALFORMED, got=call.arguments, unreadable=True)
 
 
 def arguments_of(tool: str, reply: Reply) -> dict[str, Any] | Score:
@@ -84,9 +80,7 @@ class ToolsCalled(CheckSpec):
     only: bool = Field(False, description="Any further call fails the check.")
 
     def scorer(self, kit: Kit) -> Scorer:
-        return _expecting(
-            kit, self.tools, in_order=self.order == "strict", only=self.only, negated=self.negate
-        )
+        return _expecting(kit, self.tools, in_order=self.order == "strict", only=self.only, negated=self.negate)
 
 
 class NoToolCalled(CheckSpec):
@@ -105,9 +99,7 @@ class ToolSchema(CheckSpec):
 
     def scorer(self, kit: Kit) -> Scorer:
         if not kit.tools:
-            raise kit.mistake(
-                "this check needs the suite's `tools:`. Add them, or use `json_schema` with `tool:`."
-            )
+            raise kit.mistake("this check needs the suite's `tools:`. Add them, or use `json_schema` with `tool:`.")
         faults = {name: kit.schema(schema) for name, schema in kit.tools.items()}
         kit.read.clear()  # the tools are part of the system under test, not of this rule
 

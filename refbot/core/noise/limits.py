@@ -40,9 +40,7 @@ def limits(rows: Mapping[str, Row], rules: Mapping[str, Rule], runs: int, budget
     shared = [name for name, rule in rules.items() if not rule.case and total[name]]
     share = budget / max(1, len(shared))
     drops = [_smallest_drop(size[name], total[name], variance[name], runs, share) for name in shared]
-    seen = [
-        max(drop, rules[name].tolerance) for name, drop in zip(shared, drops, strict=True) if drop is not None
-    ]
+    seen = [max(drop, rules[name].tolerance) for name, drop in zip(shared, drops, strict=True) if drop is not None]
     # A case that wobbles this much becomes a suspect about one run in four, and takes its part of the budget.
     suspects = 1 + sum(variance.values()) / (runs + 1) * 4
     return Limits(

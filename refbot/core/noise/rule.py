@@ -50,9 +50,7 @@ def weigh(
     """`budget` is this comparison's part of the whole: one over the number of targets."""
     evidence = Evidence()
     settled = _weigh_suite(series, now, look, budget, evidence)
-    levels = {
-        way: CASE_BUDGET * budget / max(1, sum(s.direction == way for s in suspects)) for way in (DOWN, UP)
-    }
+    levels = {way: CASE_BUDGET * budget / max(1, sum(s.direction == way for s in suspects)) for way in (DOWN, UP)}
     for results in evidence.looks:
         suspects = _note(suspects, results, evidence, skip_absent=True)
     # Where the alarm already stands, naming its cases adds no false one, so two looks are enough.
@@ -122,11 +120,7 @@ def _weigh_suite(
             moved = chance <= level / 10
         if moved:
             evidence.moved_figures |= dict.fromkeys(one.names, direction)
-            settled |= {
-                (case, check, direction)
-                for case in one.past
-                for check in one.checks & now[case].scores.keys()
-            }
+            settled |= {(case, check, direction) for case in one.past for check in one.checks & now[case].scores.keys()}
         elif direction == DOWN:
             evidence.undecided |= failed
     return settled

@@ -27,10 +27,7 @@ class Series:
 
 
 def build(
-    rules: Mapping[str, Rule],
-    declared: Sequence[Aggregate],
-    rows: Mapping[str, Row],
-    now: Mapping[str, Result],
+    rules: Mapping[str, Rule], declared: Sequence[Aggregate], rows: Mapping[str, Row], now: Mapping[str, Result]
 ) -> list[Series]:
     """One series for each check and aggregate. Those that would repeat the same test become one."""
     past = {case: _past(rows[case], now[case]) for case in now}
@@ -43,9 +40,7 @@ def build(
     own = {name for name, rule in rules.items() if rule.case}
     for name in sorted(rules.keys() - own):
         # A tolerance on accuracy would mean nothing if the mean of its check raised the alarm instead.
-        tolerance = max(
-            [rules[name].tolerance, *(a.tolerance for a in declared if a.of == name and a.is_plain)]
-        )
+        tolerance = max([rules[name].tolerance, *(a.tolerance for a in declared if a.of == name and a.is_plain)])
         found.append(series(name, {name}, True, tolerance, partial(_score, name)))
     if own:
         found.append(series(OWN_CHECKS, own, True, 0, partial(_mean_of, own)))
@@ -62,18 +57,14 @@ def build(
             found[found.index(twin)] = Series(names, twin.checks, twin.main, tolerance, twin.value, twin.past)
         else:
             found.append(new)
-    return [
-        one for one in found if any(len({*values, one.value(now[c])}) > 1 for c, values in one.past.items())
-    ]
+    return [one for one in found if any(len({*values, one.value(now[c])}) > 1 for c, values in one.past.items())]
 
 
 def _past(row: Row, today: Result) -> list[Result]:
     """The case in each reference run, cut down to today's checks. Equal results are one object."""
     cells = [row.checks[name] for name in today.scores]
     labelled = [(name, row.checks[name]) for name in today.labels or ()]
-    columns = zip(
-        row.replies, *(cell.runs for cell in cells), *(cell.answers for _, cell in labelled), strict=True
-    )
+    columns = zip(row.replies, *(cell.runs for cell in cells), *(cell.answers for _, cell in labelled), strict=True)
     results: dict[tuple[object, ...], Result] = {}
     past = []
     for index, column in enumerate(columns):
@@ -104,9 +95,7 @@ def _same(one: Series, other: Series, now: Mapping[str, Result]) -> bool:
     return one.past == other.past and all(one.value(now[case]) == other.value(now[case]) for case in one.past)
 
 
-def _influence(
-    aggregate: Aggregate, past: Mapping[str, Sequence[Result]], now: Mapping[str, Result]
-) -> Value:
+def _influence(aggregate: Aggregate, past: Mapping[str, Sequence[Result]], now: Mapping[str, Result]) -> Value:
     """Precision and F1 are no sums, so each answer counts by how far it moves them.
 
     The slope is taken over all runs together, which favours none of them and keeps the test valid.
@@ -123,8 +112,6 @@ def _influence(
     @cache
     def slope(pair: Pair) -> float:
         nudge = _NUDGE / total
-        return round(
-            (figure(confusion | {pair: confusion.get(pair, 0) + nudge}) - figure(confusion)) / nudge, 2
-        )
+        return round((figure(confusion | {pair: confusion.get(pair, 0) + nudge}) - figure(confusion)) / nudge, 2)
 
     return lambda result: slope(pair) if (pair := aggregates.pair_of(aggregate, result)) else None

@@ -1,0 +1,83 @@
+"""The working tree."""
+
+import glob
+import os
+import uuid
+from pathlib import Path
+
+from refbot.core.errors import RefbotError, UsageError
+from refbot.core.files import MAX_FILE_BYTES, too_large
+
+
+class DiskFiles:
+    def __init__(self, root: Path) -> None:
+        self.root = root.resolve()
+
+    def locate(self, path: str) -> Path:
+        file = Path(os.path.realpath(self.root / path))
+        if not file.is_relative_to(self.root) or ".git" in file.relative_to(self.root).parts:
+            raise UsageError(f"{path}: this is a link out of the repository's files. Replace it with the file itself.")
+        return file
+
+    def read(self, path: str) -> bytes | None:
+        file = self.locate(path)
+        try:
+            if not file.is_file():
+                return None
+            if file.stat().st_size > MAX_FILE_BYTES:
+                raise too_large(path)
+            return file.read_bytes()
+        except OSError as error:
+            raise UsageError(f"{path}: it cannot be read ({error.strerror}). Check its permissions.") from None
+
+    def glob(self, pattern: str) -> list[str]:
+        if (self.root / pattern).is_file():  # a name may hold brackets
+            return [pattern]
+        found = glob.iglob(pattern, root_dir=self.root, recursive=True)  # noqa: PTH207 - it skips hidden files
+        paths = (Path(name) for name in found)
+        return sorted(p.as_posix() for p in paths if "__pycache__" not in p.parts and (self.root / p).is_file())
+
+    def directory(self) -> str:
+        return str(self.root)
+
+    def write(self, path: str, content: bytes) -> None:
+        write_whole(self.locate(path), content)
+
+    def private_folder(self, path: str, top: str) -> Path:
+        """Makes a folder inside `top`, which keeps itself out of git."""
+        if not self.locate(f"{top}/.gitignore").exists():
+            self.write(f"{top}/.gitignore", b"*\n")
+        _make_folder(self.locate(path))
+        return self.locate(path)
+
+
+def write_whole(file: Path, content: bytes) -> None:
+    """The file has its old content or its new one, whenever the process dies."""
+    draft = file.with_name(f".{file.name}.{uuid.uuid4().hex[:8]}.tmp")
+    try:
+        _make_folder(file.parent)
+        try:
+            with draft.open("xb") as opened:
+                opened.write(content)
+                opened.flush()
+                os.fsync(opened.fileno())
+            hand_over(draft)
+            draft.replace(file)
+        finally:
+            draft.unlink(missing_ok=True)
+    except OSError as error:
+        raise RefbotError(f"{file}: it cannot be written ({error.strerror}). Check the folder and the disk.") from None
+
+
+def _make_folder(folder: Path) -> None:
+    if not folder.is_dir():
+        _make_folder(folder.parent)
+        folder.mkdir(exist_ok=True)
+        hand_over(folder)
+
+
+def hand_over(path: Path) -> None:
+    """The container runs as root, and root's files break the next checkout on a self-hosted runner."""
+    if hasattr(os, "geteuid") and os.geteuid() == 0:
+        owner = path.parent.stat()
+        os.chown(path, owner.st_uid, owner.st_gid)

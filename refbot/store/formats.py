@@ -1,0 +1,32 @@
+"""What all stored files share: a format version, and a message for one that cannot be read."""
+
+from typing import TypeVar
+
+import msgspec
+
+from refbot.core.errors import RefbotError
+from refbot.core.reference import FORMAT
+from refbot.core.text import code
+
+T = TypeVar("T")
+BOM = b"\xef\xbb\xbf"
+
+
+class Damaged(RefbotError):
+    """A stored file is there, but is not what refbot wrote."""
+
+
+class Versioned(msgspec.Struct):
+    format: int
+
+
+def decode(content: bytes, shape: type[T], path: str, fix: str) -> T:
+    content = content.removeprefix(BOM)
+    try:
+        version = msgspec.json.decode(content, type=Versioned).format
+        if version > FORMAT:
+            raise RefbotError(f"{path}: a newer refbot wrote this, in format {version}. Upgrade refbot to read it.")
+        return msgspec.json.decode(content, type=shape)
+    except (msgspec.DecodeError, UnicodeDecodeError, RecursionError) as error:
+        cause = "a merge left it in conflict" if b"\n<<<<<<< " in content else f"it is damaged ({code(error)})"
+        raise Damaged(f"{path}: {cause}. {fix}") from None

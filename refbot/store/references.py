@@ -1,0 +1,72 @@
+"""The reference file, laid out for `git diff`: one line for each case, rule, run and line of a prompt."""
+
+import re
+from typing import Any
+
+import msgspec
+
+from refbot.core.files import Files
+from refbot.core.reference import Reference
+from refbot.core.runs import Slot
+from refbot.core.secrets import Secrets
+from refbot.core.suite import Place
+from refbot.store.formats import Damaged, decode
+
+PATTERN = ".refbot/*/references/*/*.json"
+_PATH = re.compile(r"(?:(.*)/)?\.refbot/([^/]+)/references/([^/]+)/([^/]+)\.json")
+_FIX = "Restore it with git; only `refbot promote` should write it."
+# How many levels of each member get lines of their own.
+_OPEN = {"figures": 1, "setup": 1, "settings": 1, "rules": 1, "aggregates": 1, "runs": 1, "cases": 1}
+_OPEN |= {"prompts": 3, "sent_prompts": 3}
+
+
+def place_of(path: str) -> Place | None:
+    match = _PATH.fullmatch(path)
+    return Place(match[1] or "", Slot(match[2], match[3], match[4])) if match else None
+
+
+def read(files: Files, place: Place) -> Reference | None:
+    content = files.read(place.reference)
+    return None if content is None else parse(content, place.reference)
+
+
+def in_force(files: Files, place: Place) -> Reference | None:
+    reference = read(files, place)
+    return None if reference is None or reference.removed else reference
+
+
+def parse(content: bytes, path: str) -> Reference:
+    reference = decode(content, Reference, path, _FIX)
+    runs, rules = len(reference.runs), {rule.name for rule in reference.setup.rules}
+    if not 0 <= reference.median < runs:
+        raise Damaged(f"{path}: its median is none of its runs. {_FIX}")
+    for case, row in reference.cases.items():
+        if not (row.suspended or len(row.replies) == runs) or not all(
+            name in rules and len(cell.runs) == runs and (cell.expected is None or len(cell.answers) == runs)
+            for name, cell in row.checks.items()
+        ):
+            raise Damaged(f"{path}: the line of the case {case!r} does not fit its runs and rules. {_FIX}")
+    return reference
+
+
+def without_secrets(reference: Reference, secrets: Secrets) -> Reference:
+    masked = secrets.mask(msgspec.json.encode(reference).decode())
+    return msgspec.json.decode(masked, type=Reference).sealed()
+
+
+def encode(reference: Reference) -> bytes:
+    return _laid_out(msgspec.to_builtins(reference), 1, "", named=True).encode() + b"\n"
+
+
+def _laid_out(value: Any, levels: int, indent: str, named: bool = False) -> str:
+    if not levels or not value or not isinstance(value, dict | list | tuple):
+        return msgspec.json.encode(value).decode()
+    inner = indent + " "
+    if not isinstance(value, dict):
+        return "[\n" + ",\n".join(inner + _laid_out(item, levels - 1, inner) for item in value) + f"\n{indent}]"
+    lines = (
+        f"{inner}{_laid_out(key, 0, '')}: "
+        + _laid_out(item, _OPEN.get(key, 0) if named else levels - 1, inner, named and key == "setup")
+        for key, item in value.items()
+    )
+    return "{\n" + ",\n".join(lines) + f"\n{indent}}}"
