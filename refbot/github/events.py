@@ -1,0 +1,83 @@
+"""The event that started the job, cut down to what refbot reads."""
+
+from datetime import datetime
+
+import msgspec
+from msgspec import Struct
+
+from refbot.core.errors import UsageError
+from refbot.github.settings import Context
+
+
+class User(Struct, frozen=True):
+    login: str = ""
+
+
+class Repository(Struct, frozen=True):
+    full_name: str = ""
+    default_branch: str = ""
+
+
+class Side(Struct, frozen=True):
+    ref: str
+    sha: str
+    repo: Repository | None = None  # None once a fork is deleted
+
+
+class Pull(Struct, frozen=True):
+    """As both events and the API spell it."""
+
+    number: int
+    head: Side
+    base: Side
+    state: str = "open"
+    user: User | None = None
+    body: str | None = None
+    html_url: str = ""
+    merged_at: datetime | None = None
+    closed_at: datetime | None = None
+
+    def is_from(self, repository: str) -> bool:
+        return bool(self.head.repo and self.head.repo.full_name.lower() == repository.lower())
+
+
+class Issue(Struct, frozen=True):
+    number: int
+    state: str = "open"
+    user: User | None = None
+    body: str | None = None
+    pull_request: dict[str, object] | None = None  # set if the issue is one
+
+
+class Comment(Struct, frozen=True):
+    id: int
+    created_at: datetime
+    body: str | None = None
+    user: User | None = None
+
+
+class MergeGroup(Struct, frozen=True):
+    base_sha: str
+
+
+class Event(Struct, frozen=True):
+    action: str = ""
+    repository: Repository | None = None
+    pull_request: Pull | None = None
+    issue: Issue | None = None
+    comment: Comment | None = None
+    merge_group: MergeGroup | None = None
+    before: str = ""
+
+
+def login(author: Pull | Issue | Comment) -> str:
+    return author.user.login if author.user else ""
+
+
+def read_event(context: Context) -> Event:
+    try:
+        return msgspec.json.decode(context.event_path.read_bytes(), type=Event)
+    except (OSError, msgspec.DecodeError) as error:
+        raise UsageError(
+            f"{context.event_path}: this is no event of GitHub's ({error}). Check GITHUB_EVENT_PATH."
+        ) from None

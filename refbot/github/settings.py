@@ -1,0 +1,84 @@
+"""What the runner tells a step: the action's inputs, and the `GITHUB_*` variables."""
+
+import re
+from pathlib import Path
+from typing import Annotated, Literal, TypeVar
+
+from pydantic import BeforeValidator, Field, ValidationError
+from pydantic_settings import BaseSettings, SettingsConfigDict
+
+from refbot.core.errors import UsageError
+from refbot.core.text import code, digest
+
+S = TypeVar("S", bound=BaseSettings)
+_LIVE_WORDS = {"true": "always", "yes": "always", "false": "never", "no": "never"}
+
+
+class Inputs(BaseSettings):
+    """As in `action.yml`. An input that is not set arrives as an empty string."""
+
+    model_config = SettingsConfigDict(env_prefix="INPUT_", env_ignore_empty=True, str_strip_whitespace=True)
+
+    suite: str = "refbot.yml"
+    target: str = ""
+    github_token: str = Field("", repr=False)
+    live: Annotated[
+        Literal["auto", "always", "never"],
+        BeforeValidator(lambda word: _LIVE_WORDS.get(word.strip().lower(), word.strip().lower())),
+    ] = "auto"
+    runs: int | None = Field(None, ge=0, le=30)
+    auto_merge: bool = False
+    redact: bool = False
+    concurrency: int | None = Field(None, ge=1, le=512)
+    max_calls: int | None = Field(None, ge=1)
+    max_cost: float | None = Field(None, gt=0)
+    shard: str = ""
+    merge: str = ""
+
+    @property
+    def suites(self) -> list[str]:
+        return [name for part in re.split("[,\n]", self.suite) if (name := part.strip())] or ["refbot.yml"]
+
+    @property
+    def step(self) -> str:
+        """Tells this step's comment from those of other steps."""
+        return digest([sorted(self.suites), self.target], 8)
+
+
+class Context(BaseSettings):
+    model_config = SettingsConfigDict(env_prefix="GITHUB_", env_ignore_empty=True)
+
+    event_name: str
+    event_path: Path
+    repository: str = Field(pattern=r"^[\w.-]+/[\w.-]+$")
+    workspace: Path = Path()
+    ref: str = ""
+    run_id: int = 0
+    actor: str = ""
+    api_url: str = "https://api.github.com"
+    server_url: str = "https://github.com"
+    output: Path | None = None
+    step_summary: Path | None = None
+    token: str = Field("", repr=False)  # for `refbot ci` as an ordinary step
+
+    @property
+    def url(self) -> str:
+        return f"{self.server_url.rstrip('/')}/{self.repository}"
+
+    @property
+    def run_url(self) -> str:
+        return f"{self.url}/actions/runs/{self.run_id}" if self.run_id else ""
+
+
+def from_environment(shape: type[S]) -> S:
+    try:
+        return shape()
+    except ValidationError as error:
+        first = error.errors()[0]
+        name = str(first["loc"][0])
+        if shape is Inputs:
+            raise UsageError(f"The input {code(name)} is {code(first['input'])}. {first['msg']}.") from None
+        raise UsageError(
+            f"GITHUB_{name.upper()} is missing or wrong. `refbot ci` runs in a GitHub Actions job; "
+            "elsewhere, use `refbot check --base BRANCH`."
+        ) from None

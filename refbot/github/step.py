@@ -1,0 +1,47 @@
+"""How a step talks to its runner: outputs, the summary and annotations."""
+
+import uuid
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+
+from refbot.core.errors import RefbotError
+from refbot.core.outcome import Annotation
+from refbot.core.secrets import Secrets
+from refbot.core.text import inert
+from refbot.github.settings import Context
+
+_MESSAGE = str.maketrans({"%": "%25", "\r": "%0D", "\n": "%0A"})
+_PROPERTY = _MESSAGE | str.maketrans({":": "%3A", ",": "%2C"})
+
+
+@dataclass(frozen=True)
+class Step:
+    context: Context
+    secrets: Secrets
+    command: Callable[[str], None]  # prints a line as it is
+
+    def outputs(self, values: Mapping[str, str]) -> None:
+        end = uuid.uuid4().hex
+        self._append(self.context.output, "".join(f"{name}<<{end}\n{value}\n{end}\n" for name, value in values.items()))
+
+    def summary(self, markdown: str) -> None:
+        self._append(self.context.step_summary, markdown + "\n\n")
+
+    def annotate(self, annotation: Annotation) -> None:
+        properties = {"file": annotation.file, "line": str(annotation.line or ""), "title": "refbot"}
+        listed = ",".join(f"{key}={inert(value).translate(_PROPERTY)}" for key, value in properties.items() if value)
+        message = inert(self.secrets.mask(annotation.message)).translate(_MESSAGE)
+        self.command(f"::{annotation.level} {listed}::{message}")
+
+    def warn(self, message: str) -> None:
+        self.annotate(Annotation("warning", message))
+        self.summary(f"> [!WARNING]\n> {' '.join(message.split())}")
+
+    def _append(self, file: Path | None, text: str) -> None:
+        if file:
+            try:
+                with file.open("a", encoding="utf-8") as opened:
+                    opened.write(self.secrets.mask(text))
+            except OSError as error:
+                raise RefbotError(f"{file}: the runner's file cannot be written ({error.strerror}).") from None
