@@ -1,0 +1,134 @@
+"""What happened to one target, and what to do next. The gate has decided; this only tells it."""
+
+import shlex
+from typing import Literal
+
+from refbot.core.gate import LOSSES, Kind
+from refbot.core.outcome import Lane, TargetOutcome
+from refbot.core.text import code, count, some
+from refbot.report import words
+
+Mood = Literal["bad", "doubtful", "good", "neutral"]
+_BLOCKED: dict[Kind, str] = {
+    "worse": "got worse",
+    "reference": "has a reference that no promotion wrote",
+    "contract": "broke a contract",
+    "floor": "fell under its floor",
+    "weaker": "now tests less",
+    "hidden": "changed together with its tests",
+    "outdated": "needs new recordings",
+    "unjudged": "could not be judged",
+}
+
+
+def figure(target: TargetOutcome, lane: Lane | None) -> str:
+    if lane is None:
+        return ""
+    source = "live " if lane is target.live and target.recorded else ""
+    if lane.comparison and (moved := words.leading(lane.comparison)):
+        return f": {source}{words.name(moved.after.name)} {words.scores(moved.before.value, moved.after.value)}"
+    known = [one for one in lane.run.figures if one.value is not None]
+    return f": {source}{words.figures(known[:1])}" if known else ""
+
+
+def headline(target: TargetOutcome) -> tuple[Mood, str]:
+    mood, text = _state(target)
+    return mood, f"{words.title(target.place.slot)} {text}"
+
+
+def _state(target: TargetOutcome) -> tuple[Mood, str]:
+    effects = {finding.effect for finding in target.findings}
+    blocking = {finding.kind for finding in target.findings if finding.effect == "blocks"}
+    scores = figure(target, target.shown)
+    if target.gone:
+        return (
+            ("bad", "was removed")
+            if blocking
+            else ("neutral", "was removed" + ", as accepted" * ("accepted" in effects))
+        )
+    for kind, text in _BLOCKED.items():
+        if kind in blocking:
+            tells = kind in ("worse", "floor") or target.shown is target.live
+            return "bad", text + scores * tells
+    if "accepted" in effects:
+        return "doubtful", f"has an accepted loss{scores}"
+    if "advisory" in effects:
+        return "doubtful", f"looks worse than its stale reference{scores}"
+    if target.recorded and target.live and target.live.verdict == "worse" and "inherited" not in effects:
+        return "doubtful", f"passes on its recordings, but not live{figure(target, target.live)}"
+    if "inherited" in effects:
+        return "good", f"has no new loss{scores}"
+    if target.promoted:
+        return "good", f"gets a new reference{scores}"
+    if target.reference is None:
+        return "neutral", f"has no reference yet{scores}"
+    return "good", ("improved" if target.verdict == "improved" else "holds") + scores
+
+
+def explanation(target: TargetOutcome) -> list[str]:
+    lines = [words.accepted(target.accepted)] if target.accepted else []
+    lines += map(words.finding, target.findings)
+    if target.adopting:
+        lines.append(
+            "Lane A is not gating yet: there are no recordings and no reference. The first promotion brings both."
+        )
+    if target.live and (target.recorded or target.adopting):
+        said = {finding.message for finding in target.findings}
+        unsaid = [f for f in target.live.findings if f.message not in said]
+        kinds = {finding.kind for finding in target.findings}
+        lines += [f"Live, and advisory: {f.message}" for f in unsaid if f.kind != "worse" or "worse" not in kinds]
+    comparison = target.shown.comparison if target.shown else None
+    if comparison and (confusion := comparison.confusion):
+        lines.insert(
+            0,
+            f"{confusion.cases:,} of {count(comparison.counts['worse'], 'broken case')} are "
+            f"{code(confusion.expected, 60)} answered as {code(confusion.answered, 60)}.",
+        )
+    if comparison and comparison.rule_changes:
+        lines.append(f"Rule change: a moved threshold flips the verdict of {some(comparison.rule_changes)}.")
+    if target.drift:
+        lines.append(f"The reference is STALE, so scores only advise: {target.drift.detail}.")
+    if (progress := target.progress) and not target.promoted:
+        lines.append(f"The candidate has {progress.qualifying_runs}/{progress.needed} qualifying runs.")
+    return lines
+
+
+def next_step(target: TargetOutcome, *, commands: bool, base: str = "") -> str:
+    """`commands` says whether the reader can comment `/refbot`."""
+    blocking = {finding.kind for finding in target.findings if finding.effect == "blocks"}
+    flags = f" --suite {shlex.quote(target.suite_path)}" if target.suite_path not in ("refbot.yml", "") else ""
+    flags += f" --base {shlex.quote(base)}" if base else ""
+    record = f"run {code('refbot record' + flags, 300)}" + " or comment `/refbot record`" * commands
+    accept = "comment `/refbot accept <reason>`"
+    if not commands:
+        runs = f"{code('refbot run --runs 3' + flags, 300)} and " if blocking & {"worse", "hidden"} else ""
+        accept = f"run {runs}{code(f'refbot promote{flags} --accept REASON', 300)}"
+    if "reference" in blocking:
+        return "restore the reference file from the base branch. Only a promotion may change it."
+    if blocking & {"contract", "floor"}:
+        return f"fix the cause, then {record}."
+    if "outdated" in blocking:
+        return f"{record}."
+    if "worse" in blocking:
+        return f"fix the cause, then {record}. If the loss is intended, {accept}."
+    if blocking & set(LOSSES):
+        undo = "make the two edits in separate pull requests" if "hidden" in blocking else "put it back"
+        return f"{undo}. If it is intended, {accept}."
+    if blocking:
+        return "fix what stopped the judging, and run again."
+    if target.reference is None and not (target.gone or target.promoted):
+        if base:
+            return "merge this. refbot then collects runs on the default branch, and proposes a reference."
+        return f"run {code('refbot run --runs 3' + flags, 300)} and `refbot promote`, or leave it to the bot."
+    return ""
+
+
+def blind_spots(target: TargetOutcome) -> list[str]:
+    """What the suite could not have seen."""
+    if not (target.shown and target.shown.comparison and target.shown.comparison.movements):
+        return []
+    limits = target.shown.comparison.limits
+    drop = "a fall over the whole suite may go unseen, as it has few cases"
+    if limits.drop is not None:
+        drop = f"a drop under about {limits.drop:.{2 if limits.drop >= 0.01 else 3}f} may go unseen"
+    return [drop] + ["it has too few runs to single out one broken case"] * (not limits.names_one_case)
