@@ -1,0 +1,3 @@
+from refbot.cli.main import entry
+
+entry()

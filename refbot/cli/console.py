@@ -1,0 +1,58 @@
+"""All that refbot prints passes through here, with secrets masked and nothing in it that a runner would obey."""
+
+import os
+import re
+import sys
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+
+import click
+
+from refbot.core.secrets import Secrets
+from refbot.core.text import inert
+
+QUIET_SECONDS = 20
+_STYLE = re.compile(r"(\x1b\[\d{1,2}m)")
+
+
+class Console:
+    def __init__(self) -> None:
+        self.secrets = Secrets()
+
+    def _echo(self, text: str, *, err: bool) -> None:
+        masked = self.secrets.mask(text)
+        if os.environ.get("NO_COLOR") or not (sys.stderr if err else sys.stdout).isatty():
+            masked = _STYLE.sub("", masked)
+        parts = _STYLE.split(masked)
+        click.echo("".join(part if index % 2 else inert(part) for index, part in enumerate(parts)), err=err)
+
+    def say(self, text: str) -> None:
+        self._echo(text, err=True)
+
+    def show(self, text: str) -> None:
+        if text:
+            self._echo(text, err=False)
+
+    def data(self, json: str) -> None:
+        click.echo(self.secrets.mask(json))
+
+    def command(self, line: str) -> None:
+        click.echo(line)
+
+    @contextmanager
+    def progress(self, label: str, total: int) -> Iterator[Callable[[], None]]:
+        if sys.stderr.isatty():
+            with click.progressbar(length=total, label=label, file=sys.stderr, show_pos=True) as bar:
+                yield lambda: bar.update(1)
+            return
+        done, last = 0, time.monotonic()
+
+        def tick() -> None:
+            nonlocal done, last
+            done += 1
+            if time.monotonic() - last >= QUIET_SECONDS:
+                last = time.monotonic()
+                self.say(f"{label}: {done:,} of {total:,} cases.")
+
+        yield tick

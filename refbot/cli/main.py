@@ -1,0 +1,78 @@
+"""The command line: arguments in, exit code out."""
+
+import gc
+import io
+import signal
+import sys
+from collections.abc import Sequence
+
+import click
+
+from refbot.cli import gate, look, setup
+from refbot.cli.console import Console
+from refbot.core.errors import Exit, RefbotError
+from refbot.version import __version__
+
+INTERRUPTED = 130
+
+
+@click.group(context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 80})
+@click.version_option(__version__, message="refbot %(version)s")
+def refbot() -> None:
+    """Guards LLM features against regressions.
+
+    Exit codes: 0 fine, 1 blocked or worse, 2 could not judge, 64 bad usage or suite, 70 a bug in refbot.
+
+    \b
+    Example:
+      refbot demo
+    """
+
+
+for _module in (setup, gate, look):
+    for _command in vars(_module).values():
+        if isinstance(_command, click.Command):
+            refbot.add_command(_command)
+
+
+def main(arguments: Sequence[str]) -> int:
+    console = Console()
+    try:
+        return int(refbot.main(arguments, "refbot", standalone_mode=False, obj=console) or Exit.FINE)
+    except click.ClickException as error:
+        error.show()
+        return Exit.USAGE
+    except click.Abort:
+        console.say("Stopped. The same command resumes, and pays for no reply twice.")
+        return INTERRUPTED
+    except RefbotError as error:
+        message, status = str(error), error.exit_code
+    except OSError as error:
+        message, status = (
+            f"{error.filename or 'refbot'}: {error.strerror or error}. Check the path and the disk.",
+            Exit.UNJUDGED,
+        )
+    except Exception as error:
+        import traceback
+
+        frame = traceback.extract_tb(error.__traceback__)[-1]
+        where = f"{frame.filename.rpartition('/refbot/')[2]}:{frame.lineno}"
+        message, status = f"This is a bug in refbot {__version__}; please report it. {error!r} at {where}", Exit.BUG
+    console.say(message)
+    if "--json" in arguments:
+        from refbot.report.machine import to_json
+
+        console.data(
+            to_json({"verdict": "unjudged", "exit_code": status, "errors": message.split("\n"), "targets": []})
+        )
+    return status
+
+
+def entry() -> None:
+    # A cancelled job gets SIGTERM, and must end its child processes as Ctrl-C does.
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    gc.set_threshold(100_000)  # a large suite makes millions of objects, and next to no cycles
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(encoding="utf-8", errors="replace")
+    sys.exit(main(sys.argv[1:]))

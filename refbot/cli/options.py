@@ -1,0 +1,90 @@
+"""The flags that commands share, and the job that they describe."""
+
+import os
+from collections.abc import Callable
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, TypeVar
+
+import click
+
+from refbot.cli.console import Console
+
+if TYPE_CHECKING:  # `--version` and `--help` import nothing heavy
+    from refbot.core.outcome import Outcome
+    from refbot.workflows.job import Job
+
+F = TypeVar("F", bound=Callable[..., Any])
+
+
+def _together(*options: Callable[[Any], Any]) -> Callable[[F], F]:
+    def apply(function: F) -> F:
+        for option in reversed(options):
+            function = option(function)
+        return function
+
+    return apply
+
+
+suite = _together(
+    click.option(
+        "--suite",
+        "suites",
+        metavar="PATH",
+        multiple=True,
+        default=["refbot.yml"],
+        help="A suite file, or a glob.  [default: refbot.yml]",
+    ),
+    click.option("--target", metavar="NAME", default="", help="Only this target."),
+    click.option(
+        "--concurrency", metavar="N", type=click.IntRange(1, 512), help="Calls in flight at most.  [default: 8]"
+    ),
+)
+as_json = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
+base = click.option("--base", metavar="REF", default="", help="Compare with the reference on this branch or commit.")
+redact = click.option("--redact", is_flag=True, help="Keep scores; drop inputs, replies, reasons and prompts.")
+dry_run = click.option("--dry-run", is_flag=True, help="Estimate the calls and their cost, and make none.")
+narrow = _together(
+    click.option("--case", "cases", metavar="ID", multiple=True, help="Only this case. Can be repeated."),
+    click.option("--tag", "tags", metavar="TAG", multiple=True, help="Only cases with this tag. Can be repeated."),
+)
+spend = _together(
+    click.option("--max-calls", metavar="N", type=click.IntRange(min=1), help="Stop after this many live calls."),
+    click.option("--max-cost", metavar="USD", type=click.FloatRange(0, min_open=True), help="Stop at this cost."),
+)
+
+
+def now() -> datetime:
+    return datetime.now(UTC)
+
+
+def console() -> Console:
+    return click.get_current_context().find_root().ensure_object(Console)
+
+
+def open_job(**flags: Any) -> "Job":
+    """It is closed when the command ends."""
+    from refbot.workflows.job import Job, Options
+
+    job = Job.at(Path(), Options(**flags), os.environ, console(), now)
+    click.get_current_context().call_on_close(job.close)
+    return job
+
+
+def show(outcome: "Outcome", as_json: bool, base: str | None) -> int:
+    from refbot.report import machine, terminal
+
+    if as_json:
+        console().data(machine.outcome_json(outcome))
+    else:
+        console().show(terminal.report(outcome, base))
+    return outcome.exit_code
+
+
+def show_data(value: object, text: str, as_json: bool) -> None:
+    from refbot.report.machine import to_json
+
+    if as_json:
+        console().data(to_json(value))
+    else:
+        console().show(text)

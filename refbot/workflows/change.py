@@ -1,0 +1,88 @@
+"""What a change does to a target, besides moving its scores."""
+
+import posixpath
+
+from refbot.core.promotion import invalidity
+from refbot.core.reference import Reference
+from refbot.core.runs import Run
+from refbot.core.suite import Place, Target
+from refbot.core.targets import CommandTarget, destination
+from refbot.core.text import as_text, code
+from refbot.store import references
+from refbot.store.formats import Damaged
+from refbot.workflows.base import Base
+
+
+def to_the_reference(
+    base: Base, place: Place, held: Reference | None, replay: Run | None
+) -> tuple[str, Reference | None]:
+    """Why the change to the reference file is no valid promotion, or else the promotion, if there is one."""
+    if base.fork is None:
+        return "it was edited by hand" if held and not held.intact else "", None
+    files, home = base.job.files, base.home(place)
+    if files.read(place.reference) == base.fork.read(home.reference) or (replay and replay.narrowed):
+        return "", None
+    try:
+        ours = references.read(files, place)
+    except Damaged:
+        return "it can no longer be read", None
+    if ours is None:
+        return "it was deleted" if held else "", None
+    if ours == held:  # the same file, with other line ends
+        return "", None
+    why = invalidity(ours, replay)
+    return why, None if why else ours
+
+
+def is_adopting(base: Base, place: Place, held: Reference | None, replay: Run) -> bool:
+    """A team may add refbot with no key on their laptops."""
+    return (
+        base.fork is not None
+        and held is None
+        and any(result.unrecorded for result in replay.cases.values())
+        and base.tip.read(place.recordings) is None
+        and base.job.files.read(place.recordings) is None
+        and base.job.files.read(place.reference) == base.fork.read(place.reference)
+    )
+
+
+def touches(base: Base, earlier: Target | None, target: Target, replay: Run, adopting: bool) -> bool:
+    """Whether the change alters something that the suite depends on."""
+    if base.fork is None or earlier is None or not earlier.setup.matches(target.setup):
+        return True
+    paths = [target.place.reference, target.place.recordings]
+    if isinstance(target.spec, CommandTarget):
+        if replay.errors and not adopting:  # its code asks something else now
+            return True
+        named = (posixpath.normpath(target.place.inside(argument)) for argument in target.spec.run)
+        paths += [path for path in named if "\n" not in path and base.fork.glob(path) == [path]]
+    return any(base.job.files.read(path) != base.fork.read(path) for path in paths)
+
+
+def _routes(target: Target) -> dict[str, dict[str, object]]:
+    judges = {f"The judge of {code(name)}": destination(spec) for name, spec in target.suite.judges.items()}
+    return {f"The target {code(target.setup.slot)}": destination(target.spec)} | judges
+
+
+def rerouting(earlier: Target | None, target: Target) -> list[str]:
+    """How the change moves where a key is sent."""
+    was = _routes(earlier) if earlier else {}
+
+    def spelled(route: dict[str, object], key: str) -> str:
+        return code(as_text(route[key]), 200) if key in route else "the default"
+
+    lines = []
+    for who, now in _routes(target).items():
+        old = was.get(who)
+        if old is None and _names_a_secret(now):
+            lines.append(f"{who} is new, with " + ", ".join(f"`{key}` {spelled(now, key)}" for key in now) + ".")
+        elif old is not None and old != now:
+            keys = (key for key in old | now if old.get(key) != now.get(key))
+            moves = (f"`{key}` was {spelled(old, key)} and is {spelled(now, key)}" for key in keys)
+            lines.append(f"{who}: {'; '.join(moves)}.")
+    return lines
+
+
+def _names_a_secret(route: dict[str, object]) -> bool:
+    """A variable that is the whole address is sent nowhere."""
+    return "api_key_env" in route or any("${" in as_text(value)[1:] for value in route.values())

@@ -1,0 +1,1 @@
+"""`refbot ci`: what the bot does on each event."""

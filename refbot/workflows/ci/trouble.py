@@ -1,0 +1,72 @@
+"""Scores that fell on the default branch, and the one issue that says so."""
+
+from dataclasses import dataclass
+
+from refbot.core.outcome import Proposal, TargetOutcome
+from refbot.core.suite import Target
+from refbot.report import proposal as wording
+from refbot.workflows.base import Base
+from refbot.workflows.ci.bot import Bot
+from refbot.workflows.evidence import Evidence
+from refbot.workflows.explain import explained
+from refbot.workflows.job import Job
+from refbot.workflows.look import stored_lane
+
+
+@dataclass(frozen=True)
+class Trouble:
+    cause: str
+    outcome: TargetOutcome
+
+    @property
+    def summary(self) -> str:
+        return " ".join([self.cause, *(finding.message for finding in self.outcome.findings)])
+
+
+def marker(target: Target) -> str:
+    return f"<!-- refbot:trouble {target.place.key} -->"
+
+
+def find(job: Job, base: Base, evidence: Evidence, proposal: Proposal | None) -> Trouble | None:
+    """From the ledger alone, so that every job comes to the same view. An outage is neither trouble nor recovery."""
+    target, reference = evidence.target, evidence.reference
+    if proposal:
+        return (
+            Trouble("The candidate's median run is a loss against the reference.", proposal.outcome)
+            if proposal.losses
+            else None
+        )
+    if reference is None:
+        return None
+    last = max(column.at for column in reference.runs)
+    own = [
+        r
+        for r in evidence.runs
+        if r.setup.matches(target.setup) and r.origin.at > last and r.status != "non-reproducible"
+    ]
+    if not own:
+        return None
+    lane = stored_lane(job, target, reference, own[-1], stale=False)
+    if not (findings := [finding for finding in lane.findings if finding.kind in ("worse", "contract", "floor")]):
+        return None
+    cause = "The latest live run is worse, and nothing that the suite depends on has changed."
+    if not reference.setup.matches(target.setup):
+        cause = "The candidate's latest live run is worse than the reference."
+    outcome = TargetOutcome(target.place, reference, evidence.drift, None, lane, findings=findings)
+    return Trouble(cause, explained(job, base, target, outcome, None, lane))
+
+
+def keep_issue(bot: Bot, target: Target, trouble: Trouble | None) -> None:
+    issues = bot.forge.issues(marker(target))
+    if trouble is None:
+        for issue in issues:
+            note = "**Resolved:** the latest runs show no loss against the reference."
+            bot.forge.edit_issue(
+                issue.number, state="closed", body=(issue.body or "").replace("\n", f"\n{note}\n\n", 1)
+            )
+        return
+    body = bot.job.secrets.mask(f"{marker(target)}\n{wording.issue(trouble.outcome, trouble.cause)}")
+    if not issues:
+        bot.forge.open_issue(wording.issue_title(trouble.outcome), body)
+    elif issues[0].body != body:
+        bot.forge.edit_issue(issues[0].number, body=body)

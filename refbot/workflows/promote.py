@@ -1,0 +1,141 @@
+"""`refbot promote`: makes the median run the reference."""
+
+from dataclasses import replace
+
+from refbot.core import reference as building
+from refbot.core.calls import Recording
+from refbot.core.errors import UsageError
+from refbot.core.gate import Facts, decide
+from refbot.core.median import median
+from refbot.core.outcome import Lane, Proposal, TargetOutcome
+from refbot.core.promotion import Candidate, blame, invalidity
+from refbot.core.redaction import redacted_lane
+from refbot.core.reference import Acceptance, Reference
+from refbot.core.suite import Target
+from refbot.core.text import code, count
+from refbot.lanes.tape import Tape
+from refbot.report import words
+from refbot.store import recordings, references
+from refbot.workflows import lanes
+from refbot.workflows.base import Base
+from refbot.workflows.check import lane_before, stood
+from refbot.workflows.evidence import Evidence
+from refbot.workflows.explain import explained
+from refbot.workflows.job import Job
+from refbot.workflows.orphans import orphans
+
+MAX_REASONS = 15
+
+
+def promote(job: Job, base: Base, accepted: Acceptance | None) -> list[Proposal]:
+    """Writes nothing unless every target that has something to promote can be promoted."""
+    proposals, idle = retirements(job, base, accepted), []
+    for target in job.targets():
+        evidence = Evidence.read(job, target, base.reference(target.place), base.ledger, for_bot=False)
+        candidate = evidence.candidate()
+        if candidate.ready:
+            proposals.append(require_reason(propose(job, base, evidence, candidate, accepted)))
+        elif accepted and (carried := carry_over(job, base, target, accepted)):
+            proposals.append(carried)
+        else:
+            idle.append(too_few(target, candidate))
+    if not proposals:
+        raise UsageError("\n".join(idle))
+    for message in idle:
+        job.console.say(message)
+    write(job, proposals)
+    return proposals
+
+
+def write(job: Job, proposals: list[Proposal]) -> None:
+    for proposal in proposals:
+        for path, content in files_of(proposal).items():
+            job.write(path, content)
+
+
+def files_of(proposal: Proposal) -> dict[str, bytes | None]:
+    place, reference = proposal.outcome.place, proposal.reference
+    return {
+        place.recordings: None if reference.removed else recordings.encode(proposal.recordings),
+        place.reference: references.encode(reference),
+    }
+
+
+def too_few(target: Target, candidate: Candidate) -> str:
+    lacking = candidate.needed - len(candidate.qualifying)
+    head = (
+        f"{words.title(target.setup.slot)} cannot be promoted: "
+        f"it has {count(len(candidate.qualifying), 'qualifying run')} and needs {candidate.needed}. Run `refbot run --runs {lacking}`."
+    )
+    return "\n".join([head, *(f"- {code(run.id)}: {why}." for run, why in candidate.passed_over[-MAX_REASONS:])])
+
+
+def require_reason(proposal: Proposal) -> Proposal:
+    if proposal.losses and not proposal.reference.accepted:
+        losses = "".join(f"\n- {loss.message}" for loss in proposal.losses)
+        raise UsageError(
+            f"{words.title(proposal.outcome.place.slot)} cannot be promoted, as that would accept a loss. "
+            f'If it is intended, say why with `--accept "the reason"`.{losses}'
+        )
+    return proposal
+
+
+def propose(job: Job, base: Base, evidence: Evidence, candidate: Candidate, accepted: Acceptance | None) -> Proposal:
+    """Replays the median run as the promotion's own Lane A will, and takes the second looks that it lacks."""
+    target = evidence.target
+    new = building.build(candidate.qualifying, candidate.failed, job.clock(), accepted)
+    held = evidence.stored[median(candidate.qualifying).run.id].recordings()
+    tape = Tape(held)
+    lane = lanes.play(job, target, tape, evidence.reference)
+    if lane.comparison and lane.comparison.undecided and not lane.run.errors:
+        with job.account(target, "promote", new.runs[new.median].id) as account:
+            tape = account.tape(0, held)
+            lane = lanes.play(job, target, tape, evidence.reference)
+    proposal = _judged(job, base, target, new, lane, tape.played)
+    obstacles = [f.message for f in proposal.outcome.findings if f.effect == "blocks" and f not in proposal.losses]
+    if why := invalidity(proposal.reference, lane.run):
+        obstacles = [f"Its median run no longer replays as it ran: {blame(lane.run) or why}. Make new runs."]
+    if obstacles:
+        raise UsageError(f"{words.title(target.setup.slot)} cannot be promoted. {' '.join(obstacles)}")
+    return replace(proposal, candidate=candidate, outcome=replace(proposal.outcome, drift=evidence.drift))
+
+
+def carry_over(job: Job, base: Base, target: Target, accepted: Acceptance) -> Proposal | None:
+    """Where things were only removed, suspended or loosened, the present reference's runs still speak."""
+    old = base.reference(target.place)
+    if old is None or not old.intact or old.setup.system_hash != target.setup.system_hash:
+        return None
+    tape = Tape(recordings.read(job.files, target.place), by_request=True)
+    lane = lanes.play(job, target, tape, old)
+    edits = lane.comparison.edits if lane.comparison else []
+    needs_runs = any(e.subject in ("case", "check") and e.what in ("new", "edited", "redefined") for e in edits)
+    if needs_runs or lane.run.status != "succeeded" or not any(edit.effect == "weaker" for edit in edits):
+        return None
+    proposal = _judged(
+        job, base, target, building.carried_over(old, lane.run, job.clock(), accepted), lane, tape.played
+    )
+    return None if invalidity(proposal.reference, lane.run) else proposal
+
+
+def retirements(job: Job, base: Base, accepted: Acceptance | None) -> list[Proposal]:
+    return [
+        Proposal(
+            marked, [], replace(gone, promoted=marked, findings=decide(Facts(gone.place.slot, None, accepted=accepted)))
+        )
+        for gone in orphans(job, base)
+        if accepted and gone.reference
+        for marked in [
+            references.without_secrets(building.tombstone(gone.reference, job.clock(), accepted), job.secrets)
+        ]
+    ]
+
+
+def _judged(job: Job, base: Base, target: Target, new: Reference, lane: Lane, played: list[Recording]) -> Proposal:
+    place, old = target.place, base.reference(target.place)
+    before = lane_before(job, base, base.earlier(base.home(place), target.setup.suite_file), old)
+    lane = redacted_lane(lane) if job.redacts(target) else lane
+    findings = decide(Facts(place.slot, lane.run, lane.comparison, stood(before, old), accepted=new.accepted))
+    new = references.without_secrets(new, job.secrets)
+    judged = replace(lane, findings=findings)
+    outcome = TargetOutcome(place, old, None, judged, findings=findings, promoted=new, suite_path=target.suite.path)
+    return Proposal(new, played, explained(job, base, target, outcome, None, judged))
