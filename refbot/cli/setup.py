@@ -51,7 +51,7 @@ def validate(as_json: bool, **flags: Any) -> None:
     if empty := [path for path, suite in suites.items() if not suite.active()]:
         raise UsageError(f"{empty[0]}: there is no case to judge. Add one, or lift a suspension.")
     sizes = {
-        path: {"case": len(suite.cases), "check": len(suite.checks), "target": len(suite.spec.targets)}
+        path: {"case": len(suite.cases), "rule": len(suite.checks), "target": len(suite.spec.targets)}
         for path, suite in suites.items()
     }
     lines = (

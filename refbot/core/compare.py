@@ -19,6 +19,7 @@ CaseStatus = Literal[
     "worse", "improved", "within noise", "unchanged", "new", "edited", "removed", "suspended", "could not judge"
 ]
 CASE_STATUSES: tuple[CaseStatus, ...] = get_args(CaseStatus)
+COMPARED = CASE_STATUSES[:4]
 Verdict = Literal["unchanged", "improved", "worse", "unjudged", "no_reference"]
 _BY_DIRECTION: dict[int, CaseStatus] = {DOWN: "worse", UP: "improved"}
 

@@ -8,7 +8,7 @@ from typing import Literal
 from msgspec import Struct
 from msgspec.structs import replace
 
-from refbot.core.compare import Comparison
+from refbot.core.compare import COMPARED, Comparison
 from refbot.core.edits import Edit, Tested, describe, edits
 from refbot.core.errors import Exit
 from refbot.core.reference import Acceptance
@@ -147,9 +147,7 @@ def _is_own(edit: Edit, own: set[tuple[str, str, str]], before: Before) -> bool:
 def _worse(comparison: Comparison, base: Comparison | None) -> Iterator[Finding]:
     pairs = {(shift.case, shift.check) for shift in comparison.shifts if shift.status == "worse"}
     known = {(shift.case, shift.check) for shift in base.shifts if shift.status == "worse"} if base else set()
-    lowest = {movement.after.name: movement.after.value or 0 for movement in base.movements} if base else {}
-    deeper = {m.after.name for m in comparison.movements if (m.after.value or 0) < lowest.get(m.after.name, 0)}
-    fallen_too = set(base.fallen) - deeper if base else set()
+    fallen_too = set(base.fallen) - _deeper(comparison, base) if base else set()
     groups: list[tuple[Effect, set[tuple[str, str]], set[str]]] = [
         ("blocks", pairs - known, set(comparison.fallen) - fallen_too),
         ("inherited", pairs & known, set(comparison.fallen) & fallen_too),
@@ -161,6 +159,16 @@ def _worse(comparison: Comparison, base: Comparison | None) -> Iterator[Finding]
             parts.append(f"{some(sorted(fallen))} fell over the whole suite")
         if parts:
             yield Finding("worse", f"Worse than the reference: {', and '.join(parts)}.", effect, tuple(cases))
+
+
+def _deeper(comparison: Comparison, base: Comparison) -> set[str]:
+    """The figures that this change lowers further. One that is only taken over other cases does not count."""
+    scores = [
+        {(shift.case, shift.check, shift.now[0]) for shift in one.shifts if other.cases.get(shift.case) in COMPARED}
+        for one, other in ((comparison, base), (base, comparison))
+    ]
+    lowest = {moved.after.name: moved.after.value or 0 for moved in base.movements if scores[0] != scores[1]}
+    return {m.after.name for m in comparison.movements if (m.after.value or 0) < lowest.get(m.after.name, 0)}
 
 
 def _altered(before: Tested, run: Run) -> bool:

@@ -24,7 +24,7 @@ def wrapped(sign: str, text: str, width: int) -> list[str]:
 
 def _sentences(lines: Sequence[str]) -> list[str]:
     """A prompt's paragraph is often one long line, of which one sentence changed."""
-    return [part for line in lines for part in (filter(None, _SENTENCE_END.split(line)) if len(line) > 80 else [line])]
+    return [part for line in lines for part in (filter(None, _SENTENCE_END.split(line)) if len(line) > 40 else [line])]
 
 
 def _alike(one: str, other: str) -> int:

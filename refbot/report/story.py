@@ -119,7 +119,7 @@ def next_step(target: TargetOutcome, *, commands: bool, base: str = "") -> str:
     if target.reference is None and not (target.gone or target.promoted):
         if base:
             return "merge this. refbot then collects runs on the default branch, and proposes a reference."
-        return f"run {code('refbot run --runs 3' + flags, 300)} and `refbot promote`, or leave it to the bot."
+        return f"leave the first reference to the bot, or run {code('refbot promote' + flags, 300)} after three runs."
     return ""
 
 

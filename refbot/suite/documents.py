@@ -18,6 +18,7 @@ LINES_TO_DEPTH = 4
 
 Path = tuple[str | int, ...]
 
+_TOO_DEEP = f"values are nested more than {MAX_DEPTH} deep. Flatten them."
 _WORDS = {"true": True, "false": False, "null": None, "~": None, "": None}
 _NUMBER = re.compile(r"[-+]?(?:\d{1,30}(?:\.\d*)?|\.\d+)(?:[eE][-+]?\d{1,3})?", re.ASCII)
 _Parser = getattr(yaml, "CBaseLoader", yaml.BaseLoader)
@@ -89,7 +90,7 @@ class _Builder:
         else:
             self.deepest = MAX_DEPTH + 1
         if self.deepest > MAX_DEPTH:
-            raise self.mistake(event, f"values are nested more than {MAX_DEPTH} deep. Flatten them.")
+            raise self.mistake(event, _TOO_DEEP)
         if event.anchor and not isinstance(event, yaml.AliasEvent):
             self.anchors[event.anchor] = (value, self.size - size, self.deepest - len(path))
         self.deepest = max(outer, self.deepest)
@@ -137,6 +138,8 @@ def parse_yaml(name: str, text: str) -> Document:
         return Document(name, builder.document(), builder.lines)
     except yaml.MarkedYAMLError as error:
         line = error.problem_mark.line + 1 if error.problem_mark else 1
+        if "nesting depth" in str(error.problem):  # the parser reads ahead, and can reach its own limit first
+            raise UsageError(f"{name}:{line}: {_TOO_DEEP}") from None
         raise UsageError(
             f"{name}:{line}: this is not valid YAML: {error.problem}. "
             "Indent with spaces, and quote text that holds `: ` or `#`, or starts with a symbol."
@@ -156,7 +159,7 @@ def parse_json(name: str, text: str, line: int = 0) -> Document:
             raise UsageError(f"{where}: the key {code(max(found, key=keys.count))} is repeated. Keep one.")
         return found
 
-    too_deep = UsageError(f"{where}: values are nested more than {MAX_DEPTH} deep. Flatten them.")
+    too_deep = UsageError(f"{where}: {_TOO_DEEP}")
     try:
         data = json.loads(text, object_pairs_hook=members, parse_float=_scalar, parse_constant=str)
         if "\\ud" in text.lower():

@@ -56,7 +56,7 @@ def _check(job: Job, base: Base, target: Target, lane_b: LaneB) -> TargetOutcome
     findings = decide(facts)
     outcome = TargetOutcome(
         place=place,
-        suite_path=target.suite.path,
+        suite_path=job.typed(target.suite.path),
         reference=reference,
         drift=drift,
         recorded=None if adopting else replace(lane, findings=findings),

@@ -68,6 +68,7 @@ class Job:
     env: Mapping[str, str]
     console: Console
     clock: Callable[[], datetime]
+    folder: Path  # where the user is
     on_default_branch: bool = False
     written: dict[str, bytes | None] = field(default_factory=dict)
 
@@ -90,7 +91,7 @@ class Job:
         git = Git(root, env) if top else None
         suites = [Path(os.path.relpath(path.parent.resolve() / path.name, root)).as_posix() for path in paths]
         commit = git.resolve("HEAD") if git else ""
-        return cls(DiskFiles(root), git, commit, replace(options, suites=suites), env, console, clock)
+        return cls(DiskFiles(root), git, commit, replace(options, suites=suites), env, console, clock, folder.resolve())
 
     def close(self) -> None:
         while self._providers:
@@ -149,6 +150,10 @@ class Job:
         if not (cases or tags):
             return None
         return [case.id for case in target.suite.cases.values() if case.id in cases or tags.intersection(case.tags)]
+
+    def typed(self, path: str) -> str:
+        """A path in the repository, as the user would type it."""
+        return Path(os.path.relpath(self.files.root / path, self.folder)).as_posix()
 
     def redacts(self, target: Target) -> bool:
         return self.options.redact or (self.options.published and target.suite.spec.redact)

@@ -100,7 +100,7 @@ def run(job: Job, base: Base, runs: int, parts: Mapping[str, Part] | None = None
         drift = base.drift(target.place, reference)
         lane = lanes.advised(job, target, run_and_keep(job, target, reference, runs, tapes), stale=bool(drift))
         outcome = TargetOutcome(
-            target.place, reference, drift, None, lane, findings=lane.findings, suite_path=target.suite.path
+            target.place, reference, drift, None, lane, findings=lane.findings, suite_path=job.typed(target.suite.path)
         )
         outcomes.append(explained(job, base, target, outcome, None, lane))
     return Outcome(outcomes, job.clock())

@@ -65,7 +65,8 @@ def too_few(target: Target, candidate: Candidate) -> str:
     lacking = candidate.needed - len(candidate.qualifying)
     head = (
         f"{words.title(target.setup.slot)} cannot be promoted: "
-        f"it has {count(len(candidate.qualifying), 'qualifying run')} and needs {candidate.needed}. Run `refbot run --runs {lacking}`."
+        f"it has {count(len(candidate.qualifying), 'qualifying run')} "
+        f"and needs {candidate.needed}. Run `refbot run --runs {lacking}`."
     )
     return "\n".join([head, *(f"- {code(run.id)}: {why}." for run, why in candidate.passed_over[-MAX_REASONS:])])
 
@@ -137,5 +138,7 @@ def _judged(job: Job, base: Base, target: Target, new: Reference, lane: Lane, pl
     findings = decide(Facts(place.slot, lane.run, lane.comparison, stood(before, old), accepted=new.accepted))
     new = references.without_secrets(new, job.secrets)
     judged = replace(lane, findings=findings)
-    outcome = TargetOutcome(place, old, None, judged, findings=findings, promoted=new, suite_path=target.suite.path)
+    outcome = TargetOutcome(
+        place, old, None, judged, findings=findings, promoted=new, suite_path=job.typed(target.suite.path)
+    )
     return Proposal(new, played, explained(job, base, target, outcome, None, judged))

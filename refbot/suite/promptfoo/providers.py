@@ -56,7 +56,7 @@ def target(provider: Json, left: list[str]) -> Json | None:
     if prefix is None or _NO_CHAT.match(name.removeprefix(prefix)):
         left.append(f"the provider {code(name)}")
         return None
-    made = _KINDS[prefix] | {"model": name.removeprefix(prefix)}
+    made: Json = _KINDS[prefix] | {"model": name.removeprefix(prefix)}
     config = as_values(provider.get("config"))
     for key, value in config.items() if isinstance(config, dict) else ():
         if key in _SETTINGS:

@@ -88,7 +88,8 @@ class Bot:
             yield job
             return
         files = self.remote.fetch(head)
-        elsewhere = replace(job, files=DiskFiles(Path(files.directory())), git=None, commit=head, written={})
+        export = DiskFiles(Path(files.directory()))
+        elsewhere = replace(job, files=export, folder=export.root, git=None, commit=head, written={})
         try:
             yield elsewhere
         finally:
