@@ -1,0 +1,82 @@
+"""The stories that run both on a fake GitHub and on a real forge."""
+
+from tests.support.project import RECORDINGS, REFERENCE
+
+
+def from_first_run_to_a_fixed_regression(repo, worsen):
+    project = repo.project
+    first = repo.event("push")
+    (promotion,) = repo.promotions()
+    assert (first.code, first.outputs["promotion_pr"]) == (0, promotion["html_url"])
+    assert "median of 7 qualifying runs" in promotion["body"]
+    assert "is the median" in promotion["body"]
+    assert repo.on_pull(promotion["number"]).code == 0
+
+    repo.merge(promotion["number"])
+    assert project.has(REFERENCE)
+    assert project.has(RECORDINGS)
+    assert repo.event("push").code == 0
+    assert repo.promotions() == []
+    assert "ACTIVE" in repo.ledger("README.md")
+
+    repo.branch("edit")
+    worsen()
+    number = repo.open_pull()
+    assert repo.on_pull(number).code == 2
+    assert "needs new recordings: live accuracy" in repo.report(number)
+    assert "+ Anything about an order is delivery." in repo.report(number)
+
+    project.ok("record", "--base", "origin/main")
+    repo.push()
+    assert repo.on_pull(number).code == 1
+    assert "got worse: accuracy" in repo.report(number)
+    assert "Blocks the merge" in repo.report(number)
+
+    project.git("checkout", "main", "--", ".")
+    repo.push()
+    assert repo.on_pull(number).code == 0
+    assert "✅ triage holds" in repo.report(number)
+    assert len(repo.comments(number)) == 1
+
+
+def from_active_through_stale_to_retired(repo, model):
+    model.version = "tiny-2"
+    repo.event("schedule", runs=1)
+    assert "STALE" in repo.ledger("README.md")
+    assert "1/7 qualifying runs" in repo.project.ok("status").text
+
+    repo.branch("while-stale")
+    repo.project.worsen()
+    repo.project.ok("record")
+    number = repo.open_pull()
+    advised = repo.on_pull(number)
+    assert advised.code == 0
+    assert "::warning file=refbot.yml,title=refbot::Advisory: Worse than the reference" in advised.out
+
+    repo.event("schedule")
+    (promotion,) = repo.promotions()
+    assert "`tiny-2` answers now, where `tiny-1` did" in promotion["body"]
+    repo.merge(promotion["number"])
+    repo.event("push")
+    page = repo.ledger("README.md")
+    assert "Healthy" in page
+    assert "ACTIVE: openai `tiny-2`" in page
+    assert "1 RETIRED" in page
+
+
+def record_then_accept(repo):
+    repo.branch("edit")
+    repo.project.worsen()
+    number = repo.open_pull()
+    assert repo.on_pull(number).code == 2
+
+    repo.say(number, "/refbot record")
+    assert "Committed new recordings" in repo.comments(number)[-1]
+    assert "got worse" in repo.report(number)
+    assert repo.on_pull(number).code == 1
+
+    repo.say(number, "Agreed with support.\n/refbot accept refunds move to another team")
+    assert "Committed the promotion" in repo.comments(number)[-1]
+    assert repo.on_pull(number).code == 0
+    assert "`refunds move to another team`" in repo.report(number)
+    assert "Accepted: Worse than the reference: 4 cases broke" in repo.report(number)

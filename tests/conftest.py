@@ -1,0 +1,82 @@
+import os
+from datetime import UTC, datetime
+from pathlib import Path
+
+import pytest
+import time_machine
+from hypothesis import HealthCheck, settings
+
+from tests.support.actions import Repository
+from tests.support.github import FakeGitHub
+from tests.support.model import FakeModel
+from tests.support.project import Project
+
+settings.register_profile(
+    "seeded", derandomize=True, deadline=None, database=None, max_examples=60, suppress_health_check=list(HealthCheck)
+)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(autouse=True)
+def no_keys_and_no_runner(monkeypatch):
+    """So that no test can reach a paid provider, or depend on the job or the git settings around it."""
+    for name in list(os.environ):
+        if name.startswith(("GITHUB_", "INPUT_", "OPENAI_", "ANTHROPIC_", "GH_", "GIT_")):
+            monkeypatch.delenv(name)
+    monkeypatch.setenv("GIT_CONFIG_GLOBAL", os.devnull)
+    monkeypatch.setenv("GIT_CONFIG_NOSYSTEM", "1")
+
+
+@pytest.fixture
+def model(monkeypatch):
+    with FakeModel() as server:
+        monkeypatch.setenv("LLM_URL", f"{server.url}/v1")
+        yield server
+
+
+@pytest.fixture
+def project(tmp_path, model):
+    """A git repository with a suite of twelve cases, on `main`."""
+    return Project.with_suite(tmp_path / "project")
+
+
+@pytest.fixture
+def guarded(project):
+    """The same with a reference on `main`, and on a branch of its own."""
+    project.promoted()
+    project.commit()
+    project.git("switch", "-c", "change")
+    return project
+
+
+@pytest.fixture
+def github(tmp_path):
+    with FakeGitHub(tmp_path / "forge") as server:
+        yield server
+
+
+@pytest.fixture
+def repo(project, github):
+    """The project on a fake GitHub."""
+    return Repository(project, github.forge)
+
+
+@pytest.fixture
+def active(project, github):
+    """The same, with an ACTIVE reference."""
+    project.promoted()
+    project.commit()
+    return Repository(project, github.forge)
+
+
+@pytest.fixture
+def clock():
+    with time_machine.travel(datetime.now(UTC)) as traveller:
+        yield traveller
+
+
+@pytest.fixture
+def shared():
+    if not os.environ.get("REFBOT_SHARED"):
+        pytest.skip("REFBOT_SHARED does not name the folder with the rigs and public data")
+    return Path(os.environ["REFBOT_SHARED"])
