@@ -147,13 +147,20 @@ def prompt_edits(old: Tested, new: Tested, on_base: bool = False) -> list[Prompt
     was, now = _texts(old.setup, old), _texts(new.setup, new)
     # An application that stopped at a missing recording never sent its later prompts.
     unknown = {name for name in old.sent_prompts.keys() ^ new.sent_prompts.keys() if _cut_short(old, new, name)}
-    renamed = [lines for name, lines in was.items() if name not in now and lines in now.values()]
+    for name in [name for name in now if name not in was and name not in new.sent_prompts]:
+        gone = [other for other in was if other not in now and other not in old.sent_prompts]
+        alike = [other for other in gone if was[other] == now[name] or _file_name(other) == _file_name(name)]
+        if alike:  # it was moved or renamed
+            was[name] = was.pop(alike[0])
     return [
         PromptEdit(name, before, after, on_base)
         for name in now | was
         if (before := was.get(name, [])) != (after := now.get(name, [])) and name not in unknown
-        if not ((name not in now and before in renamed) or (name not in was and after in renamed))
     ]
+
+
+def _file_name(path: str) -> str:
+    return path.rpartition("/")[2]
 
 
 def first_prompts(reference: Reference) -> list[PromptEdit]:

@@ -3,6 +3,19 @@
 from tests.support.project import RECORDINGS, REFERENCE
 
 
+def worse_pull(repo, **options):
+    repo.branch("worse")
+    repo.project.worsen()
+    repo.project.ok("record")
+    return repo.open_pull(**options)
+
+
+def unrelated_pull(repo, **options):
+    repo.branch("unrelated")
+    repo.project.write({"README.md": "Hello"})
+    return repo.open_pull(**options)
+
+
 def from_first_run_to_a_fixed_regression(repo, worsen):
     project = repo.project
     first = repo.event("push")
