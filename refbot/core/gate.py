@@ -156,7 +156,7 @@ def _worse(comparison: Comparison, base: Comparison | None) -> Iterator[Finding]
         cases = sorted({case for case, _ in broken})
         parts = [f"{count(len(cases), 'case')} broke ({some(cases)})"] if cases else []
         if fallen:
-            parts.append(f"{some(sorted(fallen))} fell over the whole suite")
+            parts.append(f"scores fell over the whole suite ({some(sorted(fallen))})")
         if parts:
             yield Finding("worse", f"Worse than the reference: {', and '.join(parts)}.", effect, tuple(cases))
 

@@ -41,7 +41,10 @@ def _trimmed(old: list[str], new: list[str]) -> tuple[list[str], list[str]]:
 
 
 def _edit_lines(edit: PromptEdit, width: int) -> Iterator[str]:
-    old, new = _sentences(edit.old), _sentences(edit.new)
+    old, new = edit.old, edit.new
+    if edit.name.endswith((".yml", ".yaml")):  # a list's dashes would read as deletions
+        old, new = ([line.lstrip().removeprefix("- ") for line in side] for side in (old, new))
+    old, new = _sentences(old), _sentences(new)
     groups = list(SequenceMatcher(None, old, new).get_grouped_opcodes(1))
     if not groups:
         yield "  (only spaces or line breaks changed)"

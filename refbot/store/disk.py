@@ -3,6 +3,7 @@
 import glob
 import os
 import uuid
+from contextlib import suppress
 from pathlib import Path
 
 from refbot.core.errors import RefbotError, UsageError
@@ -53,6 +54,9 @@ class DiskFiles:
 
 def write_whole(file: Path, content: bytes) -> None:
     """The file has its old content or its new one, whenever the process dies."""
+    if file.exists() and not file.is_file():
+        raise UsageError(f"{file}: this is no ordinary file, so it was not replaced. Name a file.")
+    file = file.resolve()
     draft = file.with_name(f".{file.name}.{uuid.uuid4().hex[:8]}.tmp")
     try:
         _make_folder(file.parent)
@@ -80,4 +84,5 @@ def hand_over(path: Path) -> None:
     """The container runs as root, and root's files break the next checkout on a self-hosted runner."""
     if hasattr(os, "geteuid") and os.geteuid() == 0:
         owner = path.parent.stat()
-        os.chown(path, owner.st_uid, owner.st_gid)
+        with suppress(OSError):  # some mounts have one fixed owner
+            os.chown(path, owner.st_uid, owner.st_gid)

@@ -66,9 +66,8 @@ def live_runs(
                 label = "" if tapes else f"Run {index + 1}"
                 lane = lanes.play(job, target, tape, reference, run_id=run_id, label=label, only=only)
                 if len(ids) > 1:
-                    job.console.say(
-                        f"Run {index + 1} {lane.run.status}: {blame(lane.run) or words.figures(lane.run.figures)}."
-                    )
+                    why = "" if job.redacts(target) else blame(lane.run)
+                    job.console.say(f"Run {index + 1} {lane.run.status}: {why or words.figures(lane.run.figures)}.")
                 yield Sampled(lane, tape.played)
 
         yield runs()

@@ -8,17 +8,18 @@ from refbot.core.noise.series import Series
 from refbot.core.noise.suspects import DOWN, UP, Suspect
 from refbot.core.runs import Result
 
-# The 5% of false alarms, shared between the two kinds of test, with some to spare.
-SUITE_BUDGET = 0.03
-CASE_BUDGET = 0.012
+# The 5% of false alarms, shared between the two kinds of test.
+SUITE_BUDGET = 0.036
+# Suspects are picked for their good past, which makes their test about three times too eager. This allows for it.
+CASE_BUDGET = 0.004
 # Slices and ratios share this part of the suite's budget, so that many tags do not blunt the main tests.
 SIDE_SHARE = 0.25
 # How often an unchanged suite may be asked a second time, in all and for any one figure.
-ASK_AGAIN = 0.24
+ASK_AGAIN = 0.27
 ASK_AGAIN_EACH = 0.15
 # The second look has to lean the same way on its own, or the first was just a bad hour.
 REPEATS = 0.2
-# Single cases get as many looks as the suite has cases, plus these.
+# Single cases get twice as many looks as the suite has cases, plus these.
 SPARE_LOOKS = 100
 
 Look = Callable[[Sequence[str], int], Mapping[str, Result]]
@@ -56,11 +57,13 @@ def weigh(
     # Where the alarm already stands, naming its cases adds no false one, so two looks are enough.
     evidence.moved_cases += [s for s in suspects if (s.case, s.check, s.direction) in settled and s.repeated]
     pending = [s for s in suspects if (s.case, s.check, s.direction) not in settled]
-    allowance = len(now) + SPARE_LOOKS
+    allowance = 2 * len(now) + SPARE_LOOKS
     while pending:
         verdicts = [(s, s.verdict(levels[s.direction])) for s in pending]
         evidence.moved_cases += [s for s, verdict in verdicts if verdict]
         pending = [s for s, verdict in verdicts if verdict is None]
+        if allowance < len(now):  # the rest of the looks are kept for what may have broken
+            pending = [s for s in pending if s.direction == DOWN]
         cases = sorted({s.case for s in pending})
         allowance -= len(cases)
         if allowance < 0:
@@ -98,7 +101,11 @@ def _weigh_suite(
     for one, share in zip(series, shares(series, budget), strict=True):
         low, high = _tails(one, [now])
         direction, chance = (DOWN, low) if low < high else (UP, high)
-        if chance <= asks_again_at(share) and _change(one, [now]) * direction > one.tolerance + 1e-9:
+        # Asking again raises no alarm, so here a tie with the observed total counts half.
+        if (
+            chance - (low + high - 1) / 2 <= asks_again_at(share)
+            and _change(one, [now]) * direction > one.tolerance + 1e-9
+        ):
             leads.append((one, direction, chance, SUITE_BUDGET * share))
     # Good news can wait: only a striking rise is worth a second bill.
     wanted = [one for one, direction, chance, level in leads if direction == DOWN or chance <= level]

@@ -11,8 +11,8 @@ DOWN, UP = -1, 1
 LEAP = 0.25
 MIN_LOOKS = 6
 MAX_LOOKS = 20
-# One relapse is forgiven: even a broken case is now and then answered well.
-CLEARED_AFTER = 2
+# Even a broken case is now and then answered well, so it takes two relapses to clear one. Good news gets no such grace.
+CLEARED_AFTER = {DOWN: 2, UP: 1}
 
 
 def usual(past: Sequence[float], direction: int) -> float:
@@ -44,7 +44,7 @@ class Suspect:
     def verdict(self, level: float) -> bool | None:
         """Whether the move is real, or None while more looks are needed."""
         taken = len(self.looks)
-        if taken - self._beyond(self.looks) >= CLEARED_AFTER or self.chance(MAX_LOOKS) > level:
+        if taken - self._beyond(self.looks) >= CLEARED_AFTER[self.direction] or self.chance(MAX_LOOKS) > level:
             return False
         return True if taken >= MIN_LOOKS and self.chance(taken) <= level else None
 

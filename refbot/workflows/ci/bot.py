@@ -77,7 +77,7 @@ class Bot:
         tip = self.remote.fetch(f"refs/heads/{branch}")
         parents = job.git.parents(job.commit) if job.git and job.commit and job.commit != head else []
         # The payload's base can lag; the test merge's first parent is what was really merged.
-        fork = parents[0] if len(parents) == 2 else self.remote.fork_point(tip.commit, head)
+        fork = parents[0] if parents[1:] == [head] else self.remote.fork_point(tip.commit, head)
         return self.base(job, tip, tip if fork == tip.commit else self.remote.fetch(fork))
 
     @contextmanager
