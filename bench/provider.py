@@ -1,0 +1,28 @@
+"""A provider on loopback that answers after the milliseconds named in its path, and costs next to no CPU."""
+
+import asyncio
+import json
+import re
+from contextlib import suppress
+
+
+async def _serve(reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
+    with suppress(asyncio.IncompleteReadError, ConnectionError):
+        while head := (await reader.readuntil(b"\r\n\r\n")).decode().lower():
+            asked = await reader.readexactly(int(re.findall(r"content-length: (\d+)", head)[0]))
+            await asyncio.sleep(int(head.split("/")[1]) / 1000)
+            label = re.findall(rb"about a (\w+)", asked)[0].decode()
+            message = {"content": json.dumps({"label": label, "by": "Acme Support"})}
+            usage = {"prompt_tokens": len(asked) // 4, "completion_tokens": 12}
+            body = json.dumps({"model": "gpt-4o-mini", "choices": [{"message": message}], "usage": usage})
+            writer.write(f"HTTP/1.1 200 OK\r\ncontent-length: {len(body)}\r\n\r\n{body}".encode())
+
+
+async def _main() -> None:
+    server = await asyncio.start_server(_serve, "127.0.0.1", 0, backlog=512)
+    print(f"http://127.0.0.1:{server.sockets[0].getsockname()[1]}", flush=True)
+    await server.serve_forever()
+
+
+if __name__ == "__main__":
+    asyncio.run(_main())
