@@ -75,7 +75,7 @@ def clock():
         yield traveller
 
 
-@pytest.fixture
+@pytest.fixture(scope="package")
 def shared():
     if not os.environ.get("REFBOT_SHARED"):
         pytest.skip("REFBOT_SHARED does not name the folder with the rigs and public data")

@@ -36,7 +36,7 @@ def pair_of(aggregate: Aggregate, result: Result) -> Pair | None:
 
 def credit(aggregate: Aggregate, rules: Mapping[str, Rule], result: Result) -> float | None:
     """What one case adds to a plain mean, or None if it takes no part."""
-    if not covers(aggregate, result):
+    if aggregate.tag and not covers(aggregate, result):
         return None
     if not aggregate.of:
         passed = [rules[name].passes(score) for name, score in result.scores.items() if name in rules]

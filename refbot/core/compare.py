@@ -5,6 +5,7 @@ from collections.abc import Mapping, Sequence
 from typing import Literal, get_args
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from refbot.core import aggregates
 from refbot.core.edits import Edit, edits
@@ -174,6 +175,8 @@ def _unmatched(reference: Reference, run: Run, rules: Mapping[str, Rule]) -> dic
 def _common(row: Row, result: Result, rules: Mapping[str, Rule], like: Result | None = None) -> Result:
     """A result cut down to the checks that both sides scored alike, under today's tags."""
     today = like or result
+    if result.scores.keys() == rules.keys() == row.checks.keys() == today.scores.keys() and not result.labels:
+        return result if result.tags == today.tags else replace(result, tags=today.tags)
     scores = {n: s for n, s in result.scores.items() if n in rules and n in row.checks and n in today.scores}
     labels = {n: p for n, p in (result.labels or {}).items() if n in scores and row.checks[n].expected is not None}
     return Result(result.hash, today.tags, "", result.fingerprint, scores, labels or None)

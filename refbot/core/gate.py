@@ -13,7 +13,7 @@ from refbot.core.edits import Edit, Tested, describe, edits
 from refbot.core.errors import Exit
 from refbot.core.reference import Acceptance
 from refbot.core.runs import Result, Run, Slot
-from refbot.core.text import code, count, some
+from refbot.core.text import code, count, some, told_apart
 
 Kind = Literal["contract", "floor", "outdated", "unjudged", "reference", "worse", "weaker", "hidden"]
 Effect = Literal["blocks", "advisory", "inherited", "accepted"]
@@ -88,8 +88,7 @@ def _faults(run: Run, comparison: Comparison | None, accepted: bool) -> Iterator
             yield Finding("contract", message, cases=tuple(breach.cases))
     for figure in run.figures:
         if figure.under_floor and not run.narrowed:
-            places = 2 if f"{figure.value:.2f}" != f"{figure.threshold:.2f}" else 4
-            value, floor = f"{figure.value:.{places}f}", f"{figure.threshold:.{places}f}"
+            value, floor = told_apart(figure.value, figure.threshold)
             yield Finding("floor", f"{code(figure.name)} is {value}, under its floor of {floor}.")
     if run.judged_nothing:
         yield Finding("unjudged", "There is no case to judge. Add one, or lift a suspension.")
@@ -103,9 +102,9 @@ def _faults(run: Run, comparison: Comparison | None, accepted: bool) -> Iterator
 
 def _unjudged(results: dict[str, Result], look: str) -> Iterator[Finding]:
     if unrecorded := sorted(case for case, result in results.items() if result.unrecorded):
-        state = "is missing" if look else "is missing or outdated"
-        what = f"{look or 'reply to '}{count(len(unrecorded), 'case')}"
-        message = f"The recording of the {what} {state}: {some(unrecorded)}."
+        lacking = "a recorded second look" if look else "a recording of today's request"
+        verb = "lacks" if len(unrecorded) == 1 else "lack"
+        message = f"{count(len(unrecorded), 'case')} {verb} {lacking}: {some(unrecorded, 3)}."
         yield Finding("outdated", message, cases=tuple(unrecorded))
     causes = Counter(results[case].error for case in sorted(results) if not results[case].unrecorded)
     if failed := sorted(case for case, result in results.items() if not result.unrecorded):

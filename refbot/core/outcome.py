@@ -164,7 +164,8 @@ def _file_name(path: str) -> str:
 
 
 def first_prompts(reference: Reference) -> list[PromptEdit]:
-    return [PromptEdit(name, [], lines) for name, lines in _texts(reference.setup, reference).items()]
+    texts = _texts(reference.setup, reference)
+    return [PromptEdit(name, [], lines) for name, lines in texts.items() if name != SETTINGS]
 
 
 def _cut_short(old: Tested, new: Tested, name: str) -> bool:

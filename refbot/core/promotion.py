@@ -9,7 +9,7 @@ from msgspec.structs import replace
 from refbot.core.reference import Reference
 from refbot.core.runs import Run, Setup
 from refbot.core.spec import MIN_RUNS, Promotion
-from refbot.core.text import code, count, some
+from refbot.core.text import code, count, some, told_apart
 
 # More runs than this add little to the measure of noise, and each widens every line of the reference.
 ENOUGH_RUNS = 10
@@ -46,7 +46,8 @@ def blame(run: Run) -> str:
             check = next((a.of for a in run.setup.aggregates if figure.name.startswith(a.name)), "")
             failing = [case for case, result in run.cases.items() if check in (result.notes or {})]
             culprits = f", as {code(check)} failed on {some(sorted(failing), 3)}" if failing else ""
-            return f"{code(figure.name)} was {figure.value:.2f}, under its floor of {figure.threshold:.2f}{culprits}"
+            value, floor = told_apart(figure.value, figure.threshold)
+            return f"{code(figure.name)} was {value}, under its floor of {floor}{culprits}"
     return ""
 
 

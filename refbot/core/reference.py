@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from datetime import datetime
 from typing import Literal
 
+import msgspec
 from msgspec import Struct
 from msgspec.structs import replace
 
@@ -72,11 +73,13 @@ class Reference(Struct, frozen=True):
     cases: dict[str, Row]
 
     def sealed(self) -> "Reference":
-        return replace(self, seal=digest(replace(self, seal="")))
+        """As it will be read back, where a score of 1 may be 1.0."""
+        read = msgspec.json.decode(msgspec.json.encode(self), type=Reference)
+        return replace(read, seal=digest(replace(read, seal="")))
 
     @property
     def intact(self) -> bool:
-        return self.sealed().seal == self.seal
+        return digest(replace(self, seal="")) == self.seal
 
     @property
     def qualifying(self) -> int:

@@ -1,6 +1,6 @@
 """Sandboxed Jinja templates over a case's variables."""
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from functools import cache, lru_cache
 from typing import Any
 
@@ -62,8 +62,8 @@ class Template:
         try:
             if self._compiled is not None:
                 return "".join(_limited(self._compiled.generate(values)))
-            pieces = (as_text(values[text]) if named else text for text, named in self._pieces or ())
-            return "".join(_limited(pieces))
+            pieces = [as_text(values[text]) if named else text for text, named in self._pieces or ()]
+            return "".join(pieces if sum(map(len, pieces)) < MAX_OUTPUT else _limited(pieces))
         except (KeyError, TemplateError, ArithmeticError, TypeError, ValueError, RecursionError) as error:
             raise UsageError(f"{self.where}: {self._explain(error, values)}") from None
 
@@ -99,7 +99,7 @@ def _respelled(variables: Variables, names: frozenset[str]) -> Variables:
     return {name: folded[fold(name)] for name in names if fold(name) in folded} | dict(variables)
 
 
-def _limited(chunks: Iterator[str]) -> Iterator[str]:
+def _limited(chunks: Iterable[str]) -> Iterator[str]:
     size = 0
     for chunk in chunks:
         size += len(chunk) + 1

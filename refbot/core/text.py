@@ -8,6 +8,7 @@ import hashlib
 import re
 from collections.abc import Iterable, Sequence
 from difflib import get_close_matches
+from functools import lru_cache
 from typing import Any
 
 import msgspec
@@ -32,6 +33,7 @@ def pretty_json(value: object) -> str:
     return msgspec.json.format(_SORTED_JSON.encode(value), indent=2).decode()
 
 
+@lru_cache(maxsize=4096)
 def fold(name: str) -> str:
     """The form in which two spellings of a column or variable name meet."""
     return "_".join(name.replace("-", " ").casefold().split())
@@ -86,3 +88,13 @@ def suggestion(typed: str, valid: Iterable[str]) -> str:
 
 def slug(text: str) -> str:
     return "-".join(re.findall("[a-z0-9]+", text.lower()[:48]))
+
+
+def score(value: float | None, places: int = 2) -> str:
+    """Halves round up, as people expect."""
+    return "–" if value is None else f"{value + 1e-12:.{places}f}"
+
+
+def told_apart(one: float | None, other: float | None) -> tuple[str, str]:
+    places = 4 if one != other and score(one) == score(other) else 2
+    return score(one, places), score(other, places)

@@ -106,7 +106,6 @@ class Runner:
         results = {}
         for case, answers, rulings in self._answered(cases, look):
             checks = self._checks(case)
-            tally.breaches.read.update({c.rule.name: len(answers) for c in checks if c.rule.kind == "contract"})
             samples = [self._sample(case, answer, tally) for answer in answers]
             for sample, verdicts in zip(samples, rulings, strict=False):
                 sample.judge_replies = self._rulings(checks, verdicts, tally)

@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from operator import attrgetter
 
 from refbot.core.checks.base import Sample, Score
 from refbot.core.errors import CannotScore
@@ -12,6 +13,7 @@ from refbot.core.text import as_text, clip, digest, fold
 
 SHOWN = 400  # characters of an input, reply or reason that a run keeps for people to read
 OTHER = "(other)"
+_VALUE = attrgetter("value")
 
 
 @dataclass
@@ -56,16 +58,17 @@ def score_case(
     for check in checks:
         rule = check.rule
         try:
-            given = [check.score(sample) for sample in samples]
+            given = list(map(check.score, samples))
         except CannotScore as error:
             return Result(case.hash, case.tags, error=f"{rule.name}: {error}", input=shown_input(suite, case))
-        values = [score.value for score in given]
-        worst = values.index(min(values))
-        if values[worst] < 1:
+        values = list(map(_VALUE, given))
+        if min(values) < 1:
+            worst = values.index(min(values))
             private |= rule.type == "no_pii"
             shown = shown if notes else samples[worst]
             notes[rule.name] = _clipped(given[worst])
         if rule.kind == "contract":
+            breaches.read[rule.name] += len(given)
             failed = [(case.id, clip(_reason(score), SHOWN)) for score in given if not rule.passes(score.value)]
             breaches.broken.setdefault(rule.name, []).extend(failed)
             continue

@@ -31,10 +31,13 @@ OUTAGE_AFTER = 3
 
 
 @cache
-def _tls() -> "ssl.SSLContext":
+def _tls(secure: bool) -> "ssl.SSLContext":
+    """Loading the certificates takes time. Without them, a context trusts nobody."""
+    import ssl
+
     import httpx
 
-    return httpx.create_ssl_context()
+    return httpx.create_ssl_context() if secure else ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
 
 
 class Connection:
@@ -141,7 +144,7 @@ class Connection:
             return httpx.Client(
                 headers={"content-type": "application/json", "user-agent": f"refbot/{__version__}"} | endpoint.headers,
                 timeout=httpx.Timeout(timeout, connect=min(10, timeout)),
-                verify=_tls(),
+                verify=_tls(endpoint.url.startswith("https") or not endpoint.loopback),
                 trust_env=not endpoint.loopback,
             )
 

@@ -6,7 +6,7 @@ from datetime import datetime
 from refbot.core.errors import Exit
 from refbot.core.gate import exit_code
 from refbot.core.outcome import Lane, Outcome, TargetOutcome
-from refbot.core.text import clip, code
+from refbot.core.text import clip, code, score
 from refbot.report import sections, story, words
 from refbot.report.markdown import Room, alert, blocks, bullets, details, fenced, fitted, table
 
@@ -102,7 +102,7 @@ def _lanes(target: TargetOutcome) -> str:
     name = moved.after.name if moved else shown.run.figures[0].name if shown and shown.run.figures else "score"
 
     def value(lane: Lane) -> str:
-        return words.score(next((figure.value for figure in lane.run.figures if figure.name == name), None))
+        return score(next((figure.value for figure in lane.run.figures if figure.name == name), None))
 
     recorded = ["not gating yet" if target.adopting else "not run", "", "", ""]
     if target.recorded:
@@ -120,7 +120,9 @@ def _lanes(target: TargetOutcome) -> str:
         ]
     label = words.name(name)
     header = ["Lane", "Result", label[0].upper() + label[1:], "Cost per run", "Median latency"]
-    return table(header, [["A · recorded, blocking", *recorded], ["B · live, advisory", *live]], (2, 3, 4))
+    rows = [header, ["A · recorded, blocking", *recorded], ["B · live, advisory", *live]]
+    header, *rows = (row if target.live else row[:3] for row in rows)
+    return table(header, rows, (2, 3, 4))
 
 
 def _footer(target: TargetOutcome, now: datetime) -> str:

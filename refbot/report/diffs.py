@@ -8,7 +8,7 @@ from itertools import takewhile
 
 from refbot.core.compare import Comparison, Shift
 from refbot.core.outcome import Lane, PromptEdit
-from refbot.core.text import clip, one_line, printable
+from refbot.core.text import clip, one_line, printable, score
 from refbot.report import words
 
 CONTEXT = 70  # characters of unchanged text on each side of an edit
@@ -56,7 +56,7 @@ def _edit_lines(edit: PromptEdit, width: int) -> Iterator[str]:
                 for sign, side in zip("-+", _trimmed(old[old_start:old_end], new[new_start:new_end]), strict=True):
                     yield from (line for text in side for line in wrapped(sign, text, width))
                 continue
-            for text in old[old_start:old_end]:
+            for text in old[old_start:old_end] if len(groups) <= 2 or number == position == 0 else ():
                 near = clip(text[::-1], CONTEXT)[::-1] if position == 0 else clip(text, CONTEXT)
                 yield from wrapped(" ", near, width)
 
@@ -70,6 +70,7 @@ def prompt_diff(edits: Sequence[PromptEdit], width: int, limit: int) -> list[str
             lines.append("  (already on the base branch)")
         own = list(_edit_lines(edit, width))
         room = max(4, (limit - len(lines)) // (2 if edit is not edits[-1] else 1))
+        room = min(room, max(4, limit // 4)) if edit.on_base or not edit.old else room  # these only set the scene
         lines += own if len(own) <= room + 1 else [*own[:room], f"  … {len(own) - room:,} more lines"]
         if len(lines) > limit and edit is not edits[-1]:
             return [*lines, "  … and more files"]
@@ -95,9 +96,9 @@ def score_diff(lane: Lane | None, width: int, cases: int) -> list[str]:
             rows.append((_SIGNS.get(moved.status, " "), moved.after.name, change))
     else:
         for figure in lane.run.figures[:MAX_FIGURES]:
-            value = "–" if figure.value is None else f"{words.score(figure.value)}  {words.ratio(figure)}"
+            value = "–" if figure.value is None else f"{score(figure.value)}  {words.ratio(figure)}"
             rows.append(("-" if figure.under_floor else " ", figure.name, value))
-    floors = {f.name: f"  floor {words.score(f.threshold)}" for f in lane.run.figures if f.threshold is not None}
+    floors = {f.name: f"  floor {score(f.threshold)}" for f in lane.run.figures if f.threshold is not None}
     rows = [(sign, label, value + floors.get(label, "")) for sign, label, value in rows]
     rows += _case_rows(lane.comparison, cases) if lane.comparison else []
     column = min(width - 16, max((len(label) for _, label, value in rows if value), default=0))

@@ -20,7 +20,7 @@ class Room:
 
 
 WHOLE = Room(rows=10**9, diff_lines=10**9, cell=400)
-_ROOMS = (Room(25, 40, 160), Room(8, 20, 80, 20), Room(3, 8, 40, 6), Room(1, 4, 30, 1), Room(0, 4, 30, 0))
+_ROOMS = (Room(25, 40, 100), Room(8, 20, 80, 20), Room(3, 8, 40, 6), Room(1, 4, 30, 1), Room(0, 4, 30, 0))
 
 
 def fitted(render: Callable[[Room], str]) -> str:

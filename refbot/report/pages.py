@@ -10,7 +10,7 @@ from markupsafe import Markup
 
 from refbot.core.outcome import Outcome, TargetOutcome
 from refbot.core.overview import Overview, Standing
-from refbot.core.text import code, some
+from refbot.core.text import code, score, some
 from refbot.report import comment, references_page, words
 from refbot.report.markdown import WHOLE, blocks, details, table
 from refbot.version import __version__
@@ -41,7 +41,7 @@ def _templates() -> Environment:
         lstrip_blocks=True,
     )
     templates.filters["inline"] = lambda text: Markup(_markdown().renderInline(text))
-    templates.globals |= {"words": words, "page": references_page, "some": some}
+    templates.globals |= {"words": words, "page": references_page, "some": some, "score": score}
     return templates
 
 

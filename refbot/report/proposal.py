@@ -3,7 +3,7 @@
 from refbot.core.median import median
 from refbot.core.outcome import Proposal, TargetOutcome
 from refbot.core.promotion import Candidate
-from refbot.core.text import code, count
+from refbot.core.text import code, count, score
 from refbot.report import sections, story, words
 from refbot.report.markdown import Room, alert, blocks, bullets, details, fitted, table
 
@@ -35,7 +35,7 @@ def _runs(candidate: Candidate, room: Room) -> str:
         [
             code(run.id) + " **← median**" * (run is found.run),
             words.moment(run.origin.at),
-            f"{words.score(run.figures[0].value)} ({words.ratio(run.figures[0])})" if run.figures else "",
+            f"{score(run.figures[0].value)} ({words.ratio(run.figures[0])})" if run.figures else "",
             f"{found.points[run.id]:,}",
             words.money(run.spend.cost),
         ]

@@ -7,11 +7,11 @@ from refbot.core.compare import CaseStatus, Comparison
 from refbot.core.edits import describe
 from refbot.core.outcome import Lane, TargetOutcome
 from refbot.core.runs import Result
-from refbot.core.text import code, count, some
+from refbot.core.text import code, count, score, some
 from refbot.report import diffs, words
 from refbot.report.markdown import Room, blocks, bullets, details, side_by_side, table, tag
 
-WIDTH = 42  # two such columns fit GitHub's 780 pixels
+WIDTH = 38  # two such columns fit GitHub's 780 pixels
 
 
 def diff_table(target: TargetOutcome, room: Room, against: str) -> str:
@@ -100,7 +100,7 @@ def figure_table(comparison: Comparison, room: Room) -> str:
     rows = [
         [
             words.name(moved.after.name),
-            *(f"{words.score(figure.value)} ({words.ratio(figure)})" for figure in (moved.before, moved.after)),
+            *(f"{score(figure.value)} ({words.ratio(figure)})" for figure in (moved.before, moved.after)),
             f"{moved.after.cases:,}",
             moved.status,
         ]

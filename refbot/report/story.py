@@ -67,7 +67,12 @@ def _state(target: TargetOutcome) -> tuple[Mood, str]:
 
 def explanation(target: TargetOutcome) -> list[str]:
     lines = [words.accepted(target.accepted)] if target.accepted else []
-    lines += map(words.finding, target.findings)
+    comparison = target.shown.comparison if target.shown else None
+    confusion = comparison.confusion if comparison else None
+    # The confusion says the same more usefully, and the score diff names the cases.
+    lines += [
+        words.finding(f) for f in target.findings if not (confusion and (f.kind, f.effect) == ("worse", "blocks"))
+    ]
     if target.adopting:
         lines.append(
             "Lane A is not gating yet: there are no recordings and no reference. The first promotion brings both."
@@ -77,10 +82,9 @@ def explanation(target: TargetOutcome) -> list[str]:
         unsaid = [f for f in target.live.findings if f.message not in said]
         kinds = {finding.kind for finding in target.findings}
         lines += [f"Live, and advisory: {f.message}" for f in unsaid if f.kind != "worse" or "worse" not in kinds]
-    comparison = target.shown.comparison if target.shown else None
-    if comparison and (confusion := comparison.confusion):
+    if comparison and confusion:
         lines.insert(
-            0,
+            0 if target.shown is (target.recorded or target.live) and not target.accepted else len(lines),
             f"{confusion.cases:,} of {count(comparison.counts['worse'], 'broken case')} are "
             f"{code(confusion.expected, 60)} answered as {code(confusion.answered, 60)}.",
         )

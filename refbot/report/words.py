@@ -8,7 +8,7 @@ from refbot.core.compare import Comparison, Movement
 from refbot.core.gate import Finding
 from refbot.core.reference import Acceptance
 from refbot.core.runs import Figure, Slot
-from refbot.core.text import code, count
+from refbot.core.text import code, count, score, told_apart
 
 _WORD = re.compile(r"[A-Za-z]+(?:[ _-][A-Za-z]+)*\d{0,2}")
 _EFFECTS = {
@@ -29,14 +29,8 @@ def title(slot: Slot) -> str:
     return " / ".join(map(name, parts))
 
 
-def score(value: float | None) -> str:
-    return "–" if value is None else f"{value:.2f}"
-
-
 def scores(before: float | None, after: float | None) -> str:
-    if before != after and score(before) == score(after):
-        return f"{before:.4f} → {after:.4f}"
-    return f"{score(before)} → {score(after)}"
+    return " → ".join(told_apart(before, after))
 
 
 def ratio(figure: Figure) -> str:

@@ -3,7 +3,6 @@
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from functools import cache
 from typing import Any
 
 from refbot.core.errors import UsageError
@@ -22,8 +21,6 @@ MAX_CASES = 200_000
 _NOT_SUSPENDED = ("", "false", "no", "n", "0", "null", "-")
 
 Record = tuple[str, Any]  # its place, and what stands there
-
-_fold = cache(fold)
 
 
 @dataclass(frozen=True)
@@ -52,7 +49,7 @@ class CaseReader:
             self.problems.add(str(error))
             return
         if (first := cases.setdefault(case.id, case)) is not case:
-            named = any(_fold(key) == "id" and value for key, value in record.items())
+            named = any(fold(key) == "id" and value for key, value in record.items())
             cause = f"duplicate case id {code(case.id)}" if named else "duplicate case, with the same inputs and no id"
             self.problems.add(f"{place}: {cause}, first seen at {first.place}. Give each case its own `id`.")
 
@@ -82,7 +79,7 @@ class CaseReader:
             )
         special, variables, texts = {}, {}, {}
         for key, raw in record.items():
-            name, value = _fold(key), raw if type(raw) is str else as_typed(raw)
+            name, value = fold(key), raw if type(raw) is str else as_typed(raw)
             if name in RESERVED and (name != "history" or name not in self.used):
                 special[name] = raw
             if name not in RESERVED or name in self.used:
@@ -97,7 +94,7 @@ class CaseReader:
         suspended = _text(special.get("suspended"))
         if suspended.lower() in _NOT_SUSPENDED:
             suspended = ""
-        if not (inputs or history or suspended) and self.inputs and self.inputs <= set(map(_fold, variables)):
+        if not (inputs or history or suspended) and self.inputs and self.inputs <= set(map(fold, variables)):
             raise UsageError(f"{place}: {some(sorted(self.inputs))} is empty. Fill it in, or delete the row.")
         case_id = _text(special.get("id")) or digest([inputs, history], 10)
         own = _nested(place, special.get("checks")).data

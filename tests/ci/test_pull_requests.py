@@ -156,3 +156,14 @@ def test_shards_and_their_merge_give_one_comment(active, model):
         merge.workspace.write({f"refbot-parts/{index}/{file.name}": file.read_bytes()})
     calls, job = model.calls, merge.run()
     assert (job.code, job.outputs["live_verdict"], model.calls - calls) == (1, "worse", 12)
+
+
+def test_a_head_that_moved_on_to_a_merge_commit_is_not_taken_for_the_test_merge(active):
+    number = worse_pull(active)
+    payload = {"pull_request": active.pull(number)}
+    active.back_to()
+    active.push("Something else")
+    active.back_to("worse")
+    active.project.git("merge", "main")
+    active.project.git("push", "origin", "HEAD")
+    assert active.event("pull_request", payload, branch="worse", live="never").code == 1

@@ -1,5 +1,4 @@
 import json
-import os
 import shutil
 import sys
 from pathlib import Path
@@ -86,7 +85,8 @@ def test_the_apps_own_code_runs_in_lane_a_and_only_the_model_is_replayed(project
 
 
 def test_tool_loops_embeddings_and_streams_are_recorded_with_the_real_key_added_and_no_header_kept(project, model):
-    source = 'post("/embeddings", input="x")\nchat("plan")\nchat("about a x", stream=True)\nprint(text(chat(case["message"])))'
+    source = 'post("/embeddings", input="x")\nchat("plan")\n'
+    source += 'chat("about a x", stream=True)\nprint(text(chat(case["message"])))'
     plain(project, source, ", api_key_env: LLM_KEY, price: {input: 1, output: 0}")
     project.edit("refbot.yml", "contracts:\n", "contracts:\n  - {type: tool_called, tool: track}\n")
     model.answer = lambda text: Calls([("track", {})]) if text == "plan" else sorts(text)
@@ -161,12 +161,7 @@ def test_a_command_that_misbehaves_costs_its_own_case_and_leaves_no_process(proj
     )
     found = project.refbot("run", "--json").lane["cases"]
     assert (message in found["refund-1"]["error"], found["delivery-1"]["scores"]) == (True, {"label": 1})
-    state = (
-        os.popen(f"ps -o stat= -p {project.read('child')}").read()
-        if shutil.which("ps")
-        else _state(project.read("child"))
-    )
-    assert state.strip()[:1] in ("", "Z")
+    assert _state(project.read("child")) in ("", "Z")
 
 
 def _state(pid):
@@ -183,7 +178,8 @@ def test_in_the_container_a_missing_program_or_module_points_to_the_manual(proje
 
 def test_an_http_target_is_recorded_at_its_own_boundary(project, model):
     project.drop_lines("refbot.yml", "prompt:")
-    settings = 'provider: http, url: "${LLM_URL}/sort", body: {q: "{{ message }}"}, answer: $.result, headers: {x-key: "${KEY}"}'
+    settings = 'provider: http, url: "${LLM_URL}/sort", body: {q: "{{ message }}"}, answer: $.result'
+    settings += ', headers: {x-key: "${KEY}"}'
     project.edit("refbot.yml", 'provider: openai, model: tiny, base_url: "${LLM_URL}"', settings)
     model.answer = lambda text: Response({"result": json.loads(sorts(text))})
     project.ok("record", "--concurrency", 1, env={"KEY": "service-key"})

@@ -125,8 +125,7 @@ def test_nothing_in_the_comment_comes_alive(active, model, tmp_path):
         assert all("/actions/runs/" in link or link == "" for link in page.links)
         assert not re.search(r"@|#\d|GH-|example\.test|[`|<]", page.prose)
         assert any(
-            row[:1] == ["refund-1"]
-            and row[2:4] == ["Question 1 about a refund", "refund"]
+            (row[:1] == ["refund-1"] and row[2:4] == ["Question 1 about a refund", "refund"])
             or row[:3] == ["refund-1", "Question 1 about a refund", "refund"]
             for row in page.rows
         )

@@ -2,6 +2,7 @@
 
 import json
 import re
+import time
 from dataclasses import dataclass
 from itertools import count
 
@@ -61,6 +62,7 @@ class Repository:
     def push(self, message="Change"):
         self.project.commit(message)
         self.project.git("push", "-q", "origin", "HEAD")
+        time.sleep(2 * self.forge.real)  # a real forge updates its pull requests in the background
 
     def branch(self, name, start="main"):
         self.project.git("switch", "-q", "-c", name, start)
@@ -80,7 +82,7 @@ class Repository:
         pull = self.pull(number)
         self.back_to(pull["base"]["ref"])
         if self.forge.real:
-            self.forge.merge(self, number)
+            self.forge.merge(number)
         else:
             self.project.git("merge", "-q", "--no-ff", "-m", f"Merge {number}", f"origin/{pull['head']['ref']}")
             self.project.git("push", "-q", "origin", "HEAD")

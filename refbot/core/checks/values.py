@@ -65,10 +65,13 @@ class TextCheck(ValueCheck):
     ignore_case: bool = False
 
     def cleaner(self, kit: Kit) -> Callable[[Any], str]:
-        profile = kit.profile
-        if self.ignore_case:
-            return lambda value: normalized(as_text(value), profile).casefold()
-        return lambda value: normalized(as_text(value), profile)
+        profile, ignore_case = kit.profile, self.ignore_case
+
+        def clean(value: Any) -> str:
+            text = normalized(value if type(value) is str else as_text(value), profile)
+            return text.casefold() if ignore_case else text
+
+        return clean
 
 
 def _same(got: Any, expected: Any, clean: Callable[[Any], str]) -> bool:
@@ -104,7 +107,7 @@ class Equals(TextCheck):
         def test(got: Any, sample: Sample) -> Score:
             expected = fill(sample.variables)
             label = _spelled(expected, clean)
-            if _same(got, expected, clean):
+            if (type(got) is str and got == expected) or _same(got, expected, clean):
                 return Score(1.0, "", label, label)
             return Score(0.0, "", label, clean(got))
 
@@ -140,7 +143,7 @@ class Contains(TextCheck):
         wanted, clean = _options(kit, self.value), self.cleaner(kit)
 
         def test(got: Any, sample: Sample) -> Score:
-            parts = [clean(part) for part in wanted(sample.variables)]
+            parts = list(map(clean, wanted(sample.variables)))
             if not (parts and all(parts)):
                 raise CannotScore("the text to look for is empty; fill it in, or limit the check with `tags`")
             whole = [clean(item) for item in got] if isinstance(got, list) else clean(got)

@@ -1,0 +1,82 @@
+"""Real components on loopback, from the rigs in the folder that REFBOT_SHARED names."""
+
+import os
+import socket
+import subprocess
+import time
+import uuid
+from contextlib import contextmanager
+
+import httpx
+import pytest
+
+from tests.support.actions import Forge
+
+
+def _free_port():
+    with socket.socket() as probe:
+        probe.bind(("127.0.0.1", 0))
+        return str(probe.getsockname()[1])
+
+
+@contextmanager
+def _rig(shared, name):
+    env = os.environ | {f"{name.upper()}_PORT": _free_port()}
+    try:
+        yield subprocess.run(
+            [shared / "rigs" / name, "start"], env=env, stdout=subprocess.PIPE, text=True, check=True
+        ).stdout.split()
+    finally:
+        subprocess.run([shared / "rigs" / name, "stop"], env=env, check=True)
+
+
+@pytest.fixture(scope="package")
+def model_server(shared):
+    with _rig(shared, "model") as (url,):
+        yield url
+
+
+@pytest.fixture
+def real_model(model_server, monkeypatch):
+    monkeypatch.setenv("LLM_URL", model_server)
+    return model_server
+
+
+class Gitea(Forge):
+    def admin(self, method, path, body=None, **options):
+        headers = {} if "auth" in options else {"authorization": f"token {self.person_token}"}
+        return httpx.request(method, self.api_url + path, json=body, headers=headers, timeout=60, **options)
+
+    def person(self):
+        """The login and token of somebody who may only read."""
+        login, password = f"reader-{uuid.uuid4().hex[:6]}", uuid.uuid4().hex
+        account = {
+            "username": login,
+            "email": f"{login}@example.test",
+            "password": password,
+            "must_change_password": False,
+        }
+        self.admin("POST", "/admin/users", account).raise_for_status()
+        made = self.admin("POST", f"/users/{login}/tokens", {"name": "t", "scopes": ["all"]}, auth=(login, password))
+        return login, made.json()["sha1"]
+
+    def merge(self, number):
+        for _ in range(60):  # until Gitea has worked out that it can be merged
+            if self.admin("POST", f"/repos/{self.name}/pulls/{number}/merge", {"Do": "merge"}).is_success:
+                return
+            time.sleep(0.5)
+        raise AssertionError("the pull request could not be merged")
+
+
+@pytest.fixture(scope="package")
+def forge_server(shared):
+    with _rig(shared, "forge") as started:
+        yield started
+
+
+@pytest.fixture
+def gitea(forge_server):
+    (url, token), name = forge_server, uuid.uuid4().hex[:8]
+    forge = Gitea(url, f"{url}/api/v1", f"bot/{name}", token, token, real=True)
+    forge.admin("POST", "/user/repos", {"name": name, "default_branch": "main"}).raise_for_status()
+    return forge
