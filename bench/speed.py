@@ -1,6 +1,7 @@
 """`make bench`: whole processes, beside digline and the limit that latency and concurrency set."""
 
 import argparse
+import compileall
 import json
 import math
 import os
@@ -151,6 +152,7 @@ def main() -> None:
     parser.add_argument("--quick", action="store_true", help="leave out 100,000 cases, which take minutes")
     large = not parser.parse_args().quick
     install_peer()
+    compileall.compile_dir(HERE.parent / "refbot", quiet=1)  # as pip does for an installed package
     os.environ.pop("OPENAI_API_KEY", None)
     server = subprocess.Popen([sys.executable, HERE / "provider.py"], stdout=subprocess.PIPE, text=True)
     with server, tempfile.TemporaryDirectory() as scratch:

@@ -1,7 +1,7 @@
 """Figures over many cases: accuracy, precision, recall, F1, mean score and pass rate."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 
 from msgspec.structs import replace
 
@@ -100,10 +100,13 @@ def figures(aggregates: Iterable[Aggregate], rules: Iterable[Rule], results: Seq
     ]
 
 
-def with_defaults(aggregates: Sequence[Aggregate], rules: Iterable[Rule]) -> list[Aggregate]:
+def with_defaults(aggregates: Sequence[Aggregate], rules: Collection[Rule]) -> list[Aggregate]:
     """The declared aggregates, then the mean of each check that none of them follows."""
     followed = {aggregate.of for aggregate in aggregates if aggregate.is_plain}
     shared = [rule for rule in rules if rule.kind == "check" and not rule.case and rule.name not in followed]
     names = {aggregate.name for aggregate in aggregates}
     means = [Aggregate(f"mean {r.name}" if r.name in names else r.name, "mean_score", r.name) for r in shared]
-    return [*aggregates, *means] or [Aggregate("pass_rate", "pass_rate", "")]
+    # No other figure shows the cases' own checks.
+    unseen = any(rule.case for rule in rules) and "" not in followed and "pass_rate" not in names
+    overall = [Aggregate("pass_rate", "pass_rate", "")]
+    return [*aggregates, *overall * unseen, *means] or overall

@@ -14,7 +14,7 @@ from refbot.core.noise.limits import Limits, limits
 from refbot.core.noise.rule import Evidence, Look, weigh
 from refbot.core.noise.suspects import DOWN, UP, suspect
 from refbot.core.reference import Reference, Row
-from refbot.core.runs import Aggregate, Figure, Result, Rule, Run
+from refbot.core.runs import Aggregate, Figure, Result, Rule, Run, same_case
 
 CaseStatus = Literal[
     "worse", "improved", "within noise", "unchanged", "new", "edited", "removed", "suspended", "could not judge"
@@ -165,7 +165,7 @@ def _unmatched(reference: Reference, run: Run, rules: Mapping[str, Rule]) -> dic
             statuses[case] = "could not judge"
         elif row is None or row.suspended:
             statuses[case] = "new"
-        elif row.hash != result.hash or (
+        elif not same_case(row.hash, result.hash) or (
             result.scores and not any(n in rules and n in row.checks for n in result.scores)
         ):
             statuses[case] = "edited"

@@ -6,7 +6,7 @@ from typing import Literal
 from msgspec import Struct
 
 from refbot.core.reference import Reference, Row
-from refbot.core.runs import Aggregate, Result, Rule, Run
+from refbot.core.runs import Aggregate, Result, Rule, Run, same_case
 from refbot.core.text import code, count, some
 
 Tested = Reference | Run
@@ -52,7 +52,7 @@ def _cases(old: Tested, new: Tested) -> Iterator[Edit]:
             yield Edit("case", case, "removed", "weaker")
         elif now.suspended:
             yield Edit("case", case, "suspended", "weaker", f" ({code(now.suspended)})")
-        elif was.hash != now.hash:
+        elif not same_case(was.hash, now.hash):
             # A case that scored nothing has nothing to lose, so its edit hides nothing.
             lost = not isinstance(was, Row) or not was.checks or any(any(c.runs) for c in was.checks.values())
             yield Edit("case", case, "edited", "incomparable" if lost else "neutral")

@@ -9,7 +9,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from refbot.core.compare import COMPARED, Comparison
-from refbot.core.edits import Edit, Tested, describe, edits
+from refbot.core.edits import Tested, describe, edits
 from refbot.core.errors import Exit
 from refbot.core.reference import Acceptance
 from refbot.core.runs import Result, Run, Slot
@@ -33,6 +33,7 @@ class Before:
 
     tested: Tested
     comparison: Comparison | None = None
+    other_code: bool = False  # the change edits the application's program
 
 
 @dataclass(frozen=True)
@@ -51,7 +52,7 @@ class Facts:
 def decide(facts: Facts) -> list[Finding]:
     if facts.adopting and facts.run and not facts.run.judged_nothing:
         return []
-    findings = list(_faults(facts.run, facts.comparison, bool(facts.accepted))) if facts.run else []
+    findings = [*_faults(facts.run), *_doubts(facts, facts.run)] if facts.run else []
     if facts.tampering:
         findings.append(
             Finding("reference", f"The reference was changed, and not by a valid promotion: {facts.tampering}.")
@@ -74,10 +75,17 @@ def exit_code(findings: Iterable[Finding]) -> Exit:
 
 def may_hold_a_loss(comparison: Comparison | None) -> bool:
     """Whether `decide` needs to know how things stood before."""
-    return bool(comparison and (comparison.verdict == "worse" or any(e.effect != "neutral" for e in comparison.edits)))
+    return bool(
+        comparison
+        and (
+            comparison.verdict == "worse"
+            or comparison.undecided
+            or any(e.effect != "neutral" for e in comparison.edits)
+        )
+    )
 
 
-def _faults(run: Run, comparison: Comparison | None, accepted: bool) -> Iterator[Finding]:
+def _faults(run: Run) -> Iterator[Finding]:
     for breach in run.breaches:
         if breach.too_many:
             allowed = f" ({breach.allow * 100:.3g}% may)" if breach.allow else ""
@@ -93,11 +101,24 @@ def _faults(run: Run, comparison: Comparison | None, accepted: bool) -> Iterator
     if run.judged_nothing:
         yield Finding("unjudged", "There is no case to judge. Add one, or lift a suspension.")
     yield from _unjudged(run.errors, "")
-    undecided = comparison.undecided if comparison else {}
+
+
+def _doubts(facts: Facts, run: Run) -> Iterator[Finding]:
+    """Second looks that are missing."""
+    undecided = facts.comparison.undecided if facts.comparison else {}
+    before = facts.before
+    if (
+        undecided
+        and before
+        and before.comparison
+        and isinstance(before.tested, Run)
+        and before.tested.cases == run.cases
+    ):
+        return  # the same replies and scores as before this change, held against a newer reference
     yield from _unjudged({case: result for case, result in undecided.items() if result}, "second look at ")
     if capped := sorted(case for case, result in undecided.items() if result is None):
         message = f"Second looks reached their cap with {count(len(capped), 'case')} still in doubt: {some(capped)}."
-        yield Finding("unjudged", message, "accepted" if accepted else "blocks", tuple(capped))
+        yield Finding("unjudged", message, "accepted" if facts.accepted else "blocks", tuple(capped))
 
 
 def _unjudged(results: dict[str, Result], look: str) -> Iterator[Finding]:
@@ -126,21 +147,17 @@ def _losses(facts: Facts) -> Iterator[Finding]:
     yield from _worse(comparison, before.comparison if before else None)
     if before is None:
         return
-    own = {edit.key for edit in edits(before.tested, run)}
+    made = edits(before.tested, run)  # by this change, which covers what came after the reference too
+    own = {edit.key for edit in made}
+    known = {edit.key for edit in before.comparison.edits} - own if before.comparison else set()
+    weaker = {edit.key: edit for edit in (*comparison.edits, *made) if edit.effect == "weaker"}
     for effect in ("blocks", "inherited"):
-        weaker = [
-            e for e in comparison.edits if e.effect == "weaker" and _is_own(e, own, before) == (effect == "blocks")
-        ]
-        if weaker:
-            yield Finding("weaker", f"The suite is weaker: {'; '.join(describe(weaker)[:8])}.", effect)
+        if listed := [edit for key, edit in weaker.items() if (key in known) == (effect == "inherited")]:
+            yield Finding("weaker", f"The suite is weaker: {'; '.join(describe(listed)[:8])}.", effect)
     hiding = [edit for edit in comparison.edits if edit.effect == "incomparable" and edit.key in own]
-    if hiding and _altered(before.tested, run):
+    if hiding and (before.other_code or _altered(before.tested, run)):
         message = f"This change alters the system and also hides the effect: {'; '.join(describe(hiding)[:8])}."
         yield Finding("hidden", message)
-
-
-def _is_own(edit: Edit, own: set[tuple[str, str, str]], before: Before) -> bool:
-    return edit.key in own or not before.comparison or all(e.key != edit.key for e in before.comparison.edits)
 
 
 def _worse(comparison: Comparison, base: Comparison | None) -> Iterator[Finding]:
@@ -175,11 +192,12 @@ def _altered(before: Tested, run: Run) -> bool:
         return True
     if run.setup.key.provider != "command":
         return False
-    # An application is its code too, which shows as other prompts, or as another answer from the same model output.
+    # An application is its code too, which shows as other prompts, other calls, or another answer from the same calls.
     shared = {prompt.hash for name, prompt in before.sent_prompts.items() if name.startswith("system prompt")}
     if shared != {prompt.hash for name, prompt in run.sent_prompts.items() if name.startswith("system prompt")}:
         return True
     return isinstance(before, Run) and any(
-        (was := before.cases.get(case)) and was.fingerprint == result.fingerprint and was.reply != result.reply
+        was.reply != result.reply if was.fingerprint == result.fingerprint else was.hash == result.hash
         for case, result in run.cases.items()
+        if (was := before.cases.get(case)) and was.fingerprint and result.fingerprint
     )

@@ -27,6 +27,12 @@ class Lane:
     findings: list[Finding] = field(default_factory=list)
 
     @property
+    def told_by_failures(self) -> bool:
+        """Whether the cases worth reading are those that fail, as none is known to have broken."""
+        faulty = any(finding.kind in ("contract", "floor") for finding in self.findings)
+        return self.comparison is None or (faulty and not self.comparison.counts["worse"])
+
+    @property
     def verdict(self) -> Verdict:
         code = exit_code(self.findings)
         if code != Exit.FINE:
@@ -163,8 +169,8 @@ def _file_name(path: str) -> str:
     return path.rpartition("/")[2]
 
 
-def first_prompts(reference: Reference) -> list[PromptEdit]:
-    texts = _texts(reference.setup, reference)
+def first_prompts(tested: Tested) -> list[PromptEdit]:
+    texts = _texts(tested.setup, tested)
     return [PromptEdit(name, [], lines) for name, lines in texts.items() if name != SETTINGS]
 
 

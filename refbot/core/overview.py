@@ -108,7 +108,7 @@ def trusted(reference: Reference, drift: Drift | None) -> Trusted:
 
 def progress(candidate: Candidate, model: str, baseline_key: str, needed: int) -> Progress:
     skipped = [Skipped(run.id, run.origin.at, why) for run, why in candidate.passed_over]
-    return Progress(model, baseline_key, len(candidate.qualifying), needed, skipped)
+    return Progress(model, baseline_key, min(len(candidate.qualifying), needed), needed, skipped)
 
 
 def trend(runs: Sequence[Run]) -> tuple[str, list[Point]]:
@@ -137,7 +137,7 @@ def _posture(standings: Sequence[Standing]) -> tuple[Posture, str]:
         some_trouble = any(standing.trouble for standing in standings)
         return "Healthy", "References are enforced, and none has drifted." + (" See the warning below." * some_trouble)
     if any(s.candidate and s.candidate.ready for s in standings):
-        return "Action needed", "No reference is enforced, and a candidate is ready. Review its promotion."
+        return ("Action needed", "No reference is enforced, and a candidate is ready to be promoted.")
     if any(not (s.candidate and s.candidate.qualifying_runs) for s in stale):
         return "Action needed", "No reference is enforced, and no run qualifies to replace the drifted one."
     return "Building confidence", "No reference is enforced yet. Candidates are still collecting runs."

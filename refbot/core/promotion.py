@@ -7,7 +7,7 @@ from datetime import datetime, timedelta
 from msgspec.structs import replace
 
 from refbot.core.reference import Reference
-from refbot.core.runs import Run, Setup
+from refbot.core.runs import Run, Setup, same_case
 from refbot.core.spec import MIN_RUNS, Promotion
 from refbot.core.text import code, count, some, told_apart
 
@@ -145,7 +145,8 @@ def unlike_replay(reference: Reference, replay: Run) -> list[str]:
         held = row.result(reference.median)
         scores = {name: score for name, score in held.scores.items() if name not in live_only}
         stated = all(cell.score == held.scores[name] for name, cell in row.checks.items())
-        found = (result.hash, result.tags, bool(result.suspended), result.fingerprint, result.scores)
-        return stated and found == (held.hash, held.tags, bool(held.suspended), held.fingerprint, scores)
+        found = (result.tags, bool(result.suspended), result.fingerprint, result.scores)
+        stated = stated and same_case(held.hash, result.hash)
+        return stated and found == (held.tags, bool(held.suspended), held.fingerprint, scores)
 
     return [case for case in sorted(reference.cases.keys() | replay.cases.keys()) if not same(case)]

@@ -205,3 +205,11 @@ class Run(Struct, frozen=True):
             return "non-reproducible"
         broken = any(breach.too_many for breach in self.breaches)
         return "failed" if broken or any(figure.under_floor for figure in self.figures) else "succeeded"
+
+
+def same_case(one: str, other: str) -> bool:
+    """A case's hash is that of the variables which are read and, if it has more, after a slash that of all.
+
+    So neither a note in a spare column, nor a rule that starts to read one, makes it another case.
+    """
+    return one == other or not set(one.split("/")).isdisjoint(other.split("/"))

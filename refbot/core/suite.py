@@ -88,7 +88,9 @@ class Suite:
         scored = sorted((r.name, r.kind, r.hash, r.threshold, r.tolerance, r.allow, r.tags) for r in rules)
         contract_hash = digest([scored, sorted(self.aggregates, key=lambda aggregate: aggregate.name)])
         prompts = [prompt.hash for prompt in self.prompts.values()]
-        cases = sorted((case.id, case.hash, case.tags, bool(case.suspended)) for case in self.cases.values())
+        cases = sorted(
+            (case.id, case.hash.partition("/")[0], case.tags, bool(case.suspended)) for case in self.cases.values()
+        )
         corpus_hash = digest([cases, prompts])
         targets = []
         for name, target in self.spec.targets.items():

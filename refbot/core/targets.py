@@ -2,12 +2,21 @@
 
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import Field, model_validator
+from pydantic import AfterValidator, Field, model_validator
 
 from refbot.core.calls import Usage
 from refbot.core.fields import Data, Model, Text, Texts
 
 Api = Literal["openai", "openai-responses", "anthropic"]
+
+
+def _address(url: str) -> str:
+    if not url.startswith(("http://", "https://", "${")):
+        raise ValueError("an address starts with http:// or https://")
+    return url
+
+
+Address = Annotated[str, AfterValidator(_address)]
 
 
 class Price(Model):
@@ -35,7 +44,7 @@ class _Target(Model):
 
 class _Hosted(_Target):
     model: Text
-    base_url: str | None = Field(None, description="`${NAME}` is resolved only when a live call is made.")
+    base_url: Address | None = Field(None, description="`${NAME}` is resolved only when a live call is made.")
     api_key_env: str | None = Field(None, pattern=r"^[A-Za-z_]\w*$", description="The variable that holds the key.")
 
 
@@ -84,7 +93,7 @@ class HttpTarget(_Target):
     """Your own service, recorded at its own boundary."""
 
     provider: Literal["http"]
-    url: str
+    url: Address
     method: Literal["POST", "PUT"] = "POST"
     body: Data = Field(description="JSON whose texts are templates.")
     answer: str | None = Field(None, description="A JSONPath to the answer; by default the whole response.")

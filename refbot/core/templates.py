@@ -75,7 +75,8 @@ class Template:
     def _explain(self, error: Exception, values: Variables) -> str:
         for name in sorted(self.names - values.keys()):
             if repr(name) in str(error):
-                return f"the variable {code(name)} is undefined. {suggestion(name, values)}"
+                optional = f" If it is optional, test `{name} is defined`." if self._compiled else ""
+                return f"the variable {code(name)} is undefined. {suggestion(name, values)}{optional}"
         return f"the template failed: {error}."
 
 

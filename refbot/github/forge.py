@@ -2,6 +2,7 @@
 
 import logging
 from collections.abc import Callable, Iterable
+from datetime import datetime
 from functools import cached_property
 from typing import Any, TypeVar
 
@@ -125,8 +126,9 @@ class Forge:
                 f'{error} It needs "Allow auto-merge" under Settings > General, a required check, and an App\'s token.'
             ) from None
 
-    def issues(self, marker: str) -> list[Issue]:
-        found = self._marked(Issue, marker, ISSUES, lambda: self._repo.get_issues(state="open"))
+    def issues(self, marker: str, closed_since: datetime | None = None) -> list[Issue]:
+        which: dict[str, Any] = {"state": "closed", "since": closed_since} if closed_since else {"state": "open"}
+        found = self._marked(Issue, marker, ISSUES, lambda: self._repo.get_issues(**which))
         return [issue for issue in found if issue.pull_request is None]
 
     def open_issue(self, title: str, body: str) -> Issue:

@@ -38,7 +38,7 @@ def refusal(endpoint: Endpoint, status: int, headers: Mapping[str, str], body: s
         )
         return Halt(f"the key was refused; {fix}. {said}")
     if (status == 404 or 300 <= status < 400) and not has_answered:
-        return Halt(f"check the model's name and the URL. {said}")
+        return Halt(f"check the model's name, and the URL, which often ends in /v1. {said}")
     return NoReply(said)
 
 

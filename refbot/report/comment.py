@@ -93,7 +93,7 @@ def _result(lane: Lane, alarm: str) -> str:
     effects = ", ".join(sorted({finding.effect for finding in lane.findings}))
     if lane.verdict in ("worse", "unjudged"):
         return f"⚠️ {lane.verdict} ({effects})" if effects else f"⚠️ {lane.verdict}"
-    return "✅ " + ("passed" if lane.verdict == "no_reference" else lane.verdict)
+    return "no reference to compare with" if lane.verdict == "no_reference" else f"✅ {lane.verdict}"
 
 
 def _lanes(target: TargetOutcome) -> str:

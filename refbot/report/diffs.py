@@ -90,14 +90,14 @@ def score_diff(lane: Lane | None, width: int, cases: int) -> list[str]:
     if lane is None:
         return ["  (no scores yet)"]
     rows: list[tuple[str, str, str]] = []
-    if lane.comparison and lane.comparison.movements:
-        for moved in lane.comparison.movements[:MAX_FIGURES]:
-            change = words.scores(moved.before.value, moved.after.value)
-            rows.append((_SIGNS.get(moved.status, " "), moved.after.name, change))
-    else:
-        for figure in lane.run.figures[:MAX_FIGURES]:
-            value = "–" if figure.value is None else f"{score(figure.value)}  {words.ratio(figure)}"
-            rows.append(("-" if figure.under_floor else " ", figure.name, value))
+    movements = {moved.after.name: moved for moved in lane.comparison.movements} if lane.comparison else {}
+    for moved in list(movements.values())[:MAX_FIGURES]:
+        rows.append(
+            (_SIGNS.get(moved.status, " "), moved.after.name, words.scores(moved.before.value, moved.after.value))
+        )
+    for figure in [one for one in lane.run.figures if one.name not in movements][:MAX_FIGURES]:
+        value = "–" if figure.value is None else f"{score(figure.value)}  {words.ratio(figure)}"
+        rows.append(("-" if figure.under_floor else " ", figure.name, value))
     floors = {f.name: f"  floor {score(f.threshold)}" for f in lane.run.figures if f.threshold is not None}
     rows = [(sign, label, value + floors.get(label, "")) for sign, label, value in rows]
     rows += _case_rows(lane.comparison, cases) if lane.comparison else []

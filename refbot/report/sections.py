@@ -86,6 +86,7 @@ def case_lists(target: TargetOutcome, room: Room) -> str:
     edits, unstable = describe(comparison.edits), comparison.limits.unstable
     return blocks(
         contracts,
+        _failing(target, lane, "check", room) if lane.told_by_failures else "",
         *(_moved(target, lane, comparison, status, room) for status in statuses),
         details("Edits to the suite since the reference: listed, not compared", bullets(edits, room.rows)),
         details(

@@ -3,6 +3,7 @@
 import shlex
 from typing import Literal
 
+from refbot.core.compare import COMPARED
 from refbot.core.gate import LOSSES, Kind
 from refbot.core.outcome import Lane, TargetOutcome
 from refbot.core.text import code, count, some
@@ -25,6 +26,9 @@ def figure(target: TargetOutcome, lane: Lane | None) -> str:
     if lane is None:
         return ""
     source = "live " if lane is target.live and target.recorded else ""
+    low = [one for one in lane.run.figures if one.under_floor]
+    if low and not (lane.comparison and lane.comparison.verdict == "worse"):
+        return f": {source}{words.figures(low[:1])}"
     if lane.comparison and (moved := words.leading(lane.comparison)):
         return f": {source}{words.name(moved.after.name)} {words.scores(moved.before.value, moved.after.value)}"
     known = [one for one in lane.run.figures if one.value is not None]
@@ -62,6 +66,9 @@ def _state(target: TargetOutcome) -> tuple[Mood, str]:
         return "good", f"gets a new reference{scores}"
     if target.reference is None:
         return "neutral", f"has no reference yet{scores}"
+    comparison = target.shown.comparison if target.shown else None
+    if comparison and not any(comparison.counts[status] for status in COMPARED):
+        return "doubtful", f"could not be compared, as its cases or checks changed{scores}"
     return "good", ("improved" if target.verdict == "improved" else "holds") + scores
 
 
@@ -105,12 +112,12 @@ def next_step(target: TargetOutcome, *, commands: bool, base: str = "") -> str:
     record = f"run {code('refbot record' + flags, 300)}" + " or comment `/refbot record`" * commands
     accept = "comment `/refbot accept <reason>`"
     if not commands:
-        runs = f"{code('refbot run --runs 3' + flags, 300)} and " if blocking & {"worse", "hidden"} else ""
+        runs = f"{code('refbot run --runs 7' + flags, 300)} and " if blocking & {"worse", "hidden"} else ""
         accept = f"run {runs}{code(f'refbot promote{flags} --accept REASON', 300)}"
     if "reference" in blocking:
         return "restore the reference file from the base branch. Only a promotion may change it."
     if blocking & {"contract", "floor"}:
-        return f"fix the cause, then {record}."
+        return f"fix the cause. If that changes a request, {record}."
     if "outdated" in blocking:
         return f"{record}."
     if "worse" in blocking:
@@ -123,13 +130,16 @@ def next_step(target: TargetOutcome, *, commands: bool, base: str = "") -> str:
     if target.reference is None and not (target.gone or target.promoted):
         if base:
             return "merge this. refbot then collects runs on the default branch, and proposes a reference."
-        return f"leave the first reference to the bot, or run {code('refbot promote' + flags, 300)} after three runs."
+        return f"{code('refbot promote' + flags, 300)} makes a reference of three or more runs. So will the bot."
     return ""
 
 
 def blind_spots(target: TargetOutcome) -> list[str]:
     """What the suite could not have seen."""
-    if not (target.shown and target.shown.comparison and target.shown.comparison.movements):
+    if (
+        not (target.shown and target.shown.comparison and target.shown.comparison.movements)
+        or target.shown.run.narrowed
+    ):
         return []
     limits = target.shown.comparison.limits
     drop = "a fall over the whole suite may go unseen, as it has few cases"

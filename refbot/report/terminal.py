@@ -9,7 +9,7 @@ from click import style
 
 from refbot.core.edits import describe
 from refbot.core.outcome import Outcome, Proposal, TargetOutcome
-from refbot.core.text import one_line, printable, some
+from refbot.core.text import count, one_line, printable, some
 from refbot.report import diffs, sections, story, words
 from refbot.report.proposal import why_median
 
@@ -73,7 +73,7 @@ def _cases(target: TargetOutcome) -> Iterator[str]:
     lane = target.shown
     if lane is None:
         return
-    if lane.comparison:
+    if lane.comparison and not lane.told_by_failures:
         listed: Sequence[tuple[str, str]] = [(shift.case, shift.check) for shift in lane.comparison.leading("worse")]
     else:
         listed = [(case, next(iter(result.notes))) for case, result in lane.run.cases.items() if result.notes]
@@ -82,7 +82,7 @@ def _cases(target: TargetOutcome) -> Iterator[str]:
         yield "  " + style(one_line(case, 30), bold=True) + " " + one_line(asked, WIDTH - 3 - min(30, len(case)))
         said = (("expected", expected), ("was", "" if expected else was), ("got", now), ("why:", why))
         parts = ", ".join(f"{word} {one_line(text, 160)}" for word, text in said if text)
-        yield from paragraph(f"{one_line(check, 40)}: {parts or 'failed'}", "    ", "      ")
+        yield from paragraph(f"{one_line(check, 40)}: {parts or 'it scores lower'}", "    ", "      ")
     if len(listed) > MAX_CASES:
         yield f"  … and {len(listed) - MAX_CASES:,} more; `refbot report` lists them all."
 
@@ -106,7 +106,9 @@ def _target(target: TargetOutcome, base: str | None, *, listing: bool = True) ->
     if target.live:
         spend = target.live.run.spend
         tokens = f"{spend.usage.input:,} tokens in and {spend.usage.output:,} out"
-        notes.append(f"Live run {target.live.run.id}: {spend.calls:,} calls, {tokens}, cost {words.money(spend.cost)}.")
+        notes.append(
+            f"Live run {target.live.run.id}: {count(spend.calls, 'call')}, {tokens}, cost {words.money(spend.cost)}."
+        )
     if target.live_skipped:
         notes.append(f"Lane B was skipped: {target.live_skipped}.")
     if base is not None and (step := story.next_step(target, commands=False, base=base)):

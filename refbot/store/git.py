@@ -68,7 +68,12 @@ class Git:
 
     def changes(self) -> tuple[list[str], list[str]]:
         """The tracked files that differ from HEAD, and the untracked files and folders."""
-        entries = self.text("status", "--porcelain", "-z", "--no-renames", "--untracked-files=normal").split("\0")
+        # Reading a file of Git LFS needs its program, which the container lacks.
+        flags = ("--porcelain", "-z", "--no-renames", "--untracked-files=normal", ":(exclude,attr:filter=lfs)")
+        try:
+            entries = self.text("status", *flags).split("\0")
+        except GitError:  # such a tree is not known to be clean, which is no reason to stop
+            return ["."], []
         return [e[3:] for e in entries if e and e[:2] != "??"], [e[3:] for e in entries if e[:2] == "??"]
 
 

@@ -30,6 +30,7 @@ class CaseReader:
     rules: RuleReader
     inputs: frozenset[str]  # the folded names that the prompt reads; empty if a program reads them
     used: frozenset[str]  # those, and the ones that checks read
+    opaque: bool  # code, or a judge's own prompt, may read any variable
 
     def read(self, document: Document, items: Sequence[Any]) -> dict[str, Case]:
         cases: dict[str, Case] = {}
@@ -98,9 +99,14 @@ class CaseReader:
             raise UsageError(f"{place}: {some(sorted(self.inputs))} is empty. Fill it in, or delete the row.")
         case_id = _text(special.get("id")) or digest([inputs, history], 10)
         own = _nested(place, special.get("checks")).data
+        read = (
+            texts
+            if self.opaque or own or texts.keys() <= self.used
+            else {n: texts[n] for n in texts.keys() & self.used}
+        )
         return Case(
             id=case_id,
-            hash=digest([texts, history], 12),
+            hash=digest([read, history], 12) + ("" if read is texts else "/" + digest([texts, history], 12)),
             variables=variables,
             place=place,
             tags=_tags(special.get("tags")),

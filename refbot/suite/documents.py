@@ -86,7 +86,11 @@ class _Builder:
         elif isinstance(event, yaml.ScalarEvent):
             value = event.value if event.style or event.tag else _scalar(event.value)
         elif len(path) < MAX_DEPTH:
-            value = self.items(path) if isinstance(event, yaml.SequenceStartEvent) else self.members(path)
+            value = (
+                self.items(path)
+                if isinstance(event, yaml.SequenceStartEvent)
+                else self.members(path, bool(event.flow_style))
+            )
         else:
             self.deepest = MAX_DEPTH + 1
         if self.deepest > MAX_DEPTH:
@@ -113,7 +117,7 @@ class _Builder:
             items.append(self.value(event, (*path, len(items))))
         return items
 
-    def members(self, path: Path) -> dict[str, Any]:
+    def members(self, path: Path, braced: bool) -> dict[str, Any]:
         members: dict[str, Any] = {}
         merged: dict[str, Any] = {}
         while not isinstance(event := next(self.events), yaml.MappingEndEvent):
@@ -124,6 +128,9 @@ class _Builder:
             if len(path) < LINES_TO_DEPTH:
                 self.lines[(*path, event.value)] = _line(event)
             value = self.value(next(self.events), (*path, event.value))
+            if braced and isinstance(value, Typed) and not value:  # the rest of a value that a comma cut short
+                fix = "Quote text that holds a comma, write 0.8 for 0,8, and put a space after each colon."
+                raise self.mistake(event, f"{code(event.value)} is read as a key with no value. {fix}")
             sources = value if isinstance(value, list) else [value]
             if event.value == "<<" and all(isinstance(source, dict) for source in sources):
                 merged = {key: item for source in reversed(sources) for key, item in source.items()} | merged
@@ -140,10 +147,9 @@ def parse_yaml(name: str, text: str) -> Document:
         line = error.problem_mark.line + 1 if error.problem_mark else 1
         if "nesting depth" in str(error.problem):  # the parser reads ahead, and can reach its own limit first
             raise UsageError(f"{name}:{line}: {_TOO_DEEP}") from None
-        raise UsageError(
-            f"{name}:{line}: this is not valid YAML: {error.problem}. "
-            "Indent with spaces, and quote text that holds `: ` or `#`, or starts with a symbol."
-        ) from None
+        fix = "Indent with spaces, and quote text that holds `: ` or `#`, or starts with a symbol."
+        fix = "Put text with backslashes in single quotes." if "escape" in str(error.problem) else fix
+        raise UsageError(f"{name}:{line}: this is not valid YAML: {error.problem}. {fix}") from None
     except yaml.YAMLError:
         raise UsageError(f"{name}: the file holds a control character, which YAML forbids. Take it out.") from None
 

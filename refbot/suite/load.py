@@ -3,6 +3,7 @@
 import posixpath
 import re
 from collections.abc import Sequence
+from itertools import islice
 from typing import Any
 
 from refbot.core.errors import UsageError
@@ -17,7 +18,7 @@ from refbot.suite.documents import Document
 from refbot.suite.folder import Folder
 from refbot.suite.problems import Problems, without_blanks
 from refbot.suite.prompts import read_system
-from refbot.suite.rules import RuleReader
+from refbot.suite.rules import BUILT_IN_JUDGE, RuleReader
 
 RULE_KEYS = ("contracts", "checks", "aggregates")
 # What an application's request holds besides the case's variables.
@@ -47,7 +48,9 @@ def load_suite(files: Files, path: str) -> Suite:
     )
     used = inputs | _names([template for found in rules.templates.values() for template in found])
     known = len(problems.messages)
-    cases = CaseReader(folder, problems, rules, inputs, used).read(document, spec.cases)
+    own_prompts = rules.judge_prompts.keys() - {BUILT_IN_JUDGE}
+    opaque = reads_all or bool(own_prompts) or any(check.rule.type == "python" for check in checks)
+    cases = CaseReader(folder, problems, rules, inputs, used, opaque).read(document, spec.cases)
     tags = {tag for case in cases.values() for tag in case.tags} if cases and len(problems.messages) == known else None
 
     suite = Suite(
@@ -64,6 +67,7 @@ def load_suite(files: Files, path: str) -> Suite:
         directory=lambda: posixpath.join(files.directory(), folder.path),
     )
     _verify_cases(suite, templates, rules, problems)
+    _find_single_braces(suite, used, problems)
     problems.raise_any()
     return suite
 
@@ -107,7 +111,7 @@ def _target_templates(spec: SuiteSpec, document: Document, problems: Problems) -
 
 def _verify_cases(suite: Suite, templates: Sequence[Template], rules: RuleReader, problems: Problems) -> None:
     """Finds, before any call is paid for, the cases that a template cannot be filled from or that nothing checks."""
-    faults: dict[str, list[Case]] = {}
+    faults: dict[str, dict[str, Case]] = {}
     supplied: dict[str, Any] = {"prompt": "", "messages": []} if suite.spec.prompt else {}
     has_body = any(isinstance(target, HttpTarget) for target in suite.spec.targets.values())
     sound = not problems.messages
@@ -116,13 +120,27 @@ def _verify_cases(suite: Suite, templates: Sequence[Template], rules: RuleReader
             continue
         checks = suite.checks_for(case)
         if not checks and sound:
-            faults.setdefault(f"{suite.path}: no check or contract applies. Add one under `checks:`.", []).append(case)
+            faults.setdefault(f"{suite.path}: no check or contract applies. Add one under `checks:`.", {})[case.id] = (
+                case
+            )
         variables = supplied | case.variables if has_body else case.variables
         for template in (*templates, *(t for check in checks for t in rules.templates[check.rule.name])):
             try:
                 template.verify(variables)
             except UsageError as error:
-                faults.setdefault(str(error), []).append(case)
-    for message, cases in faults.items():
+                faults.setdefault(str(error), {})[case.id] = case
+    for message, found in faults.items():
+        cases = list(found.values())
         others = f" and {count(len(cases) - 1, 'other')}" if len(cases) > 1 else ""
         problems.add(f"{message} This is in the case {code(cases[0].id)} at {cases[0].place}{others}.")
+
+
+def _find_single_braces(suite: Suite, used: frozenset[str], problems: Problems) -> None:
+    """`{message}`, as Python writes it, would be sent as it is."""
+    unused = {fold(name) for case in islice(suite.cases.values(), 1) for name in case.variables} - used
+    for name in filter(None, (suite.spec.system, suite.spec.prompt)):
+        path = posixpath.normpath(posixpath.join(suite.folder, name))
+        for number, line in enumerate(suite.prompts[path].lines if path in suite.prompts else (), 1):
+            for variable in re.findall(r"(?<!\{)\{ *(\w+) *\}", line):
+                if fold(variable) in unused:
+                    problems.add(f"{path}:{number}: a variable takes two braces. Write `{{{{ {variable} }}}}`.")

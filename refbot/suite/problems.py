@@ -1,5 +1,6 @@
 """Collects a suite's mistakes, so that they are all reported at once, each with its file and line."""
 
+import re
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any, TypeVar, get_args
@@ -13,6 +14,7 @@ from refbot.core.text import code, count, suggestion
 from refbot.suite.documents import Document, Path
 
 MAX_SHOWN = 40
+_MODEL_PARAMETER = re.compile(r"temperature|top_[pk]|max_\w*tokens|seed|stop|response_format|tool_choice")
 
 M = TypeVar("M", bound=BaseModel)
 
@@ -89,6 +91,8 @@ def _explain(model: type[BaseModel], detail: ErrorDetails, path: Path, also: Seq
     name = code("".join(f"[{step}]" if isinstance(step, int) else f".{step}" for step in path).lstrip("."))
     context = detail.get("ctx", {})
     match detail["type"]:
+        case "extra_forbidden" if _MODEL_PARAMETER.fullmatch(str(path[-1])):
+            return f"unknown key {code(path[-1])}. It goes under the target's `params:`."
         case "extra_forbidden":
             return f"unknown key {code(path[-1])}. {_nearest(model, detail, also)}"
         case "missing":
@@ -97,15 +101,18 @@ def _explain(model: type[BaseModel], detail: ErrorDetails, path: Path, also: Seq
             return f"{name} has no `provider`. Add one, such as `provider: openai`."
         case "union_tag_invalid":
             providers = context["expected_tags"].replace("'", "").split(", ")
-            return f"unknown provider {code(context['tag'])}. {suggestion(context['tag'], providers)}"
+            other = "For a compatible server, use `openai` with a `base_url`."
+            return f"unknown provider {code(context['tag'])}. {suggestion(context['tag'], providers)} {other}"
         case "value_error":
             return f"{name}: {context['error']}."
         case "string_pattern_mismatch" if "A-Za-z0-9]+" in context["pattern"]:
-            return f"{code(detail['input'])} names a folder. Use letters and digits, with `-`, `_` or `.` between."
+            return f"{code(detail['input'])} becomes a folder's name. Use letters, digits, and `-`, `_` or `.` between."
         case "string_pattern_mismatch" if path[-1] == "api_key_env":  # it may be the key itself
             return f"{name} takes the name of a variable, such as `OPENAI_API_KEY`, and never the key."
         case "string_pattern_mismatch":
             return f"{name} is {code(detail['input'])}. Write it like `checks.py:my_check`."
+        case "model_type" if path[-1] == "target":
+            return "a judge has a `target` of its own, such as `{provider: openai, model: gpt-4o-mini}`."
         case "model_type" | "dict_type" | "model_attributes_type":
             return f"{name} must be a set of `key: value` lines, and is {code(detail['input'], 40)}."
     return f"{name} is {code(detail['input'], 40)}. {detail['msg'].replace('Input', 'It')}."

@@ -18,6 +18,7 @@ from refbot.suite.folder import Folder
 from refbot.suite.problems import Problems, without_blanks
 
 Kind = Literal["check", "contract"]
+BUILT_IN_JUDGE = "built-in judge prompt"
 
 
 @dataclass
@@ -70,7 +71,7 @@ class RuleReader:
         score, judging = spec.prepare(kit), None
         if isinstance(spec, Judge):
             judging = Judging(spec.target, spec.samples, spec.asker(kit))
-            title = self.folder.locate(spec.prompt) if spec.prompt else "built-in judge prompt"
+            title = self.folder.locate(spec.prompt) if spec.prompt else BUILT_IN_JUDGE
             self.judge_prompts[title] = Prompt.of(spec.prompt_text(kit).rstrip("\n"))
         self.templates[name] = kit.templates
         definition = spec.definition()

@@ -2,6 +2,8 @@
 
 import posixpath
 
+from msgspec.structs import replace
+
 from refbot.core.promotion import invalidity
 from refbot.core.reference import Reference
 from refbot.core.runs import Run
@@ -31,6 +33,8 @@ def to_the_reference(
     if ours == held:  # the same file, with other line ends
         return "", None
     why = invalidity(ours, replay)
+    if held and ours.promoted < held.promoted:  # a revert: its reason was given for some other loss
+        ours = replace(ours, accepted=None)
     return why, None if why else ours
 
 
@@ -50,13 +54,20 @@ def touches(base: Base, earlier: Target | None, target: Target, replay: Run, ado
     """Whether the change alters something that the suite depends on."""
     if base.fork is None or earlier is None or not earlier.setup.matches(target.setup):
         return True
-    paths = [target.place.reference, target.place.recordings]
-    if isinstance(target.spec, CommandTarget):
-        if replay.errors and not adopting:  # its code asks something else now
-            return True
-        named = (posixpath.normpath(target.place.inside(argument)) for argument in target.spec.run)
-        paths += [path for path in named if "\n" not in path and base.fork.glob(path) == [path]]
-    return any(base.job.files.read(path) != base.fork.read(path) for path in paths)
+    if isinstance(target.spec, CommandTarget) and replay.errors and not adopting:  # its code asks something else now
+        return True
+    return edits_the_program(base, target) or _differ(base, [target.place.reference, target.place.recordings])
+
+
+def edits_the_program(base: Base, target: Target) -> bool:
+    """As far as `run` names its files."""
+    arguments = target.spec.run if isinstance(target.spec, CommandTarget) else []
+    named = (posixpath.normpath(target.place.inside(argument)) for argument in arguments)
+    return _differ(base, [path for path in named if base.fork and base.fork.glob(path) == [path]])
+
+
+def _differ(base: Base, paths: list[str]) -> bool:
+    return any(base.fork and base.job.files.read(path) != base.fork.read(path) for path in paths)
 
 
 def _routes(target: Target) -> dict[str, dict[str, object]]:

@@ -51,7 +51,14 @@ def _check(job: Job, base: Base, target: Target, lane_b: LaneB) -> TargetOutcome
     lane = redacted_lane(lane) if job.redacts(target) else lane
     accepted = promoted.accepted if promoted else None
     facts = Facts(
-        place.slot, lane.run, lane.comparison, stood(before, reference), bool(drift), tampering, accepted, adopting
+        place.slot,
+        lane.run,
+        lane.comparison,
+        stood(base, target, before, reference),
+        bool(drift),
+        tampering,
+        accepted,
+        adopting,
     )
     findings = decide(facts)
     outcome = TargetOutcome(
@@ -77,5 +84,7 @@ def lane_before(job: Job, base: Base, earlier: Target | None, reference: Referen
     return lanes.replay(job, earlier, held, reference, job.only(earlier))
 
 
-def stood(before: Lane | None, reference: Reference | None) -> Before | None:
-    return Before(before.run, before.comparison) if before else Before(reference) if reference else None
+def stood(base: Base, target: Target, before: Lane | None, reference: Reference | None) -> Before | None:
+    if before is None:
+        return Before(reference) if reference else None
+    return Before(before.run, before.comparison, change.edits_the_program(base, target))

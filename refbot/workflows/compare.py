@@ -29,6 +29,7 @@ def compare(job: Job, first: str, second: str) -> Outcome:
         raise UsageError(
             f"Nothing is compared across tenants, and these are {some([s.setup.slot.tenant for s in (old, new)])}."
         )
+    job.console.say(f"Comparing {_described(new)} with {_described(old)}.")
     if not isinstance(old, Reference):
         judged = {case: result for case, result in old.cases.items() if not result.error}
         old = build([replace(old, cases=judged)], [], old.origin.at)
@@ -41,6 +42,11 @@ def compare(job: Job, first: str, second: str) -> Outcome:
     return Outcome(
         [TargetOutcome(Place("", run.setup.slot), old, None, lane, findings=findings, prompt_edits=edits)], job.clock()
     )
+
+
+def _described(tested: Tested) -> str:
+    which = f"the reference {tested.seal[:8]}" if isinstance(tested, Reference) else f"the run {tested.id}"
+    return f"{which} of {tested.setup.slot}"
 
 
 def _find(job: Job, name: str) -> Tested:
@@ -72,6 +78,10 @@ def _find(job: Job, name: str) -> Tested:
         tested = references.in_force(CommitFiles(job.git, commit), place)
     else:
         raise UsageError(f"{code(name)} is no run id, target, file or commit. See `refbot compare --help`.")
+    if name == who and job.git and (commit := job.git.resolve(name)):
+        there = references.in_force(CommitFiles(job.git, commit), place)
+        if there and there != tested and isinstance(tested, Reference):
+            raise UsageError(f"{code(name)} is both a target and a branch. Add `:{name}` for the branch.")
     if tested is None:
         raise UsageError(f"{code(name)} finds no {'run' if what == 'latest' else 'reference'} of {code(place.slot)}.")
     return tested

@@ -4,7 +4,7 @@ from contextlib import suppress
 from dataclasses import replace
 
 from refbot.core.errors import RefbotError
-from refbot.core.outcome import Lane, PromptEdit, TargetOutcome, prompt_edits
+from refbot.core.outcome import Lane, PromptEdit, TargetOutcome, first_prompts, prompt_edits
 from refbot.core.redaction import redacted_edit
 from refbot.core.reference import Reference
 from refbot.core.runs import Run
@@ -22,6 +22,8 @@ def explained(
 ) -> TargetOutcome:
     run, reference = (outcome.shown or own).run, outcome.reference
     edits = _edits(reference, before.run if before else None, run, outcome.touched)
+    if outcome.adopting and outcome.touched and before is None:
+        edits = first_prompts(run)
     blamed = {case for finding in outcome.findings for case in finding.cases[:MAX_OLD_REPLIES]}
     places = {case: target.suite.cases[case].place for case in blamed}
     if job.redacts(target):

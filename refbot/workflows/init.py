@@ -65,8 +65,9 @@ def init(job: Job, starter: Starter, source: str) -> str:
         notes.append(f"{WORKFLOW} exists and was left alone. Add {some(suites)} to its `suite` input.")
     if variables:
         notes.append(f"Add {some(variables, 20)} to the repository's secrets, and export the same to run it here.")
-    flag = "" if path == "refbot.yml" else f" --suite {path}"
-    notes.append(f"Next: `refbot run{flag}` shows the scores. Or commit these files and open a pull request.")
+    flags = "" if suites == ["refbot.yml"] else "".join(f" --suite {suite}" for suite in suites)
+    ready = f"Next: `refbot run{flags}` shows the scores. Or commit these files and open a pull request."
+    notes.append(ready if loaded else f"Next: correct that, and run `refbot validate{flags}`.")
     return "\n".join(
         [*(f"Wrote {file}" for file in job.written), "", *(line for n in notes for line in paragraph(n, "", "  "))]
     )

@@ -111,7 +111,9 @@ class Job:
         problems: dict[str, RefbotError] = {}
         for pattern in self.options.suites:
             if not (paths := self.files.glob(pattern)):
+                near = [*self.files.glob(pattern.rpartition(".")[0] + ".y*ml"), *self.files.glob("refbot.y*ml")]
                 fix = "Run `refbot init` to write one, or give its path with `--suite` (in a workflow, `suite:`)."
+                fix = f"Did you mean the suite {code(self.typed(near[0]))}?" if near else fix
                 problems[pattern] = UsageError(f"{pattern}: there is no such suite file. {fix}")
             for path in paths:
                 try:

@@ -70,7 +70,10 @@ def live_runs(
                     job.console.say(f"Run {index + 1} {lane.run.status}: {why or words.figures(lane.run.figures)}.")
                 yield Sampled(lane, tape.played)
 
+        before = account.meter.calls
         yield runs()
+        if paid := account.meter.calls - before:
+            job.console.say(f"Made {count(paid, 'live call')} in all.")
 
 
 def telling(made: Sequence[Lane]) -> Lane:

@@ -1,10 +1,13 @@
 """References whose suite, tenant or target is gone."""
 
 import posixpath
+from contextlib import suppress
 
-from refbot.core.files import matches
+from refbot.core.errors import UsageError
+from refbot.core.files import Files, matches
 from refbot.core.gate import Facts, decide
 from refbot.core.outcome import TargetOutcome
+from refbot.core.suite import Place
 from refbot.store import references
 from refbot.workflows import change
 from refbot.workflows.base import Base
@@ -21,15 +24,31 @@ def orphans(job: Job, base: Base) -> list[TargetOutcome]:
     for place in sorted(set(filter(None, map(references.place_of, paths))) - kept):
         if not (reference := references.in_force(base.tip, place)):
             continue
-        path = place.inside(reference.setup.suite_file)
+        recorded = reference.setup.suite_file  # it may have been renamed since
+        earlier = base.earlier(place, recorded, *_suite_files(base.fork, place))
+        path = earlier.suite.path if earlier else place.inside(recorded)
+        gone_before = base.fork is not None and earlier is None
         ours = any(matches(path, pattern) for pattern in job.options.suites)
-        if path in broken or (not ours and job.files.read(path) is not None):  # another step's suite
+        if path in broken or (not ours and (gone_before or _is_another_steps(job, place, path))):
             continue
         tampering, promoted = change.to_the_reference(base, place, reference, None)
-        gone_before = base.fork is not None and base.earlier(place, reference.setup.suite_file) is None
-        if gone_before and not ours:
-            continue
         accepted = promoted.accepted if promoted else None
         findings = decide(Facts(place.slot, None, tampering=tampering, accepted=accepted, gone_before=gone_before))
         found.append(TargetOutcome(place, reference, findings=findings, promoted=promoted, touched=not gone_before))
     return found
+
+
+def _suite_files(files: Files | None, place: Place) -> list[str]:
+    return [posixpath.basename(path) for path in files.glob(place.inside("*.y*ml"))] if files else []
+
+
+def _is_another_steps(job: Job, place: Place, path: str) -> bool:
+    """Whether a suite that this step does not run is still there, perhaps renamed or moved."""
+    if job.files.read(path) is not None:
+        return True
+    for name in _suite_files(job.files, place):
+        with suppress(UsageError):
+            if any(target.place == place for target in job.load(job.files, place.inside(name)).targets()):
+                return True
+    copies = job.git.attempt("ls-files", f"*{Place('', place.slot).reference}").split("\n") if job.git else []
+    return job.files.read(place.reference) is None and any(copies)

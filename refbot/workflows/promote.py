@@ -110,12 +110,12 @@ def carry_over(job: Job, base: Base, target: Target, accepted: Acceptance) -> Pr
     lane = lanes.play(job, target, tape, old)
     edits = lane.comparison.edits if lane.comparison else []
     needs_runs = any(e.subject in ("case", "check") and e.what in ("new", "edited", "redefined") for e in edits)
-    if needs_runs or lane.run.status != "succeeded" or not any(edit.effect == "weaker" for edit in edits):
+    if needs_runs or lane.run.status != "succeeded":
         return None
     proposal = _judged(
         job, base, target, building.carried_over(old, lane.run, job.clock(), accepted), lane, tape.played
     )
-    return None if invalidity(proposal.reference, lane.run) else proposal
+    return proposal if proposal.losses and not invalidity(proposal.reference, lane.run) else None
 
 
 def retirements(job: Job, base: Base, accepted: Acceptance | None) -> list[Proposal]:
@@ -124,7 +124,7 @@ def retirements(job: Job, base: Base, accepted: Acceptance | None) -> list[Propo
             marked, [], replace(gone, promoted=marked, findings=decide(Facts(gone.place.slot, None, accepted=accepted)))
         )
         for gone in orphans(job, base)
-        if accepted and gone.reference
+        if accepted and gone.reference and not gone.accepted
         for marked in [
             references.without_secrets(building.tombstone(gone.reference, job.clock(), accepted), job.secrets)
         ]
@@ -135,7 +135,9 @@ def _judged(job: Job, base: Base, target: Target, new: Reference, lane: Lane, pl
     place, old = target.place, base.reference(target.place)
     before = lane_before(job, base, base.earlier(base.home(place), target.setup.suite_file), old)
     lane = redacted_lane(lane) if job.redacts(target) else lane
-    findings = decide(Facts(place.slot, lane.run, lane.comparison, stood(before, old), accepted=new.accepted))
+    findings = decide(
+        Facts(place.slot, lane.run, lane.comparison, stood(base, target, before, old), accepted=new.accepted)
+    )
     new = references.without_secrets(new, job.secrets)
     judged = replace(lane, findings=findings)
     outcome = TargetOutcome(

@@ -2,6 +2,7 @@ from datetime import timedelta
 
 import pytest
 
+from tests.support.project import RECORDINGS, REFERENCE
 from tests.support.server import Response
 
 
@@ -105,3 +106,20 @@ def test_two_steps_both_carry_out_one_command(repo):
     job.env["INPUT_SUITE"] = "other.yml"
     job.run()
     assert repo.project.git("ls-tree", "-r", "--name-only", repo.tip("edit")).count("/recordings/") == 2
+
+
+def test_a_command_asks_for_an_update_where_the_base_branch_has_changed_the_suite(active, model, number):
+    active.back_to()
+    active.project.edit("refbot.yml", "0.3", "0.4")
+    active.push()
+    changes_nothing(active, model, active.prepare_comment(number, "/refbot accept fine by me"))
+    assert "Update the branch" in active.comments(number)[-1]
+
+
+def test_a_target_that_was_renamed_with_its_files_can_be_accepted(active):
+    active.branch("edit")
+    active.project.edit("refbot.yml", "main:", "next:")
+    for path in (REFERENCE, RECORDINGS):
+        active.project.git("mv", path, path.replace("main", "next"))
+    active.say(number := active.open_pull(), "/refbot accept a better name")
+    assert active.on_pull(number, live="never").code == 0

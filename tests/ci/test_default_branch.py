@@ -226,3 +226,28 @@ def test_each_target_and_tenant_gets_its_own_promotion_and_one_drift_is_partial(
     model.version = "tiny-2"
     quick.event("schedule", suite="acme.yml", runs=1)
     assert "Partially degraded" in quick.ledger("README.md")
+
+
+def test_a_renamed_targets_promotion_is_closed(quick):
+    quick.event("push")
+    quick.project.edit("refbot.yml", "main:", "next:")
+    quick.push()
+    quick.event("push", runs=0)
+    assert quick.promotions() == []
+
+
+def test_an_issue_that_a_person_closed_is_not_opened_again_for_the_same_trouble(active, model):
+    model.answer = always_delivery
+    active.event("schedule")
+    active.api("PATCH", "/issues/1", {"state": "closed"})
+    active.event("schedule")
+    assert (active.issues(), len(active.issues("closed"))) == ([], 1)
+
+
+def test_a_push_that_holds_a_promotion_and_a_later_edit_is_green(repo):
+    before = repo.tip("main")
+    repo.project.promoted(3)
+    repo.project.append("cases.csv", "new,Also about a refund,refund,\n")
+    repo.project.ok("record")
+    repo.push()
+    assert repo.event("push", {"before": before}, runs=0).code == 0

@@ -123,3 +123,12 @@ def test_the_change_that_adds_refbot_passes_with_no_recordings_and_no_call(proje
     assert "Lane A is not gating yet" in project.ok("check", "--base", "main").text
     assert project.refbot("check").code == 2
     assert model.calls == 0
+
+
+def test_a_suite_with_nothing_left_to_compare_does_not_claim_to_hold(guarded):
+    guarded.edit("refbot.yml", "$.label", "$.lable")
+    under = guarded.refbot("check").text
+    assert "fell under its floor: accuracy 0.00" in under
+    assert "nothing at $.lable" in under
+    guarded.edit("refbot.yml", "path: $.lable", "path: $.label, ignore_case: true")
+    assert "could not be compared, as its cases or checks changed" in guarded.ok("check").text

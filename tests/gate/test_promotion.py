@@ -145,6 +145,7 @@ def test_history_lists_every_promotion_with_its_reason(guarded):
     assert (first["figures"][0]["value"], first["accepted"]) == (1, None)
     assert "accuracy 0.67, on `tiny-1`. Accepted: `cheaper`" in guarded.ok("history").text
     assert "RETIRED: 1 reference" in guarded.ok("status").text
+    assert "both a target and a branch" in guarded.refbot("compare", "main", "change").text
     assert guarded.refbot("compare", "HEAD~1", "reference", "--json").json["verdict"] == "worse"
 
 

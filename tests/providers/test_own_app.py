@@ -117,6 +117,15 @@ def test_a_miss_is_outdated_even_if_the_app_swallows_the_error(project):
     assert project.refbot("check", "--json").findings() == {"outdated"}
 
 
+def test_a_worse_app_cannot_hide_behind_edited_expectations(project):
+    plain(project, 'print(text(chat("Sort this", case["message"])))')
+    project.promoted(3)
+    project.commit()
+    project.edit("app.py", "Sort this", "All is delivery")
+    project.edit("cases.csv", ",refund,\n", ",delivery,\n")
+    assert project.recorded_gate().findings() == {"hidden"}
+
+
 def test_watched_files_are_frozen_and_diffed(project):
     plain(project, 'print(text(chat(case["message"])))')
     project.write({"notes/a.txt": "Open at nine."})

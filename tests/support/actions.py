@@ -49,7 +49,7 @@ class Prepared:
 
 class Repository:
     def __init__(self, project, forge):
-        self.project, self.forge, self._runs = project, forge, count(1)
+        self.project, self.forge, self._runs, self._merges = project, forge, count(1), {}
         self._client = httpx.Client(base_url=forge.api_url, verify=False, trust_env=False, timeout=30)
         project.git("remote", "add", "origin", forge.git_url)
         project.git("push", "-q", "-u", "origin", "main")
@@ -172,7 +172,8 @@ class Repository:
         commit = {"head": head, "base": base}.get(checkout)
         if commit is None:
             tree = git(self.project.folder, "merge-tree", "--write-tree", base, head)
-            commit = self.project.git("commit-tree", tree, "-p", base, "-p", head, "-m", "Test merge")
+            made = self.project.git("commit-tree", tree, "-p", base, "-p", head, "-m", "Test merge")
+            commit = self._merges.setdefault((base, head), made)  # every job of a run gets the same one
         return self.prepare(
             name, {"action": "synchronize", "pull_request": pull}, commit, f"refs/pull/{number}/merge", **options
         )

@@ -33,6 +33,8 @@ class _Handler(BaseHTTPRequestHandler):
 
     def serve(self):
         url, content = urlsplit(self.path), self.rfile.read(int(self.headers.get("content-length", 0)))
+        if len(content) < int(self.headers.get("content-length", 0)):  # the client was killed
+            return
         headers = {name.lower(): value for name, value in self.headers.items()}
         request = Request(self.command, url.path, dict(parse_qsl(url.query)), headers, json.loads(content or "{}"))
         self.server.owner.requests.append(request)

@@ -30,6 +30,7 @@ class Books:
     sent_hash: str | None
     since: datetime | None = None  # set when only runs from now on are to count
     evidence: Evidence = field(init=False)
+    gone: set[Place] = field(default_factory=set)  # other targets, which no suite has any more
 
     def __post_init__(self) -> None:
         self.evidence = self._read(self.bot.ledger)
@@ -81,6 +82,7 @@ class Books:
         for gone in [other for other in states if trouble is not None and self._is_gone(other, states[other])]:
             changes |= dict.fromkeys(version.paths(gone))
             del states[gone]
+            self.gone.add(gone)
         if changes:
             page = overview.overview([one.standing for one in (states | {place: state}).values()], evidence.now)
             changes["README.md"] = job.secrets.mask(references_page.markdown(page)).encode()

@@ -80,7 +80,7 @@ def _vetted(bot: Bot, command: Command, comment: Comment, issue: Issue) -> Calla
     if issue.state != "open":
         raise Declined("This is closed, so there is nothing to change.")
     if issue.pull_request is None:
-        targets = [t for t in bot.job.targets() if (issue.body or "").startswith(trouble.marker(t))]
+        targets = [t for t in bot.job.targets() if (issue.body or "").startswith(trouble.marker(t.place))]
         if not (accepted and targets and bot.forge.is_ours(issue)):
             raise Declined("Commands work on pull requests, and `/refbot accept` also on refbot's own issue.")
         return lambda: _accept_on_the_issue(bot, targets[0], accepted)
@@ -114,6 +114,9 @@ def _was_seen(bot: Bot, pull: Pull, comment: Comment) -> bool:
 def _change_the_branch(bot: Bot, pull: Pull, comment: Comment, accepted: Acceptance | None) -> str:
     with bot.job_on(pull) as job:
         base = bot.base_branch(job, pull.base.ref, pull.head.sha)
+        paths = [p for t in job.targets() for p in (*t.suite.files, t.place.reference, t.place.recordings)]
+        if base.fork and base.fork is not base.tip and any(base.tip.read(p) != base.fork.read(p) for p in paths):
+            raise Declined(f"{code(pull.base.ref)} has changed this suite since. Update the branch, and comment again.")
         if accepted:
             _accept(job, base, accepted)
         for target in [] if accepted else job.targets():
@@ -143,7 +146,7 @@ def _accept(job: Job, base: Base, accepted: Acceptance) -> None:
     for target in job.targets():
         reference = base.reference(target.place)
         blocking = {finding.kind for finding in findings[target.place] if finding.effect == "blocks"}
-        if not (reference and blocking & {*LOSSES, "outdated", "reference"}):
+        if not ("reference" in blocking or (reference and blocking & {*LOSSES, "outdated"})):
             continue
         if not (proposal := promote.carry_over(job, base, target, accepted)):
             started = job.clock()

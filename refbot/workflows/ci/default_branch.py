@@ -35,12 +35,19 @@ def on_default_branch(bot: Bot) -> Outcome:
 
 def _before_the_push(bot: Bot) -> CommitFiles:
     """A push is blamed for its own losses only. Where there was none, every loss is inherited."""
-    if bot.event.before.strip("0"):
-        try:
-            return bot.remote.fetch(bot.event.before)
-        except GitError:
-            bot.job.console.say("The commit before this push is gone, so the push is judged against itself.")
-    return CommitFiles(bot.remote.git, bot.job.commit)
+    itself = CommitFiles(bot.remote.git, bot.job.commit)
+    if not bot.event.before.strip("0"):
+        return itself
+    try:
+        before = bot.remote.fetch(bot.event.before)
+    except GitError:
+        bot.job.console.say("The commit before this push is gone, so the push is judged against itself.")
+        return itself
+    # A push can hold a promotion and later edits, after which the promotion no longer replays.
+    places = (target.place for target in bot.job.loaded[0])
+    changed = [p for p in places if before.listing.get(p.reference) != itself.listing.get(p.reference)]
+    brought = [references.read(itself, place) for place in changed]
+    return itself if brought and all(one and one.intact for one in brought) else before
 
 
 def open_books(bot: Bot, target: Target, replay: Lane | None) -> Books:
@@ -110,5 +117,9 @@ def _tend(bot: Bot, books: Books) -> None:
         proposals.keep(bot, base, tip, evidence, None if found else proposal, withdraw=bool(found))
     with bot.despite_failure():
         if found or had_trouble:
-            trouble.keep_issue(bot, books.target, found)
+            trouble.keep_issue(bot, books.target.place, found, goes_on=had_trouble)
     books.enter(None, trouble=found.summary if found else "")
+    for place in books.gone:
+        with bot.despite_failure():
+            proposals.withdraw_all(bot, place)
+            trouble.keep_issue(bot, place, None)

@@ -8,6 +8,7 @@ from refbot.core.errors import RefbotError
 from refbot.core.outcome import Proposal, first_prompts
 from refbot.core.redaction import redacted_edit
 from refbot.core.reference import Reference
+from refbot.core.suite import Place
 from refbot.core.text import code, digest
 from refbot.github.events import Pull
 from refbot.github.retries import Refused
@@ -23,14 +24,16 @@ BRANCHES = "refbot/promote/"
 WITHDRAWN = "<!-- refbot:withdrawn -->"
 
 
-def _folder(evidence: Evidence) -> str:
-    return f"{BRANCHES}{evidence.target.place.key.replace('.', '-')}/"  # git forbids `..` and `.lock`
+def _folder(place: Place) -> str:
+    return f"{BRANCHES}{place.key.replace('.', '-')}/"  # git forbids `..` and `.lock`
 
 
 def _branch(evidence: Evidence) -> str:
     """Each candidate has its own, so a branch that a person took over never blocks the next one."""
     setup, seal = evidence.target.setup, evidence.reference.seal if evidence.reference else ""
-    return _folder(evidence) + digest([seal, setup.baseline_key, setup.corpus_hash, evidence.sent_hash or ""], 8)
+    return _folder(evidence.target.place) + digest(
+        [seal, setup.baseline_key, setup.corpus_hash, evidence.sent_hash or ""], 8
+    )
 
 
 def keep(
@@ -38,7 +41,7 @@ def keep(
 ) -> str:
     """Gives the address of the open pull request, if there is one."""
     branch, pull = _branch(evidence), None
-    for found in (p for p in bot.forge.pulls("open") if p.head.ref.startswith(_folder(evidence))):
+    for found in (p for p in bot.forge.pulls("open") if p.head.ref.startswith(_folder(evidence.target.place))):
         if found.head.ref == branch:
             pull = found
         else:
@@ -129,6 +132,12 @@ def _offer(
         with bot.despite_failure():
             bot.forge.auto_merge(pull.number)
     return pull
+
+
+def withdraw_all(bot: Bot, place: Place) -> None:
+    for pull in bot.forge.pulls("open"):
+        if pull.head.ref.startswith(_folder(place)):
+            _withdraw(bot, pull, "its target is gone")
 
 
 def _withdraw(bot: Bot, pull: Pull, why: str) -> None:

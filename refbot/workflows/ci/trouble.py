@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from refbot.core.outcome import Proposal, TargetOutcome
-from refbot.core.suite import Target
+from refbot.core.suite import Place
 from refbot.report import proposal as wording
 from refbot.workflows.base import Base
 from refbot.workflows.ci.bot import Bot
@@ -11,6 +11,8 @@ from refbot.workflows.evidence import Evidence
 from refbot.workflows.explain import explained
 from refbot.workflows.job import Job
 from refbot.workflows.look import stored_lane
+
+RESOLVED = "**Resolved:** the latest runs show no loss against the reference."
 
 
 @dataclass(frozen=True)
@@ -23,8 +25,8 @@ class Trouble:
         return " ".join([self.cause, *(finding.message for finding in self.outcome.findings)])
 
 
-def marker(target: Target) -> str:
-    return f"<!-- refbot:trouble {target.place.key} -->"
+def marker(place: Place) -> str:
+    return f"<!-- refbot:trouble {place.key} -->"
 
 
 def find(job: Job, base: Base, evidence: Evidence, proposal: Proposal | None) -> Trouble | None:
@@ -56,16 +58,18 @@ def find(job: Job, base: Base, evidence: Evidence, proposal: Proposal | None) ->
     return Trouble(cause, explained(job, base, target, outcome, None, lane))
 
 
-def keep_issue(bot: Bot, target: Target, trouble: Trouble | None) -> None:
-    issues = bot.forge.issues(marker(target))
+def keep_issue(bot: Bot, place: Place, trouble: Trouble | None, *, goes_on: bool = False) -> None:
+    """While the same trouble `goes_on`, an issue that a person closed stays closed."""
+    issues = bot.forge.issues(marker(place))
     if trouble is None:
         for issue in issues:
-            note = "**Resolved:** the latest runs show no loss against the reference."
-            bot.forge.edit_issue(
-                issue.number, state="closed", body=(issue.body or "").replace("\n", f"\n{note}\n\n", 1)
-            )
+            body = (issue.body or "").replace("\n", f"\n{RESOLVED}\n\n", 1)
+            bot.forge.edit_issue(issue.number, state="closed", body=body)
         return
-    body = bot.job.secrets.mask(f"{marker(target)}\n{wording.issue(trouble.outcome, trouble.cause)}")
+    if goes_on and not issues and (reference := trouble.outcome.reference):
+        closed = bot.forge.issues(marker(place), closed_since=reference.promoted)
+        issues = [issue for issue in closed if RESOLVED not in (issue.body or "")]
+    body = bot.job.secrets.mask(f"{marker(place)}\n{wording.issue(trouble.outcome, trouble.cause)}")
     if not issues:
         bot.forge.open_issue(wording.issue_title(trouble.outcome), body)
     elif issues[0].body != body:

@@ -1,0 +1,8 @@
+- system: You help the customers of a shop. Call one tool for each message.
+- user: Where is my order 311?
+- {role: assistant, tool_calls: [{id: a, name: track_order, arguments: {order: 311}}]}
+- {role: tool, tool_call_id: a, content: It arrives on Monday.}
+- user: I want my money back for order 840.
+- {role: assistant, tool_calls: [{id: b, name: refund_order, arguments: {order: 840}}]}
+- {role: tool, tool_call_id: b, content: Refunded.}
+- user: "{{ message }}"
