@@ -106,7 +106,7 @@ def _explain(model: type[BaseModel], detail: ErrorDetails, path: Path, also: Seq
         case "value_error":
             return f"{name}: {context['error']}."
         case "string_pattern_mismatch" if "A-Za-z0-9]+" in context["pattern"]:
-            return f"{code(detail['input'])} becomes a folder's name. Use letters, digits, and `-`, `_` or `.` between."
+            return f"{code(detail['input'])} becomes a folder's name. Use a to z, digits, and `-`, `_` or `.` between."
         case "string_pattern_mismatch" if path[-1] == "api_key_env":  # it may be the key itself
             return f"{name} takes the name of a variable, such as `OPENAI_API_KEY`, and never the key."
         case "string_pattern_mismatch":

@@ -1,0 +1,6 @@
+- {id: returns, context: Returns are free for 30 days after delivery., question: "How long can I return an item for free?", fact: "30"}
+- {id: opening, context: The shop opens at nine and closes at six., question: "When does the shop open?", fact: nine}
+- {id: shipping, context: We ship to Canada and Mexico only., question: "Which countries do you ship to?", fact: Canada}
+- {id: warranty, context: Every lamp has a warranty of two years., question: "How long is the warranty on a lamp?", fact: two}
+- {id: payment, context: We take cards and bank transfers. We take no cash., question: "How can I pay?", fact: card}
+- {id: parcels, context: Parcels leave our store on Tuesdays., question: "On which day do parcels leave?", fact: Tuesday}
