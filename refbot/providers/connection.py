@@ -4,14 +4,15 @@ import random
 import threading
 import time
 from collections.abc import Mapping
-from functools import cache, cached_property
+from contextlib import closing
+from functools import cache, cached_property, lru_cache
 from typing import TYPE_CHECKING
 
 from refbot.core.calls import RawResponse
 from refbot.core.errors import Halt, NoReply
 from refbot.core.secrets import Secrets
 from refbot.core.targets import AnyTarget
-from refbot.providers.endpoint import Endpoint, resolve
+from refbot.providers.endpoint import Endpoint, proxy_for, resolve
 from refbot.providers.faults import Passing, refusal
 from refbot.providers.throttle import Throttle
 from refbot.version import __version__
@@ -44,8 +45,11 @@ class Connection:
     def __init__(self, target: AnyTarget, env: Mapping[str, str], secrets: Secrets, concurrency: int) -> None:
         self._target, self._env, self._secrets = target, env, secrets
         self._throttle = Throttle(concurrency, target.requests_per_minute)
-        # One client for each call in flight: a shared one collapses under load.
-        self._idle: list[httpx.Client] = []
+        # One transport for each call in flight: a shared pool collapses under load, and a client only adds work.
+        self._idle: list[httpx.HTTPTransport] = []
+        self._url = lru_cache(64)(self._address)
+        waits = dict.fromkeys(("read", "write", "pool"), target.timeout)
+        self._timeouts = {"timeout": waits | {"connect": min(10, target.timeout)}}
         self._creating = threading.Lock()
         self._has_answered = self._was_reached = False
         self._given_up = 0
@@ -56,7 +60,7 @@ class Connection:
 
     def unavailable(self) -> str:
         try:
-            resolve(self._target, self._env, self._secrets)
+            _ = self.endpoint
         except Halt as error:
             return str(error)
         return ""
@@ -102,12 +106,17 @@ class Connection:
 
         endpoint, timeout = self.endpoint, self._target.timeout
         with self._throttle.turn():
-            client = self._client()
+            transport = self._transport()
             started = time.monotonic()
             try:
-                url = httpx.URL(endpoint.url + path)
-                url = url.copy_merge_params(endpoint.query) if endpoint.query else url
-                with client.stream(method, url, content=body, headers=headers) as response:
+                request = httpx.Request(
+                    method,
+                    self._url(path),
+                    headers=self._headers | dict(headers),
+                    content=body,
+                    extensions=self._timeouts,
+                )
+                with closing(transport.handle_request(request)) as response:
                     self._was_reached = True
                     content = bytearray()
                     for chunk in response.iter_bytes():
@@ -125,7 +134,7 @@ class Connection:
             except (httpx.HTTPError, httpx.InvalidURL) as error:
                 raise Passing(self._secrets.mask(f"the connection to {endpoint.host} failed ({error})")) from None
             finally:
-                self._idle.append(client)
+                self._idle.append(transport)
             elapsed = round((time.monotonic() - started) * 1000)
             text = self._secrets.mask(content.decode(errors="replace"))
             if not response.is_success:
@@ -134,19 +143,30 @@ class Connection:
         self._throttle.succeeded()
         return RawResponse(response.headers.get("content-type", ""), text, response.status_code), elapsed
 
-    def _client(self) -> "httpx.Client":
+    def _address(self, path: str) -> "httpx.URL":
+        import httpx
+
+        url = httpx.URL(self.endpoint.url + path)
+        return url.copy_merge_params(self.endpoint.query) if self.endpoint.query else url
+
+    @cached_property
+    def _headers(self) -> dict[str, str]:
+        return {"content-type": "application/json", "user-agent": f"refbot/{__version__}"} | self.endpoint.headers
+
+    def _transport(self) -> "httpx.HTTPTransport":
         import httpx
 
         with self._creating:
             if self._idle:
                 return self._idle.pop()
-            endpoint, timeout = self.endpoint, self._target.timeout
-            return httpx.Client(
-                headers={"content-type": "application/json", "user-agent": f"refbot/{__version__}"} | endpoint.headers,
-                timeout=httpx.Timeout(timeout, connect=min(10, timeout)),
-                verify=_tls(endpoint.url.startswith("https") or not endpoint.loopback),
-                trust_env=not endpoint.loopback,
-            )
+            endpoint = self.endpoint
+            secure = endpoint.url.startswith("https") or not endpoint.loopback
+            try:
+                return httpx.HTTPTransport(verify=_tls(secure), proxy=proxy_for(endpoint))
+            except (ValueError, ImportError, OSError, httpx.InvalidURL):
+                raise Halt(
+                    "the environment's proxy or certificates cannot be used; check HTTPS_PROXY and SSL_CERT_FILE"
+                ) from None
 
     def close(self) -> None:
         self._throttle.halt("the run was stopped")

@@ -2,9 +2,10 @@
 
 import ipaddress
 import re
+from base64 import b64encode
 from collections.abc import Mapping
 from dataclasses import dataclass
-from urllib.parse import urlsplit
+from urllib.parse import unquote, urlsplit
 
 from refbot.core.errors import Halt
 from refbot.core.secrets import Secrets
@@ -98,8 +99,22 @@ def resolve(target: AnyTarget, env: Mapping[str, str], secrets: Secrets) -> Endp
             headers = {"anthropic-version": anthropic.VERSION} | ({"x-api-key": key} if key else {})
         elif key:
             headers = {"authorization": f"Bearer {key}"}
+    if parts.username:
+        login = b64encode(unquote(f"{parts.username}:{parts.password or ''}").encode()).decode()
+        secrets.add(login)
+        headers["authorization"] = f"Basic {login}"
     headers |= {name.lower(): expanded(value) for name, value in target.headers.items()}
     if bad := [name for name, value in headers.items() if not (value.isascii() and value.isprintable())]:
         raise Halt(f"the {bad[0]} header would hold a line break or a letter outside ASCII; check the key's value")
     query = {name: expanded(value) for name, value in target.query.items()}
     return Endpoint(url, headers, query, key_name, host, loopback)
+
+
+def proxy_for(endpoint: Endpoint) -> str | None:
+    from urllib.request import getproxies, proxy_bypass
+
+    if endpoint.loopback or proxy_bypass(endpoint.host):
+        return None
+    proxies = getproxies()
+    proxy = proxies.get(urlsplit(endpoint.url).scheme) or proxies.get("all")
+    return f"http://{proxy}" if proxy and "://" not in proxy else proxy

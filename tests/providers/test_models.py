@@ -58,6 +58,15 @@ def test_keys_headers_and_queries_come_from_the_environment(project, model):
     assert request.query == {"api-version": "2024-10-21"}
 
 
+def test_a_login_in_the_address_is_sent_and_a_proxy_in_the_environment_is_used(project, model):
+    unresolvable = "http://user:pass@provider.invalid/v1"
+    project.ok("run", env={"LLM_URL": unresolvable, "http_proxy": model.url, "no_proxy": ""})
+    assert (model.requests[0].headers["host"], model.requests[0].headers["authorization"]) == (
+        "provider.invalid",
+        "Basic dXNlcjpwYXNz",
+    )
+
+
 def test_a_suite_may_not_read_the_actions_token(project, model):
     project.set_target("api_key_env: INPUT_GITHUB_TOKEN")
     assert "belongs to the runner" in project.refbot("run", env={"INPUT_GITHUB_TOKEN": "x" * 20}).text
