@@ -6,7 +6,7 @@ on:
     branches: [$branch]
   schedule:
     - cron: "23 4 * * *" # one live run a night, to see the provider drift
-  issue_comment:
+  issue_comment: # zizmor: ignore[dangerous-triggers] commands refuse forks and readers
     types: [created]
   workflow_dispatch:
     inputs:
