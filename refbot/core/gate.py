@@ -39,7 +39,7 @@ class Before:
 @dataclass(frozen=True)
 class Facts:
     slot: Slot
-    run: Run | None  # None: the target has a reference, and is gone from the suite
+    run: Run | None = None  # None: the target has a reference, and is gone from the suite
     comparison: Comparison | None = None
     before: Before | None = None
     stale: bool = False

@@ -2,29 +2,31 @@
 
 from msgspec.structs import replace
 
-from refbot.core.compare import Comparison
 from refbot.core.outcome import SETTINGS, Lane, PromptEdit
 from refbot.core.runs import Result
 
 WITHHELD = "withheld, as this report is redacted"
 
 
-def _result(result: Result) -> Result:
-    """An error can quote a reply, so it goes too."""
-    return replace(result, input="", reply="", notes=None, labels=None, error=result.error and WITHHELD)
+def _unquoted(result: Result) -> Result:
+    return replace(result, error=WITHHELD) if result.error else result
 
 
-def _comparison(comparison: Comparison) -> Comparison:
-    undecided = {case: result and _result(result) for case, result in comparison.undecided.items()}
-    return replace(comparison, confusion=None, undecided=undecided)
-
-
-def redacted_lane(lane: Lane) -> Lane:
-    """Findings quote replies, so they are to be decided from what this gives."""
-    cases = {case: _result(result) for case, result in lane.run.cases.items()}
+def unquoted(lane: Lane) -> Lane:
+    """Without what findings quote: errors and contracts' reasons, which can hold a reply."""
+    cases = {case: _unquoted(result) for case, result in lane.run.cases.items()}
     breaches = [replace(breach, reason=WITHHELD) for breach in lane.run.breaches]
-    run = replace(lane.run, cases=cases, breaches=breaches, second_looks=[])
-    return Lane(run, lane.comparison and _comparison(lane.comparison))
+    comparison = lane.comparison and replace(
+        lane.comparison,
+        confusion=None,
+        undecided={case: look and _unquoted(look) for case, look in lane.comparison.undecided.items()},
+    )
+    return Lane(replace(lane.run, cases=cases, breaches=breaches), comparison, lane.findings)
+
+
+def without_text(lane: Lane) -> Lane:
+    cases = {case: replace(r, input="", reply="", notes=None, labels=None) for case, r in lane.run.cases.items()}
+    return Lane(replace(lane.run, cases=cases, second_looks=[]), lane.comparison, lane.findings)
 
 
 def redacted_edit(edit: PromptEdit) -> PromptEdit:

@@ -1,11 +1,9 @@
 """`refbot check`: Lane A, and the gate."""
 
 from collections.abc import Callable
-from dataclasses import replace
 
-from refbot.core.gate import Before, Facts, decide, may_hold_a_loss
+from refbot.core.gate import Before, Facts, may_hold_a_loss
 from refbot.core.outcome import Lane, Outcome, TargetOutcome
-from refbot.core.redaction import redacted_lane
 from refbot.core.reference import Reference
 from refbot.core.suite import Target
 from refbot.store import recordings
@@ -48,26 +46,22 @@ def _check(job: Job, base: Base, target: Target, lane_b: LaneB) -> TargetOutcome
     touched = bool(rerouted) or change.touches(base, earlier, target, lane.run, adopting)
     before = lane_before(job, base, earlier, reference) if touched or may_hold_a_loss(lane.comparison) else None
 
-    lane = redacted_lane(lane) if job.redacts(target) else lane
-    accepted = promoted.accepted if promoted else None
     facts = Facts(
         place.slot,
-        lane.run,
-        lane.comparison,
-        stood(base, target, before, reference),
-        bool(drift),
-        tampering,
-        accepted,
-        adopting,
+        before=stood(base, target, before, reference),
+        stale=bool(drift),
+        tampering=tampering,
+        accepted=promoted.accepted if promoted else None,
+        adopting=adopting,
     )
-    findings = decide(facts)
+    lane = lanes.judged(lane, facts, redact=job.redacts(target))
     outcome = TargetOutcome(
         place=place,
         suite_path=job.typed(target.suite.path),
         reference=reference,
         drift=drift,
-        recorded=None if adopting else replace(lane, findings=findings),
-        findings=findings,
+        recorded=None if adopting else lane,
+        findings=lane.findings,
         adopting=adopting,
         promoted=promoted,
         rerouted=rerouted,

@@ -8,9 +8,9 @@ from refbot.core.compare import compare as compare_runs
 from refbot.core.compare import stored_looks
 from refbot.core.edits import Tested
 from refbot.core.errors import UsageError
-from refbot.core.gate import Facts, decide
+from refbot.core.gate import Facts
 from refbot.core.outcome import Lane, Outcome, TargetOutcome, prompt_edits
-from refbot.core.redaction import redacted_edit, redacted_lane
+from refbot.core.redaction import redacted_edit
 from refbot.core.reference import Reference, build
 from refbot.core.suite import Place, Target
 from refbot.core.text import code, some
@@ -19,6 +19,7 @@ from refbot.store.formats import decode
 from refbot.store.git import CommitFiles
 from refbot.store.ledger import Ledger
 from refbot.store.runs import StoredRun
+from refbot.workflows import lanes
 from refbot.workflows.evidence import Evidence
 from refbot.workflows.job import Job
 
@@ -34,14 +35,11 @@ def compare(job: Job, first: str, second: str) -> Outcome:
         judged = {case: result for case, result in old.cases.items() if not result.error}
         old = build([replace(old, cases=judged)], [], old.origin.at)
     run = new.as_run() if isinstance(new, Reference) else new
-    lane, edits = Lane(run, compare_runs(old, run, stored_looks(run))[0]), prompt_edits(old, run)
-    if job.options.redact:
-        lane, edits = redacted_lane(lane), list(map(redacted_edit, edits))
-    findings = decide(Facts(run.setup.slot, lane.run, lane.comparison))
-    lane = Lane(lane.run, lane.comparison, findings)
-    return Outcome(
-        [TargetOutcome(Place("", run.setup.slot), old, None, lane, findings=findings, prompt_edits=edits)], job.clock()
-    )
+    compared = Lane(run, compare_runs(old, run, stored_looks(run))[0])
+    lane = lanes.judged(compared, Facts(run.setup.slot), redact=job.options.redact)
+    edits = [redacted_edit(edit) if job.options.redact else edit for edit in prompt_edits(old, run)]
+    target = TargetOutcome(Place("", run.setup.slot), old, live=lane, findings=lane.findings, prompt_edits=edits)
+    return Outcome([target], job.clock())
 
 
 def _described(tested: Tested) -> str:

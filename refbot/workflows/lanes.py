@@ -1,5 +1,6 @@
 """One pass over a target, compared with its reference."""
 
+import dataclasses
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import nullcontext
 
@@ -9,7 +10,7 @@ from refbot.core.calls import Recording
 from refbot.core.compare import compare
 from refbot.core.gate import Facts, decide
 from refbot.core.outcome import Lane
-from refbot.core.redaction import redacted_lane
+from refbot.core.redaction import unquoted, without_text
 from refbot.core.reference import Reference
 from refbot.core.runs import Result
 from refbot.core.suite import Target
@@ -62,7 +63,14 @@ def replay(
     return play(job, target, Tape(held, by_request=True), reference, only=only)
 
 
+def judged(lane: Lane, facts: Facts, *, redact: bool) -> Lane:
+    """The lane with its findings, which are the same whether it is redacted or not."""
+    lane = unquoted(lane) if redact else lane
+    findings = decide(dataclasses.replace(facts, run=lane.run, comparison=lane.comparison))
+    lane = Lane(lane.run, lane.comparison, findings)
+    return without_text(lane) if redact else lane
+
+
 def advised(job: Job, target: Target, lane: Lane, *, stale: bool) -> Lane:
-    """Lane B with its findings, which are about scores and never about the change."""
-    lane = redacted_lane(lane) if job.redacts(target) else lane
-    return Lane(lane.run, lane.comparison, decide(Facts(target.setup.slot, lane.run, lane.comparison, stale=stale)))
+    """Lane B's findings are about scores, and never about the change."""
+    return judged(lane, Facts(target.setup.slot, stale=stale), redact=job.redacts(target))

@@ -9,7 +9,6 @@ from refbot.core.gate import Facts, decide
 from refbot.core.median import median
 from refbot.core.outcome import Lane, Proposal, TargetOutcome
 from refbot.core.promotion import Candidate, blame, invalidity
-from refbot.core.redaction import redacted_lane
 from refbot.core.reference import Acceptance, Reference
 from refbot.core.suite import Target
 from refbot.core.text import code, count
@@ -134,13 +133,7 @@ def retirements(job: Job, base: Base, accepted: Acceptance | None) -> list[Propo
 def _judged(job: Job, base: Base, target: Target, new: Reference, lane: Lane, played: list[Recording]) -> Proposal:
     place, old = target.place, base.reference(target.place)
     before = lane_before(job, base, base.earlier(base.home(place), target.setup.suite_file), old)
-    lane = redacted_lane(lane) if job.redacts(target) else lane
-    findings = decide(
-        Facts(place.slot, lane.run, lane.comparison, stood(base, target, before, old), accepted=new.accepted)
-    )
-    new = references.without_secrets(new, job.secrets)
-    judged = replace(lane, findings=findings)
-    outcome = TargetOutcome(
-        place, old, None, judged, findings=findings, promoted=new, suite_path=job.typed(target.suite.path)
-    )
-    return Proposal(new, played, explained(job, base, target, outcome, None, judged))
+    facts = Facts(place.slot, before=stood(base, target, before, old), accepted=new.accepted)
+    lane, new = lanes.judged(lane, facts, redact=job.redacts(target)), references.without_secrets(new, job.secrets)
+    outcome = TargetOutcome(place, old, recorded=lane, findings=lane.findings, promoted=new)
+    return Proposal(new, played, explained(job, base, target, outcome, None, lane))

@@ -121,5 +121,5 @@ def _tend(bot: Bot, books: Books) -> None:
     books.enter(None, trouble=found.summary if found else "")
     for place in books.gone:
         with bot.despite_failure():
-            proposals.withdraw_all(bot, place)
+            proposals.withdraw_others(bot, place, "its target is gone")
             trouble.keep_issue(bot, place, None)

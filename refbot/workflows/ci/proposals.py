@@ -31,41 +31,36 @@ def _folder(place: Place) -> str:
 def _branch(evidence: Evidence) -> str:
     """Each candidate has its own, so a branch that a person took over never blocks the next one."""
     setup, seal = evidence.target.setup, evidence.reference.seal if evidence.reference else ""
-    return _folder(evidence.target.place) + digest(
-        [seal, setup.baseline_key, setup.corpus_hash, evidence.sent_hash or ""], 8
-    )
+    candidate = digest([seal, setup.baseline_key, setup.corpus_hash, evidence.sent_hash or ""], 8)
+    return _folder(evidence.target.place) + candidate
 
 
 def keep(
     bot: Bot, base: Base, tip: CommitFiles, evidence: Evidence, proposal: Proposal | None, *, withdraw: bool = False
 ) -> str:
     """Gives the address of the open pull request, if there is one."""
-    branch, pull = _branch(evidence), None
-    for found in (p for p in bot.forge.pulls("open") if p.head.ref.startswith(_folder(evidence.target.place))):
-        if found.head.ref == branch:
-            pull = found
-        else:
-            _withdraw(bot, found, "the prompt, the suite or the reference has moved on")
+    branch, place = _branch(evidence), evidence.target.place
+    pull = withdraw_others(bot, place, "the prompt, the suite or the reference has moved on", branch)
     if not (pull or proposal):
         return ""
     pushed = bot.remote.fetch(f"refs/heads/{branch}", 2) if bot.remote.tip(branch) else None
-    ours = pushed is None or bot.remote.is_bots(pushed.commit)
-    offered = references.read(pushed, evidence.target.place) if pushed and ours else None
-    accepting = bool(proposal and proposal.reference.accepted)
-    standing = bool(pull and offered and offered.accepted and not accepting)  # a person's decision
-    if pull and withdraw and not standing:
+    taken_over = bool(pushed and not bot.remote.is_bots(pushed.commit))
+    offered = references.read(pushed, place) if pushed and pull and not taken_over else None
+    asked_for = bool(proposal and proposal.reference.accepted)
+
+    if offered and offered.accepted and not asked_for:
+        pass  # a person's decision stands
+    elif pull and withdraw:
         _withdraw(bot, pull, "newer runs are worse than the reference")
         return ""
-    if proposal and not ours:
-        message = (
-            f"A person pushed to {code(branch)}, so refbot leaves it alone. Delete the branch to get a new proposal."
-        )
-        if accepting:
+    elif proposal and taken_over:
+        message = f"A person pushed to {code(branch)}, so refbot leaves it alone. Delete it to get a new proposal."
+        if asked_for:
             raise RefbotError(message)
         bot.job.console.say(message)
-    elif proposal and not standing and (accepting or pull or not _declined(bot, branch, proposal)):
-        current = pushed and offered and not accepting and _is_current(bot, pushed, offered, tip, proposal)
-        if not (pull and current):
+    elif proposal:
+        current = pushed and offered and _is_current(bot, pushed, offered, tip, proposal)
+        if asked_for or not (current if pull else _declined(bot, branch, proposal)):
             pull = _offer(bot, tip, branch, pushed, pull, _with_its_past(bot, base, evidence, proposal))
     if pull:
         bot.promotions.append(pull.html_url)
@@ -134,10 +129,13 @@ def _offer(
     return pull
 
 
-def withdraw_all(bot: Bot, place: Place) -> None:
-    for pull in bot.forge.pulls("open"):
-        if pull.head.ref.startswith(_folder(place)):
-            _withdraw(bot, pull, "its target is gone")
+def withdraw_others(bot: Bot, place: Place, why: str, branch: str = "") -> Pull | None:
+    """Closes the target's pull requests, but for the one from `branch`, which it gives."""
+    pulls = {pull.head.ref: pull for pull in bot.forge.pulls("open") if pull.head.ref.startswith(_folder(place))}
+    kept = pulls.pop(branch, None)
+    for pull in pulls.values():
+        _withdraw(bot, pull, why)
+    return kept
 
 
 def _withdraw(bot: Bot, pull: Pull, why: str) -> None:
