@@ -2,9 +2,11 @@ ARG BASE_IMAGE=python:3.12-slim
 FROM ${BASE_IMAGE}
 
 # Every user's job builds this, so it installs git and locked wheels, and compiles nothing.
+# git brings Perl's library, which none of the commands that refbot runs needs.
 RUN apt-get update \
  && apt-get install --yes --no-install-recommends git \
- && rm -rf /var/lib/apt/lists/* /var/cache/apt/archives/*.deb
+ && apt-get clean \
+ && rm -rf /var/lib/apt/lists/* /usr/share/perl /usr/lib/*/perl /usr/share/doc/git*
 
 COPY requirements/runtime.txt /opt/refbot/
 COPY refbot /opt/refbot/refbot

@@ -9,13 +9,13 @@ from refbot.core.noise.suspects import DOWN, UP, Suspect
 from refbot.core.runs import Result
 
 # The 5% of false alarms, shared between the two kinds of test.
-SUITE_BUDGET = 0.036
+SUITE_BUDGET = 0.027
 # Suspects are picked for their good past, which makes their test about three times too eager. This allows for it.
 CASE_BUDGET = 0.004
 # Slices and ratios share this part of the suite's budget, so that many tags do not blunt the main tests.
 SIDE_SHARE = 0.25
 # How often an unchanged suite may be asked a second time, in all and for any one figure.
-ASK_AGAIN = 0.27
+ASK_AGAIN = 0.23
 ASK_AGAIN_EACH = 0.15
 # The second look has to lean the same way on its own, or the first was just a bad hour.
 REPEATS = 0.2
@@ -101,11 +101,7 @@ def _weigh_suite(
     for one, share in zip(series, shares(series, budget), strict=True):
         low, high = _tails(one, [now])
         direction, chance = (DOWN, low) if low < high else (UP, high)
-        # Asking again raises no alarm, so here a tie with the observed total counts half.
-        if (
-            chance - (low + high - 1) / 2 <= asks_again_at(share)
-            and _change(one, [now]) * direction > one.tolerance + 1e-9
-        ):
+        if chance <= asks_again_at(share) and _change(one, [now]) * direction > one.tolerance + 1e-9:
             leads.append((one, direction, chance, SUITE_BUDGET * share))
     # Good news can wait: only a striking rise is worth a second bill.
     wanted = [one for one, direction, chance, level in leads if direction == DOWN or chance <= level]
@@ -142,7 +138,10 @@ def _columns(series: Series, looks: Sequence[Mapping[str, Result]]) -> list[tupl
 
 
 def _tails(series: Series, looks: Sequence[Mapping[str, Result]]) -> tuple[float, float]:
-    return tails(_columns(series, looks))
+    """Mid-p: a tie with the observed total counts half, so small suites get their budget as large ones do."""
+    low, high = tails(_columns(series, looks))
+    tie = low + high - 1
+    return low - tie / 2, high - tie / 2
 
 
 def _change(series: Series, looks: Sequence[Mapping[str, Result]]) -> float:
