@@ -107,7 +107,8 @@ def score_diff(lane: Lane | None, width: int, cases: int) -> list[str]:
         line = f"{sign} {one_line(label, column if value else width - 2):<{column}}  {value}".rstrip()
         head, _, floor = line.rpartition("  floor ")
         lines += [head, f"{sign} {'':<{column}}  floor {floor}"] if len(line) > width and head else [line]
-    return lines + (wrapped(" ", words.counts(lane.comparison), width) if lane.comparison else [])
+    counts = re.sub("(?<!,) ", "_", words.counts(lane.comparison)) if lane.comparison else ""  # each stays on its line
+    return lines + [f"  {line.replace('_', ' ')}" for line in textwrap.wrap(counts, width - 2)]
 
 
 def _case_rows(comparison: Comparison, limit: int) -> Iterator[tuple[str, str, str]]:

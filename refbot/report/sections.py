@@ -45,7 +45,9 @@ def _cases_table(target: TargetOutcome, lane: Lane, listed: Sequence[tuple[str, 
         was = row.checks[check].score if row and check in row.checks else None
         texts = [case, check * several, *case_cells(target, case, check, lane.run.cases[case], was)]
         rows.append([code(text, room.cell) if text else "" for text in texts] + [scores])
-    header = ["Case", "Check", "Input", "Expected", "Was", "Now", "Why", "Score"]
+    widest = min(14, max((len(case) for case, _, _ in listed[: room.rows]), default=0))
+    pad = "&nbsp;" * (2 * widest - 6)  # or a browser would break ids at their hyphens
+    header = [f"Case{pad}", "Check", "Input", "Expected", "Was", "Now", "Why", "Score"]
     used = [column for column in range(len(header)) if any(row[column] for row in rows)]
     more = f"… and {len(listed) - len(rows):,} more, in the full report." * (len(listed) > len(rows))
     return blocks(table([header[c] for c in used], ([row[c] for c in used] for row in rows)) if rows else "", more)

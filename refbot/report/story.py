@@ -85,10 +85,8 @@ def explanation(target: TargetOutcome) -> list[str]:
             "Lane A is not gating yet: there are no recordings and no reference. The first promotion brings both."
         )
     if target.live and (target.recorded or target.adopting):
-        said = {finding.message for finding in target.findings}
-        unsaid = [f for f in target.live.findings if f.message not in said]
-        kinds = {finding.kind for finding in target.findings}
-        lines += [f"Live, and advisory: {f.message}" for f in unsaid if f.kind != "worse" or "worse" not in kinds]
+        told = {finding.kind for finding in target.findings}
+        lines += [f"Live, and advisory: {f.message}" for f in target.live.findings if f.kind not in told]
     if comparison and confusion:
         lines.insert(
             0 if target.shown is (target.recorded or target.live) and not target.accepted else len(lines),
