@@ -9,7 +9,7 @@ from refbot.core.noise.suspects import DOWN, UP, Suspect
 from refbot.core.runs import Result
 
 # The 5% of false alarms, shared between the two kinds of test.
-SUITE_BUDGET = 0.027
+SUITE_BUDGET = 0.02
 # Suspects are picked for their good past, which makes their test about three times too eager. This allows for it.
 CASE_BUDGET = 0.004
 # Slices and ratios share this part of the suite's budget, so that many tags do not blunt the main tests.
