@@ -46,7 +46,9 @@ def test_the_example_app_passes_offline_and_its_edits_are_caught(tmp_path, githu
     repo.branch("bug")
     project.edit("app.py", '["label"], "draft"', '["label"][:3], "draft"')
     assert repo.on_pull(number := repo.open_pull()).code == 1
-    assert "3 cases broke (`refund-02`, `refund-03`, `refund-04`)" in repo.report(number)
+    report = repo.report(number)
+    assert "3 of 3 broken cases are `refund` answered as `ref`" in report
+    assert re.findall(r"^- (\S+-\d+) ", report, re.MULTILINE) == ["refund-02", "refund-03", "refund-04"]
 
     project.git("checkout", "main", "app.py")
     project.edit("app.py", "one short sentence", "a long letter")
