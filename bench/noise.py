@@ -33,8 +33,8 @@ def baselines(reference: Reference, run: Run) -> dict[str, bool]:
     }
 
 
-def measure(setting: Setting, scale: float = 1) -> dict[str, float]:
-    dice, seen = Random(repr(setting)), Counter[str]()
+def measure(setting: Setting, scale: float = 1, seed: str = "") -> dict[str, float]:
+    dice, seen = Random(repr(setting) + seed), Counter[str]()
     references = max(1, round(scale * TRIALS[setting.cases] / TRIALS_PER_REFERENCE))
     for _ in range(references):
         system = System.drawn(setting, dice)
@@ -72,11 +72,12 @@ def misses(setting: Setting, found: dict[str, float]) -> list[str]:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--scale", type=float, default=1, help="the share of the trials to run")
+    parser.add_argument("--seed", default="", help="any word, to draw other systems than those in the manual")
     missed = []
     print("| Scores | Borderline | Cases | False alarms | One case named | Fall caught | Calls per case |", end="")
     print(" Any flip: false alarms | Floor: false alarms | Floor: red on one case |\n|---|" + "--:|" * 9)
     with ProcessPoolExecutor() as pool:
-        results = pool.map(partial(measure, scale=parser.parse_args().scale), SETTINGS)
+        results = pool.map(partial(measure, **vars(parser.parse_args())), SETTINGS)
         for setting, found in zip(SETTINGS, results, strict=True):
             kind = (
                 "graded"
