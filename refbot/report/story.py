@@ -112,14 +112,16 @@ def next_step(target: TargetOutcome, *, commands: bool, base: str = "") -> str:
     if not commands:
         runs = f"{code('refbot run --runs 7' + flags, 300)} and " if blocking & {"worse", "hidden"} else ""
         accept = f"run {runs}{code(f'refbot promote{flags} --accept REASON', 300)}"
+    fix = f"fix the cause. If that changes a request, {record}."
     if "reference" in blocking:
         return "restore the reference file from the base branch. Only a promotion may change it."
     if blocking & {"contract", "floor"}:
-        return f"fix the cause. If that changes a request, {record}."
+        return fix
     if "outdated" in blocking:
         return f"{record}."
     if "worse" in blocking:
-        return f"fix the cause, then {record}. If the loss is intended, {accept}."
+        fix = f"fix the cause, then {record}." if target.prompt_edits else fix
+        return f"{fix} If the loss is intended, {accept}."
     if blocking & set(LOSSES):
         undo = "make the two edits in separate pull requests" if "hidden" in blocking else "put it back"
         return f"{undo}. If it is intended, {accept}."

@@ -45,16 +45,19 @@ def test_the_example_app_passes_offline_and_its_edits_are_caught(tmp_path, githu
     repo = Repository(project, github.forge)
     repo.branch("bug")
     project.edit("app.py", '["label"], "draft"', '["label"][:3], "draft"')
-    assert repo.on_pull(number := repo.open_pull()).code == 1
+    number = repo.open_pull()
+    assert repo.on_pull(number).code == 1
     report = repo.report(number)
     assert "3 of 3 broken cases are `refund` answered as `ref`" in report
     assert re.findall(r"^- (\S+-\d+) ", report, re.MULTILINE) == ["refund-02", "refund-03", "refund-04"]
+    assert "**Next:** fix the cause. If that changes a request, run" in report
 
     project.git("checkout", "main", "app.py")
     project.edit("app.py", "one short sentence", "a long letter")
     repo.push()
     assert repo.on_pull(number).code == 2
-    assert re.search(r"- You answer .*one short.*\+ You answer .*a long", repo.report(number), re.DOTALL)
+    edit = "- You answer bank customers in one\n- short sentence.\n+ You answer bank customers in a long\n+ letter."
+    assert edit in repo.report(number)
 
 
 @pytest.mark.parametrize("no_color", ["", "1"])
