@@ -17,7 +17,7 @@ from refbot.core.checks.base import NOT_JSON, parse_json
 from refbot.core.errors import NoReply
 from refbot.core.text import digest
 from refbot.providers.base import BaseProvider
-from refbot.providers.connection import MAX_RESPONSE_BYTES
+from refbot.providers.loopback import LoopbackServer
 from refbot.providers.model import DIALECTS
 from refbot.providers.openai_chat import usage_of
 
@@ -42,30 +42,24 @@ class Visit:
 
 class Relay:
     def __init__(self, provider: BaseProvider, ignore: Sequence[str], threads: int) -> None:
-        from cheroot import wsgi
-
         self._provider = provider
         self._ignore = [re.compile(pattern) for pattern in ignore]
         self._visits: dict[str, Visit] = {}
         self._lock = threading.Lock()
-        self._server = wsgi.Server(("127.0.0.1", 0), self._serve, threads, request_queue_size=512, shutdown_timeout=1)
-        self._server.max_request_body_size = MAX_RESPONSE_BYTES
-        self._server.expiration_interval = 0.05  # how long stopping takes
-        self._server.prepare()
-        threading.Thread(target=self._server.serve, daemon=True).start()
+        self._server = LoopbackServer(self._serve, threads)
 
     @contextmanager
     def visit(self, request: Request, tape: Tape) -> Iterator[Visit]:
         """The address is secret and lives as long as the case, so no other program can spend the key."""
         token = secrets.token_hex(16)
-        self._visits[token] = Visit(request, tape, f"http://127.0.0.1:{self._server.bind_addr[1]}/{token}")
+        self._visits[token] = Visit(request, tape, f"{self._server.url}/{token}")
         try:
             yield self._visits[token]
         finally:
             del self._visits[token]
 
     def close(self) -> None:
-        self._server.stop()
+        self._server.close()
 
     def _serve(self, environ: dict[str, Any], start: Callable[..., Any]) -> Iterable[bytes]:
         body = environ["wsgi.input"].read()

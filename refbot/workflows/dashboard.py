@@ -1,10 +1,13 @@
 """`refbot dashboard --serve`: the References page on loopback, read afresh for every request."""
 
+import time
 from collections.abc import Callable, Iterable
+from contextlib import closing, suppress
 from dataclasses import replace
 from typing import Any
 
 from refbot.core.errors import RefbotError, UsageError
+from refbot.providers.loopback import LoopbackServer
 from refbot.report import machine, pages
 from refbot.workflows import look
 from refbot.workflows.job import Job
@@ -32,22 +35,16 @@ def _answer(job: Job, request: dict[str, Any]) -> tuple[str, str, str]:
 
 
 def serve(job: Job, port: int) -> None:
-    from cheroot import wsgi
-
     def application(request: dict[str, Any], start: Callable[..., Any]) -> Iterable[bytes]:
         status, kind, body = _answer(job, request)
         start(status, [("Content-Type", kind), ("Cache-Control", "no-store"), ("X-Content-Type-Options", "nosniff")])
         return [job.secrets.mask(body).encode()]
 
-    server = wsgi.Server(("127.0.0.1", port), application, 2, shutdown_timeout=1)
     try:
-        server.prepare()
+        server = LoopbackServer(application, 2, port)
     except OSError:
         raise UsageError(f"Port {port} is in use or not allowed. Choose another with `--port`.") from None
-    job.console.show(f"The dashboard is at http://127.0.0.1:{server.bind_addr[1]}/ until you press Ctrl-C.")
-    try:
-        server.serve()
-    except KeyboardInterrupt:
-        pass
-    finally:
-        server.stop()
+    with closing(server), suppress(KeyboardInterrupt):
+        job.console.show(f"The dashboard is at {server.url}/ until you press Ctrl-C.")
+        while True:
+            time.sleep(0.5)

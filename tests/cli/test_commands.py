@@ -3,6 +3,7 @@ import pty
 import re
 import shutil
 import signal
+import socket
 import sys
 from contextlib import suppress
 from pathlib import Path
@@ -86,6 +87,36 @@ def test_the_dashboard_is_served_read_only(guarded):
     finally:
         process.send_signal(signal.SIGINT)
     assert (process.communicate()[1], process.returncode) == ("", 0)
+
+
+# Ctrl-C at the worst moment: as the main thread wakes another, before it has noted that it did.
+INTERRUPT_A_WAKE_UP = """\
+import sys
+def watch(frame, event, function):
+    if frame.f_code.co_name == "stop":
+        sys.setprofile(None)
+    elif event == "c_return" and (frame.f_code.co_name, function.__name__) == ("notify", "release"):
+        raise KeyboardInterrupt
+sys.setprofile(watch)
+"""
+
+
+def test_ctrl_c_ends_the_dashboard_as_it_accepts_a_connection(project):
+    project.write({"hook/sitecustomize.py": INTERRUPT_A_WAKE_UP})
+    process = project.start("dashboard", "--serve", "--port", 0, env={"PYTHONPATH": "hook"})
+    try:
+        url = re.search(r"http://\S+", process.stdout.readline())[0]
+        assert httpx.get(f"{url}none", trust_env=False, timeout=30).status_code == 404
+        process.send_signal(signal.SIGINT)
+        assert (process.communicate(timeout=30)[1], process.returncode) == ("", 0)
+    finally:
+        process.kill()
+
+
+def test_the_dashboard_names_a_port_that_is_taken(project):
+    with socket.create_server(("127.0.0.1", 0)) as taken:
+        result = project.refbot("dashboard", "--serve", "--port", taken.getsockname()[1])
+    assert (result.code, "Choose another with `--port`" in result.text) == (64, True)
 
 
 def test_the_report_says_what_was_tested_and_can_be_redacted(guarded):
