@@ -97,6 +97,17 @@ class Reference(Struct, frozen=True):
         ]
         return sum(agreed) / len(agreed) if agreed else 1.0
 
+    @property
+    def at_zero(self) -> list[str]:
+        """The suite's checks that scored 0 on every case in every run, and so cannot get worse."""
+
+        def never_scored(name: str) -> bool:
+            rows = self.cases.values()
+            scored = any(any(row.checks[name].runs) for row in rows if name in row.checks)
+            return not scored and any(name in row.checks for row in rows)
+
+        return [rule.name for rule in self.setup.rules if not rule.case and never_scored(rule.name)]
+
     def run(self, column: int) -> Run:
         """One of the runs, as far as the reference remembers it."""
         return Run(

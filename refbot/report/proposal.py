@@ -89,7 +89,7 @@ def body(proposal: Proposal) -> str:
             f"### 📌 A {'new' if target.reference else 'first'} reference for {words.title(target.place.slot)}"
             + story.figure(target, target.shown),
             f"This is the median of {reference.qualifying} qualifying runs. {_occasion(target)}",
-            alert("WARNING", accepted),
+            alert("WARNING", accepted + story.unguarded(target)),
             sections.diff_table(target, room, "proposed"),
             _since_the_first(proposal),
             _runs(candidate, room) if candidate else "",

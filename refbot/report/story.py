@@ -95,11 +95,22 @@ def explanation(target: TargetOutcome) -> list[str]:
         )
     if comparison and comparison.rule_changes:
         lines.append(f"Rule change: a moved threshold flips the verdict of {some(comparison.rule_changes)}.")
+    lines += unguarded(target)
     if target.drift:
         lines.append(f"The reference is STALE, so scores only advise: {target.drift.detail}.")
     if (progress := target.progress) and not target.promoted:
         lines.append(f"The candidate has {progress.qualifying_runs}/{progress.needed} qualifying runs.")
     return lines
+
+
+def unguarded(target: TargetOutcome) -> list[str]:
+    """A warning for whoever approves a new reference."""
+    if not (target.promoted and (checks := target.promoted.at_zero)):
+        return []
+    return [
+        f"Every case scores 0 on {some(checks)}, so this reference guards nothing there. "
+        "Compare the replies with what is expected, in `refbot run`."
+    ]
 
 
 def next_step(target: TargetOutcome, *, commands: bool, base: str = "") -> str:
@@ -142,7 +153,9 @@ def blind_spots(target: TargetOutcome) -> list[str]:
     ):
         return []
     limits = target.shown.comparison.limits
-    drop = "a fall over the whole suite may go unseen, as it has few cases"
+    at_zero = target.reference.at_zero if target.reference else []
+    drop = "a fall over the whole suite may go unseen" + ", as it has few cases" * (not at_zero)
     if limits.drop is not None:
         drop = f"a drop under about {limits.drop:.{2 if limits.drop >= 0.01 else 3}f} may go unseen"
-    return [drop] + ["it has too few runs to single out one broken case"] * (not limits.names_one_case)
+    spots = [drop, f"{some(at_zero)} cannot fall from 0"] if at_zero else [drop]
+    return spots + ["it has too few runs to single out one broken case"] * (not limits.names_one_case)

@@ -251,3 +251,14 @@ def test_a_push_that_holds_a_promotion_and_a_later_edit_is_green(repo):
     repo.project.ok("record")
     repo.push()
     assert repo.event("push", {"before": before}, runs=0).code == 0
+
+
+def test_a_promotion_that_guards_nothing_says_so_and_the_size_of_the_suite_is_not_blamed(quick, model):
+    quick.project.edit("refbot.yml", ", threshold: 0.3", "")
+    quick.push()
+    model.answer = lambda _: '{"label": "other"}'
+    quick.event("push")
+    (promotion,) = quick.promotions()
+    assert "> [!WARNING]\n> Every case scores 0 on `label`" in promotion["body"]
+    quick.merge(promotion["number"])
+    assert "may go unseen, and `label` cannot fall from 0" in quick.project.ok("check").text

@@ -162,3 +162,18 @@ def test_compare_takes_runs_references_and_targets_but_not_two_tenants(guarded, 
     guarded.append("refbot.yml", "tenant: acme\n")
     guarded.ok("run")
     assert "Nothing is compared across tenants" in guarded.refbot("compare", REFERENCE, "latest:main").text
+
+
+@pytest.mark.parametrize(
+    ("check", "warns"),
+    [
+        ("{name: extra, type: contains, value: never said}", True),
+        ("{name: extra, type: contains, value: refund}", False),
+        ("{name: extra, type: similarity, value: label of another kind, threshold: 0.99}", False),
+    ],
+    ids=["always 0", "passes some cases", "always fails, with a score that can fall"],
+)
+def test_a_check_that_cannot_get_worse_is_named_at_promotion_and_after(project, check, warns):
+    project.edit("refbot.yml", "aggregates:", f"  - {check}\naggregates:")
+    assert ("Every case scores 0 on `extra`, so" in project.promoted(3).text) == warns
+    assert ("`extra` cannot fall from 0" in project.ok("check").text) == warns
