@@ -7,8 +7,8 @@ from functools import partial
 from random import Random
 
 from bench.simulation import HOPELESS, STEADY, Setting, System
-from refbot.core.reference import Reference
-from refbot.core.runs import Run
+from refbot.core.records.reference import Reference
+from refbot.core.records.runs import Run
 
 SIZES = (20, 50, 200, 1000)
 TRIALS = {20: 1000, 50: 1000, 200: 400, 1000: 200}

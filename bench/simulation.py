@@ -6,15 +6,17 @@ from datetime import UTC, datetime
 from functools import cache
 from random import Random
 
-from refbot.core.calls import Answer, Reply, Request, fingerprint
-from refbot.core.calls import Tape as AnyTape
+from refbot.core.build_reference import build_reference
+from refbot.core.calls import ReplySource as AnyTape
+from refbot.core.calls import Request, TargetOutput, fingerprint
 from refbot.core.compare import Comparison, compare
-from refbot.core.reference import Reference, build
-from refbot.core.runs import Origin, Run
-from refbot.core.suite import Target
-from refbot.lanes.runner import Runner
-from refbot.lanes.tape import Tape
+from refbot.core.records.reference import Reference
+from refbot.core.records.replies import Reply
+from refbot.core.records.runs import Origin, Run
+from refbot.runner.replies import ReplySource
+from refbot.runner.runner import Runner
 from refbot.suite.load import load_suite
+from refbot.suite.model import Target
 
 CHECKS = ("a", "b", "c")
 STEADY, HOPELESS, HOPELESS_SHARE = 0.995, 0.01, 0.05
@@ -103,10 +105,10 @@ class System:
         right = max(0, min(STEPS, round(self.dice.gauss(0.92 * chance, spread) * STEPS)))
         return "x" * right + "-" * (STEPS - right)
 
-    def answer(self, request: Request, tape: AnyTape) -> Answer:
+    def answer(self, request: Request, tape: AnyTape) -> TargetOutput:
         self.calls += 1
         reply = Reply(json.dumps(dict(zip(CHECKS, map(self._said, self._today(request)), strict=True))))
-        return Answer(reply, (), fingerprint(reply))
+        return TargetOutput(reply, (), fingerprint(reply))
 
     def unavailable(self) -> str:
         return ""
@@ -119,12 +121,12 @@ class System:
 
     def run(self, run_id: str) -> tuple[Runner, Run]:
         self._moods.clear()
-        runner = Runner(target(self.setting), lambda _: self, Tape([]), live=True, concurrency=1)
-        return runner, runner.first_look(run_id, ORIGIN)
+        runner = Runner(target(self.setting), lambda _: self, ReplySource([]), live=True, concurrency=1)
+        return runner, runner.run_cases(run_id, ORIGIN)
 
     def reference(self) -> Reference:
-        return build([self.run(str(number))[1] for number in range(self.setting.runs)], [], ORIGIN.at)
+        return build_reference([self.run(str(number))[1] for number in range(self.setting.runs)], [], ORIGIN.at)
 
     def against(self, reference: Reference) -> tuple[Run, Comparison]:
         runner, run = self.run("new")
-        return run, compare(reference, run, runner.look)[0]
+        return run, compare(reference, run, runner.rerun_cases)[0]

@@ -10,7 +10,7 @@ from contextlib import contextmanager
 import click
 
 from refbot.core.secrets import Secrets
-from refbot.core.text import inert
+from refbot.core.text import escape_workflow_commands
 
 QUIET_SECONDS = 20
 _STYLE = re.compile(r"(\x1b\[\d{1,2}m)")
@@ -25,12 +25,14 @@ class Console:
         if os.environ.get("NO_COLOR") or not (sys.stderr if err else sys.stdout).isatty():
             masked = _STYLE.sub("", masked)
         parts = _STYLE.split(masked)
-        click.echo("".join(part if index % 2 else inert(part) for index, part in enumerate(parts)), err=err)
+        click.echo(
+            "".join(part if index % 2 else escape_workflow_commands(part) for index, part in enumerate(parts)), err=err
+        )
 
-    def say(self, text: str) -> None:
+    def log(self, text: str) -> None:
         self._echo(text, err=True)
 
-    def show(self, text: str) -> None:
+    def print_result(self, text: str) -> None:
         if text:
             self._echo(text, err=False)
 
@@ -53,6 +55,6 @@ class Console:
             done += 1
             if time.monotonic() - last >= QUIET_SECONDS:
                 last = time.monotonic()
-                self.say(f"{label}: {done:,} of {total:,} cases.")
+                self.log(f"{label}: {done:,} of {total:,} cases.")
 
         yield tick

@@ -8,9 +8,11 @@ from collections.abc import Sequence
 
 import click
 
-from refbot.cli import gate, look, setup
+from refbot.cli import setup
 from refbot.cli.console import Console
+from refbot.core import gate
 from refbot.core.errors import Exit, RefbotError
+from refbot.usecases import look
 from refbot.version import __version__
 
 INTERRUPTED = 130
@@ -43,7 +45,7 @@ def main(arguments: Sequence[str]) -> int:
         error.show()
         return Exit.USAGE
     except click.Abort:
-        console.say("Stopped. The same command resumes, and pays for no reply twice.")
+        console.log("Stopped. The same command resumes, and pays for no reply twice.")
         return INTERRUPTED
     except RefbotError as error:
         message, status = str(error), error.exit_code
@@ -58,7 +60,7 @@ def main(arguments: Sequence[str]) -> int:
         frame = traceback.extract_tb(error.__traceback__)[-1]
         where = f"{frame.filename.rpartition('/refbot/')[2]}:{frame.lineno}"
         message, status = f"This is a bug in refbot {__version__}; please report it. {error!r} at {where}", Exit.BUG
-    console.say(message)
+    console.log(message)
     if "--json" in arguments:
         from refbot.report.machine import to_json
 

@@ -12,7 +12,7 @@ from refbot.cli.console import Console
 
 if TYPE_CHECKING:  # `--version` and `--help` import nothing heavy
     from refbot.core.outcome import Outcome
-    from refbot.workflows.job import Job
+    from refbot.usecases.job import Job
 
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -64,7 +64,7 @@ def console() -> Console:
 
 def open_job(**flags: Any) -> "Job":
     """It is closed when the command ends."""
-    from refbot.workflows.job import Job, Options
+    from refbot.usecases.job import Job, Options
 
     job = Job.at(Path(), Options(**flags), os.environ, console(), now)
     click.get_current_context().call_on_close(job.close)
@@ -77,7 +77,7 @@ def show(outcome: "Outcome", as_json: bool, base: str | None) -> int:
     if as_json:
         console().data(machine.outcome_json(outcome))
     else:
-        console().show(terminal.report(outcome, base))
+        console().print_result(terminal.report(outcome, base))
     return outcome.exit_code
 
 
@@ -87,4 +87,4 @@ def show_data(value: object, text: str, as_json: bool) -> None:
     if as_json:
         console().data(to_json(value))
     else:
-        console().show(text)
+        console().print_result(text)

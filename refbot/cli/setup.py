@@ -27,9 +27,9 @@ def init(provider: str, model: str, base_url: str, api_key_env: str, source: str
       refbot init --provider anthropic
       refbot init --from promptfooconfig.yaml
     """
-    from refbot.workflows.init import Starter, init
+    from refbot.usecases.init import Starter, init
 
-    options.console().show(
+    options.console().print_result(
         init(options.open_job(suites=[suite]), Starter(provider, model, base_url, api_key_env, action), source)
     )
 
@@ -45,7 +45,7 @@ def validate(as_json: bool, **flags: Any) -> None:
       refbot validate --suite "evals/*/refbot.yml"
     """
     from refbot.core.errors import UsageError
-    from refbot.core.text import count
+    from refbot.wording import pluralize
 
     suites = {target.suite.path: target.suite for target in options.open_job(**flags).targets()}
     if empty := [path for path, suite in suites.items() if not suite.active()]:
@@ -55,7 +55,7 @@ def validate(as_json: bool, **flags: Any) -> None:
         for path, suite in suites.items()
     }
     lines = (
-        f"{path} is valid: {', '.join(count(n, noun) for noun, n in size.items())}." for path, size in sizes.items()
+        f"{path} is valid: {', '.join(pluralize(n, noun) for noun, n in size.items())}." for path, size in sizes.items()
     )
     options.show_data({"errors": [], "suites": list(suites)}, "\n".join(lines), as_json)
 
@@ -68,7 +68,7 @@ def schema() -> None:
     Example:
       refbot schema > refbot.schema.json
     """
-    from refbot.core.spec import SuiteFile
+    from refbot.suite.spec import SuiteFile
 
     dialect = {"$schema": "https://json-schema.org/draft/2020-12/schema"}
     options.show_data(dialect | SuiteFile.model_json_schema(), "", as_json=True)
@@ -85,6 +85,6 @@ def demo(output: Path) -> None:
     Example:
       refbot demo
     """
-    from refbot.workflows.demo import demo
+    from refbot.usecases.demo import demo
 
     demo(output, os.environ, options.console(), options.now)

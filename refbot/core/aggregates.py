@@ -5,13 +5,13 @@ from collections.abc import Collection, Iterable, Mapping, Sequence
 
 from msgspec.structs import replace
 
-from refbot.core.runs import Aggregate, Figure, Result, Rule
+from refbot.core.records.runs import Aggregate, CaseResult, MetricValue, Rule
 
 Pair = tuple[str, str]  # the expected label and the answered one
 Confusion = Mapping[Pair, float]
 
 
-def expand(aggregates: Iterable[Aggregate], results: Sequence[Result]) -> list[Aggregate]:
+def expand(aggregates: Iterable[Aggregate], results: Sequence[CaseResult]) -> list[Aggregate]:
     """Each aggregate, with `per:` turned into one for every tag or label."""
     expanded = []
     for whole in aggregates:
@@ -26,15 +26,15 @@ def expand(aggregates: Iterable[Aggregate], results: Sequence[Result]) -> list[A
     return expanded
 
 
-def covers(aggregate: Aggregate, result: Result) -> bool:
+def covers(aggregate: Aggregate, result: CaseResult) -> bool:
     return aggregate.tag is None or aggregate.tag in result.tags
 
 
-def pair_of(aggregate: Aggregate, result: Result) -> Pair | None:
+def pair_of(aggregate: Aggregate, result: CaseResult) -> Pair | None:
     return (result.labels or {}).get(aggregate.of) if covers(aggregate, result) else None
 
 
-def credit(aggregate: Aggregate, rules: Mapping[str, Rule], result: Result) -> float | None:
+def credit(aggregate: Aggregate, rules: Mapping[str, Rule], result: CaseResult) -> float | None:
     """What one case adds to a plain mean, or None if it takes no part."""
     if aggregate.tag and not covers(aggregate, result):
         return None
@@ -70,7 +70,7 @@ def mean_ratio(ratios: Sequence[tuple[float, float]]) -> float:
     return sum(part / whole for part, whole in ratios if whole) / len(ratios)
 
 
-def measure(aggregate: Aggregate, rules: Mapping[str, Rule], results: Iterable[Result]) -> Figure:
+def measure(aggregate: Aggregate, rules: Mapping[str, Rule], results: Iterable[CaseResult]) -> MetricValue:
     if aggregate.needs_labels:
         confusion = Counter(pair for result in results if (pair := pair_of(aggregate, result)))
         cases, ratios = confusion.total(), label_ratios(aggregate, confusion)
@@ -78,9 +78,9 @@ def measure(aggregate: Aggregate, rules: Mapping[str, Rule], results: Iterable[R
         credits = [value for result in results if (value := credit(aggregate, rules, result)) is not None]
         cases, ratios = len(credits), [(round(sum(credits), 4), len(credits))]
     if not cases:
-        return Figure(aggregate.name, None, 0, None, aggregate.threshold)
+        return MetricValue(aggregate.name, None, 0, None, aggregate.threshold)
     counts = (float(ratios[0][0]), int(ratios[0][1])) if len(ratios) == 1 else None
-    return Figure(aggregate.name, round(mean_ratio(ratios), 10), cases, counts, aggregate.threshold)
+    return MetricValue(aggregate.name, round(mean_ratio(ratios), 10), cases, counts, aggregate.threshold)
 
 
 def scoring_rules(rules: Iterable[Rule]) -> dict[str, Rule]:
@@ -88,12 +88,12 @@ def scoring_rules(rules: Iterable[Rule]) -> dict[str, Rule]:
     return {rule.name: rule for rule in rules if rule.kind == "check" and rule.type != "latency"}
 
 
-def figures(aggregates: Iterable[Aggregate], rules: Iterable[Rule], results: Sequence[Result]) -> list[Figure]:
+def figures(aggregates: Iterable[Aggregate], rules: Iterable[Rule], results: Sequence[CaseResult]) -> list[MetricValue]:
     """A figure has no value while one of its cases is unjudged: leaving that case out could raise it."""
     unjudged = [result for result in results if result.error]
     by_name = scoring_rules(rules)
     return [
-        Figure(aggregate.name, None, 0, None, aggregate.threshold)
+        MetricValue(aggregate.name, None, 0, None, aggregate.threshold)
         if any(covers(aggregate, result) for result in unjudged)
         else measure(aggregate, by_name, results)
         for aggregate in expand(aggregates, results)

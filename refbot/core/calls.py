@@ -5,48 +5,10 @@ from typing import Any, Protocol
 
 from msgspec import Struct
 
+from refbot.core.records.replies import RawResponse, Recording, Reply
 from refbot.core.text import digest
 
 Message = dict[str, Any]
-
-
-class ToolCall(Struct, frozen=True):
-    name: str
-    arguments: str  # as the model wrote them, which may not be JSON
-
-
-class Usage(Struct, frozen=True, omit_defaults=True, gc=False):
-    input: int = 0  # includes `cached`
-    output: int = 0
-    cached: int = 0
-
-
-class Reply(Struct, frozen=True, omit_defaults=True, gc=False):
-    text: str = ""
-    tool_calls: tuple[ToolCall, ...] = ()
-    finish: str = ""  # stop, length, tool_calls, or the provider's own word
-    model: str = ""
-    usage: Usage | None = None
-
-
-class RawResponse(Struct, frozen=True):
-    """A response as the user's own application must receive it again."""
-
-    content_type: str
-    body: str
-    status: int = 200
-
-
-class Recording(Struct, omit_defaults=True, gc=False):
-    """One paid call. `draw` tells apart the samples and second looks of one request."""
-
-    case: str
-    request: str
-    draw: int
-    reply: Reply
-    raw: RawResponse | None = None
-    cost: float | None = None  # from the price list on the day of the call
-    latency_ms: int | None = None
 
 
 class Request(Struct, frozen=True, gc=False):
@@ -64,7 +26,7 @@ class Request(Struct, frozen=True, gc=False):
         return {"prompt": self.messages[-1]["content"], "messages": self.messages} | self.variables
 
 
-class Answer(Struct, frozen=True, gc=False):
+class TargetOutput(Struct, frozen=True, gc=False):
     """The reply that checks read, and the calls that it took."""
 
     reply: Reply
@@ -80,7 +42,7 @@ def fingerprint(*replies: Reply) -> str:
     return digest([(reply.text, reply.tool_calls) for reply in replies], 8)
 
 
-class Paid(Struct, frozen=True):
+class LiveResponse(Struct, frozen=True):
     """What one live call brought."""
 
     reply: Reply
@@ -89,19 +51,19 @@ class Paid(Struct, frozen=True):
     raw: RawResponse | None = None
 
 
-Call = Callable[[], Paid]
+Call = Callable[[], LiveResponse]
 
 
-class Tape(Protocol):
+class ReplySource(Protocol):
     """Answers from what it holds and, outside Lane A, makes the call otherwise."""
 
-    def play(self, case: str, request: str, draw: int, call: Call) -> Recording: ...
+    def get_reply(self, case: str, request: str, draw: int, call: Call) -> Recording: ...
 
 
 class Provider(Protocol):
     runs_code: bool  # it takes time even when every call is recorded
 
-    def answer(self, request: Request, tape: Tape) -> Answer: ...
+    def answer(self, request: Request, replies: ReplySource) -> TargetOutput: ...
 
     def unavailable(self) -> str:
         """Why no live call can be made, such as a missing key; empty if one can."""

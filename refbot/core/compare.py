@@ -10,11 +10,11 @@ from msgspec.structs import replace
 from refbot.core import aggregates
 from refbot.core.edits import Edit, edits
 from refbot.core.noise import series
-from refbot.core.noise.limits import Limits, limits
-from refbot.core.noise.rule import Evidence, Look, weigh
+from refbot.core.noise.limits import DetectionLimits, limits
+from refbot.core.noise.rule import NoiseTestResult, Rerun, weigh
 from refbot.core.noise.suspects import DOWN, UP, suspect
-from refbot.core.reference import Reference, Row
-from refbot.core.runs import Aggregate, Figure, Result, Rule, Run, same_case
+from refbot.core.records.reference import Reference, ReferenceCase
+from refbot.core.records.runs import Aggregate, CaseResult, MetricValue, Rule, Run, same_case
 
 CaseStatus = Literal[
     "worse", "improved", "within noise", "unchanged", "new", "edited", "removed", "suspended", "could not judge"
@@ -25,7 +25,7 @@ Verdict = Literal["unchanged", "improved", "worse", "unjudged", "no_reference"]
 _BY_DIRECTION: dict[int, CaseStatus] = {DOWN: "worse", UP: "improved"}
 
 
-class Shift(Struct, frozen=True):
+class CaseScoreChange(Struct, frozen=True):
     """A score that differs from the reference's."""
 
     case: str
@@ -35,11 +35,11 @@ class Shift(Struct, frozen=True):
     now: list[float]  # the run's own score, then its second looks
 
 
-class Movement(Struct, frozen=True):
+class MetricChange(Struct, frozen=True):
     """A figure on both sides, over the cases that both judged."""
 
-    before: Figure
-    after: Figure
+    before: MetricValue
+    after: MetricValue
     status: CaseStatus
 
 
@@ -51,15 +51,15 @@ class Confusion(Struct, frozen=True):
 
 class Comparison(Struct, frozen=True):
     cases: dict[str, CaseStatus]
-    shifts: list[Shift]
-    movements: list[Movement]
+    shifts: list[CaseScoreChange]
+    movements: list[MetricChange]
     fallen: list[str]  # the checks and aggregates that are worse over the suite
     risen: list[str]
     edits: list[Edit]
     rule_changes: list[str]  # cases whose verdict a moved threshold flipped
-    undecided: dict[str, Result | None]  # cases whose second look is missing
+    undecided: dict[str, CaseResult | None]  # cases whose second look is missing
     confusion: Confusion | None
-    limits: Limits
+    limits: DetectionLimits
 
     @property
     def counts(self) -> dict[CaseStatus, int]:
@@ -75,14 +75,14 @@ class Comparison(Struct, frozen=True):
             return "unjudged"
         return "improved" if self.risen or "improved" in statuses else "unchanged"
 
-    def leading(self, status: CaseStatus) -> list[Shift]:
+    def leading(self, status: CaseStatus) -> list[CaseScoreChange]:
         """One shift for each case of this status."""
         chosen = {s.case: s for s in reversed(self.shifts) if s.status == status == self.cases[s.case]}
         return [chosen[case] for case in sorted(chosen)]
 
 
-def stored_looks(run: Run) -> Look:
-    def look(cases: Sequence[str], number: int) -> Mapping[str, Result]:
+def stored_looks(run: Run) -> Rerun:
+    def look(cases: Sequence[str], number: int) -> Mapping[str, CaseResult]:
         held = run.second_looks[number - 1] if number <= len(run.second_looks) else {}
         return {case: held[case] for case in cases if case in held}
 
@@ -90,8 +90,8 @@ def stored_looks(run: Run) -> Look:
 
 
 def compare(
-    reference: Reference, run: Run, look: Look, budget: float = 1
-) -> tuple[Comparison, list[dict[str, Result]]]:
+    reference: Reference, run: Run, look: Rerun, budget: float = 1
+) -> tuple[Comparison, list[dict[str, CaseResult]]]:
     """Also gives the second looks that it took."""
     old_rules = {rule.name: rule for rule in reference.setup.rules if rule.kind == "check"}
     rules = {
@@ -115,14 +115,14 @@ def compare(
     evidence = _weigh(reference, run, open_cases, rules, figures, look, budget)
     for moved in evidence.moved_cases:
         scores = [now[moved.case].scores[moved.check], *moved.looks]
-        shifts.append(Shift(moved.case, moved.check, _BY_DIRECTION[moved.direction], moved.past, scores))
+        shifts.append(CaseScoreChange(moved.case, moved.check, _BY_DIRECTION[moved.direction], moved.past, scores))
     named = {(shift.case, shift.check) for shift in shifts}
     for case, result in now.items():
         statuses[case] = "unchanged"
         for check, score in result.scores.items():
             cell = rows[case].checks[check]
             if score != cell.score and (case, check) not in named:
-                shifts.append(Shift(case, check, "within noise", cell.runs, [score]))
+                shifts.append(CaseScoreChange(case, check, "within noise", cell.runs, [score]))
     order = {name: index for index, name in enumerate(rules)}
     shifts.sort(key=lambda shift: (shift.case, order[shift.check]))
     for status in ("within noise", "improved", "could not judge", "worse"):
@@ -172,17 +172,21 @@ def _unmatched(reference: Reference, run: Run, rules: Mapping[str, Rule]) -> dic
     return statuses
 
 
-def _common(row: Row, result: Result, rules: Mapping[str, Rule], like: Result | None = None) -> Result:
+def _common(
+    row: ReferenceCase, result: CaseResult, rules: Mapping[str, Rule], like: CaseResult | None = None
+) -> CaseResult:
     """A result cut down to the checks that both sides scored alike, under today's tags."""
     today = like or result
     if result.scores.keys() == rules.keys() == row.checks.keys() == today.scores.keys() and not result.labels:
         return result if result.tags == today.tags else replace(result, tags=today.tags)
     scores = {n: s for n, s in result.scores.items() if n in rules and n in row.checks and n in today.scores}
     labels = {n: p for n, p in (result.labels or {}).items() if n in scores and row.checks[n].expected is not None}
-    return Result(result.hash, today.tags, "", result.fingerprint, scores, labels or None)
+    return CaseResult(result.hash, today.tags, "", result.fingerprint, scores, labels or None)
 
 
-def _certain(rows: Mapping[str, Row], now: Mapping[str, Result], rules: Mapping[str, Rule]) -> list[Shift]:
+def _certain(
+    rows: Mapping[str, ReferenceCase], now: Mapping[str, CaseResult], rules: Mapping[str, Rule]
+) -> list[CaseScoreChange]:
     """Where nothing is random, no statistics: the same model output now scores differently."""
     shifts = []
     for case, result in now.items():
@@ -193,19 +197,19 @@ def _certain(rows: Mapping[str, Row], now: Mapping[str, Result], rules: Mapping[
                 continue
             same = [past for past, reply in zip(runs, row.replies, strict=True) if reply == result.fingerprint]
             if same and (score < min(same) - rule.tolerance or score > max(same) + rule.tolerance):
-                shifts.append(Shift(case, check, "worse" if score < min(same) else "improved", same, [score]))
+                shifts.append(CaseScoreChange(case, check, "worse" if score < min(same) else "improved", same, [score]))
     return shifts
 
 
 def _weigh(
     reference: Reference,
     run: Run,
-    now: Mapping[str, Result],
+    now: Mapping[str, CaseResult],
     rules: Mapping[str, Rule],
     figures: Sequence[Aggregate],
-    look: Look,
+    look: Rerun,
     budget: float,
-) -> Evidence:
+) -> NoiseTestResult:
     # A reply that the reference holds is old news, unless it is fresh evidence: from a live call, or from
     # another system, which may now give always what the old one gave rarely.
     same_system = (run.setup.system_hash, run.answered_by) == (reference.setup.system_hash, reference.answered_by)
@@ -223,14 +227,14 @@ def _weigh(
         for check, pair in (result.labels or {}).items()
     )
     if not moved and (old_news or not any(relabelled)):
-        return Evidence()
+        return NoiseTestResult()
     suspects = [
         found
         for case, check, score in moved
         if (found := suspect(case, rules[check], reference.cases[case].checks[check].runs, score))
     ]
 
-    def common_look(cases: Sequence[str], number: int) -> Mapping[str, Result]:
+    def common_look(cases: Sequence[str], number: int) -> Mapping[str, CaseResult]:
         return {
             case: result if result.error else _common(reference.cases[case], result, rules)
             for case, result in look(cases, number).items()
@@ -243,26 +247,26 @@ def _weigh(
 def _movement(
     aggregate: Aggregate,
     rules: Mapping[str, Rule],
-    past: Sequence[Result],
-    now: Sequence[Result],
-    evidence: Evidence,
-    shifts: Sequence[Shift],
-) -> Movement | None:
+    past: Sequence[CaseResult],
+    now: Sequence[CaseResult],
+    evidence: NoiseTestResult,
+    shifts: Sequence[CaseScoreChange],
+) -> MetricChange | None:
     counted = rules if aggregate.of else aggregates.scoring_rules(rules.values())
     before, after = (aggregates.measure(aggregate, counted, results) for results in (past, now))
     if before.value is None or after.value is None:
         return None
     if before.value == after.value:
-        return Movement(before, after, "unchanged")
+        return MetricChange(before, after, "unchanged")
     direction = DOWN if after.value < before.value else UP
     status = _BY_DIRECTION[direction]
     explained = any(shift.status == status and aggregate.of in (shift.check, "") for shift in shifts)
     beyond = abs(after.value - before.value) > aggregate.tolerance + 1e-9
     real = evidence.moved_figures.get(aggregate.name) == direction or (explained and beyond)
-    return Movement(before, after, status if real else "within noise")
+    return MetricChange(before, after, status if real else "within noise")
 
 
-def _confusion(run: Run, rules: Mapping[str, Rule], shifts: Sequence[Shift]) -> Confusion | None:
+def _confusion(run: Run, rules: Mapping[str, Rule], shifts: Sequence[CaseScoreChange]) -> Confusion | None:
     """The wrong answer that the broken cases most often share."""
     broken = {shift.case for shift in shifts if shift.status == "worse"}
     mistakes = {

@@ -5,11 +5,11 @@ from typing import Literal
 
 from msgspec import Struct
 
-from refbot.core.reference import Reference, Row
-from refbot.core.runs import Aggregate, Result, Rule, Run, same_case
-from refbot.core.text import code, count, some
+from refbot.core.records.reference import Reference, ReferenceCase
+from refbot.core.records.runs import Aggregate, CaseResult, Rule, Run, same_case
+from refbot.wording import code_span, format_names, pluralize
 
-Tested = Reference | Run
+RunOrReference = Reference | Run
 
 
 class Edit(Struct, frozen=True):
@@ -31,18 +31,18 @@ def describe(edits: list[Edit]) -> list[str]:
     for edit in edits:
         groups.setdefault((edit.subject, edit.what, edit.detail), []).append(edit.name)
     return [
-        f"{subject} {code(names[0])}: {what}{detail}"
+        f"{subject} {code_span(names[0])}: {what}{detail}"
         if len(names) == 1
-        else f"{count(len(names), subject)} {what}{detail}: {some(names)}"
+        else f"{pluralize(len(names), subject)} {what}{detail}: {format_names(names)}"
         for (subject, what, detail), names in groups.items()
     ]
 
 
-def edits(old: Tested, new: Tested) -> list[Edit]:
+def edits(old: RunOrReference, new: RunOrReference) -> list[Edit]:
     return [*_cases(old, new), *_rules(old, new), *_aggregates(old, new)]
 
 
-def _cases(old: Tested, new: Tested) -> Iterator[Edit]:
+def _cases(old: RunOrReference, new: RunOrReference) -> Iterator[Edit]:
     for case in sorted(old.cases.keys() | new.cases.keys()):
         was, now = old.cases.get(case), new.cases.get(case)
         if was is None or was.suspended:
@@ -51,17 +51,17 @@ def _cases(old: Tested, new: Tested) -> Iterator[Edit]:
         elif now is None:
             yield Edit("case", case, "removed", "weaker")
         elif now.suspended:
-            yield Edit("case", case, "suspended", "weaker", f" ({code(now.suspended)})")
+            yield Edit("case", case, "suspended", "weaker", f" ({code_span(now.suspended)})")
         elif not same_case(was.hash, now.hash):
             # A case that scored nothing has nothing to lose, so its edit hides nothing.
-            lost = not isinstance(was, Row) or not was.checks or any(any(c.runs) for c in was.checks.values())
+            lost = not isinstance(was, ReferenceCase) or not was.checks or any(any(c.runs) for c in was.checks.values())
             yield Edit("case", case, "edited", "incomparable" if lost else "neutral")
 
 
-def _left_out(old: Tested, new: Tested, before: tuple[str, ...], after: tuple[str, ...]) -> list[str]:
+def _left_out(old: RunOrReference, new: RunOrReference, before: tuple[str, ...], after: tuple[str, ...]) -> list[str]:
     """The cases that one set of tags selected and the other does not. No tags select every case."""
 
-    def selected(tags: tuple[str, ...], case: Row | Result) -> bool:
+    def selected(tags: tuple[str, ...], case: ReferenceCase | CaseResult) -> bool:
         return not case.suspended and (not tags or not set(tags).isdisjoint(case.tags))
 
     if not after:
@@ -88,7 +88,7 @@ def _limits(
         yield Edit(subject, was.name, "tolerance widened", "weaker", _moved(was.tolerance, now.tolerance))
 
 
-def _rules(old: Tested, new: Tested) -> Iterator[Edit]:
+def _rules(old: RunOrReference, new: RunOrReference) -> Iterator[Edit]:
     today = {rule.name: rule for rule in new.setup.rules}
     for was in old.setup.rules:
         now = today.pop(was.name, None)
@@ -102,11 +102,11 @@ def _rules(old: Tested, new: Tested) -> Iterator[Edit]:
         if now.allow > was.allow:
             yield Edit(was.kind, was.name, "allowance raised", "weaker", _moved(was.allow, now.allow))
         if cases := _left_out(old, new, was.tags, now.tags):
-            yield Edit(was.kind, was.name, "narrowed", "weaker", f" to leave out {some(cases)}")
+            yield Edit(was.kind, was.name, "narrowed", "weaker", f" to leave out {format_names(cases)}")
     yield from (Edit(rule.kind, rule.name, "new") for rule in today.values() if not rule.case or rule.case in old.cases)
 
 
-def _aggregates(old: Tested, new: Tested) -> Iterator[Edit]:
+def _aggregates(old: RunOrReference, new: RunOrReference) -> Iterator[Edit]:
     today = {aggregate.name: aggregate for aggregate in new.setup.aggregates}
     for was in old.setup.aggregates:
         now = today.pop(was.name, None)
@@ -119,5 +119,5 @@ def _aggregates(old: Tested, new: Tested) -> Iterator[Edit]:
         every_tag = {tag for case in old.cases.values() for tag in case.tags} if was.per == "tag" else set()
         tags = [was.tag] if was.tag else every_tag
         if cases := sorted({case for tag in tags for case in _left_out(old, new, (tag,), (tag,))}):
-            yield Edit("aggregate", was.name, "narrowed", "weaker", f" to leave out {some(cases)}")
+            yield Edit("aggregate", was.name, "narrowed", "weaker", f" to leave out {format_names(cases)}")
     yield from (Edit("aggregate", name, "new") for name in today)

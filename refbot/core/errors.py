@@ -23,15 +23,15 @@ class UsageError(RefbotError):
     exit_code = Exit.USAGE
 
 
-class NoReply(RefbotError):
+class CallError(RefbotError):
     """One call brought no answer. It costs its own case only."""
 
 
-class NotRecorded(NoReply):
+class NotRecorded(CallError):
     """Lane A holds no reply for this request."""
 
 
-class Halt(NoReply):
+class FatalProviderError(CallError):
     """Further calls would fail too: a bad key, a spent quota, a spending limit."""
 
 

@@ -6,19 +6,19 @@ from typing import Annotated, Any
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, WithJsonSchema
 
 
-class Typed(str):
+class RawScalar(str):
     """An unquoted scalar such as `0.70` or `True`: the text as typed, and the value that it also spells."""
 
     value: Any
 
-    def __new__(cls, text: str, value: Any) -> "Typed":
+    def __new__(cls, text: str, value: Any) -> "RawScalar":
         typed = super().__new__(cls, text)
         typed.value = value
         return typed
 
 
 def _resolve(data: Any, as_values: bool) -> Any:
-    if isinstance(data, Typed):
+    if isinstance(data, RawScalar):
         return data.value if as_values else "".join(data)
     if isinstance(data, dict):
         return {key: _resolve(item, as_values) for key, item in data.items()}

@@ -9,11 +9,11 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from refbot.core.compare import COMPARED, Comparison
-from refbot.core.edits import Tested, describe, edits
+from refbot.core.edits import RunOrReference, describe, edits
 from refbot.core.errors import Exit
-from refbot.core.reference import Acceptance
-from refbot.core.runs import Result, Run, Slot
-from refbot.core.text import code, count, some, told_apart
+from refbot.core.records.reference import Acceptance
+from refbot.core.records.runs import CaseResult, Run, TargetId
+from refbot.wording import code_span, format_names, format_score_pair, pluralize
 
 Kind = Literal["contract", "floor", "outdated", "unjudged", "reference", "worse", "weaker", "hidden"]
 Effect = Literal["blocks", "advisory", "inherited", "accepted"]
@@ -28,20 +28,20 @@ class Finding(Struct, frozen=True):
 
 
 @dataclass(frozen=True)
-class Before:
+class PreChangeState:
     """How things stood before this change: Lane A on the base branch, or else the reference itself."""
 
-    tested: Tested
+    tested: RunOrReference
     comparison: Comparison | None = None
     other_code: bool = False  # the change edits the application's program
 
 
 @dataclass(frozen=True)
-class Facts:
-    slot: Slot
+class GateInput:
+    slot: TargetId
     run: Run | None = None  # None: the target has a reference, and is gone from the suite
     comparison: Comparison | None = None
-    before: Before | None = None
+    before: PreChangeState | None = None
     stale: bool = False
     tampering: str = ""  # why the change to the reference file is no valid promotion
     accepted: Acceptance | None = None  # of a valid promotion that this change carries
@@ -49,7 +49,7 @@ class Facts:
     gone_before: bool = False  # the base branch lacks the target too
 
 
-def decide(facts: Facts) -> list[Finding]:
+def decide(facts: GateInput) -> list[Finding]:
     if facts.adopting and facts.run and not facts.run.judged_nothing:
         return []
     findings = [*_faults(facts.run), *_doubts(facts, facts.run)] if facts.run else []
@@ -90,20 +90,21 @@ def _faults(run: Run) -> Iterator[Finding]:
         if breach.too_many:
             allowed = f" ({breach.allow * 100:.3g}% may)" if breach.allow else ""
             message = (
-                f"{breach.broken:,} of {count(breach.replies, 'reply', 'replies')} broke the contract "
-                f"{code(breach.contract)}{allowed}: {some(breach.cases)}. The first: {code(breach.reason, 200)}."
+                f"{breach.broken:,} of {pluralize(breach.replies, 'reply', 'replies')} broke the contract "
+                f"{code_span(breach.contract)}{allowed}: {format_names(breach.cases)}. "
+                f"The first: {code_span(breach.reason, 200)}."
             )
             yield Finding("contract", message, cases=tuple(breach.cases))
     for figure in run.figures:
         if figure.under_floor and not run.narrowed:
-            value, floor = told_apart(figure.value, figure.threshold)
-            yield Finding("floor", f"{code(figure.name)} is {value}, under its floor of {floor}.")
+            value, floor = format_score_pair(figure.value, figure.threshold)
+            yield Finding("floor", f"{code_span(figure.name)} is {value}, under its floor of {floor}.")
     if run.judged_nothing:
         yield Finding("unjudged", "There is no case to judge. Add one, or lift a suspension.")
     yield from _unjudged(run.errors, "")
 
 
-def _doubts(facts: Facts, run: Run) -> Iterator[Finding]:
+def _doubts(facts: GateInput, run: Run) -> Iterator[Finding]:
     """Second looks that are missing."""
     undecided = facts.comparison.undecided if facts.comparison else {}
     before = facts.before
@@ -117,30 +118,34 @@ def _doubts(facts: Facts, run: Run) -> Iterator[Finding]:
         return  # the same replies and scores as before this change, held against a newer reference
     yield from _unjudged({case: result for case, result in undecided.items() if result}, "second look at ")
     if capped := sorted(case for case, result in undecided.items() if result is None):
-        message = f"Second looks reached their cap with {count(len(capped), 'case')} still in doubt: {some(capped)}."
+        message = (
+            f"Second looks reached their cap with {pluralize(len(capped), 'case')} still in doubt: "
+            f"{format_names(capped)}."
+        )
         yield Finding("unjudged", message, "accepted" if facts.accepted else "blocks", tuple(capped))
 
 
-def _unjudged(results: dict[str, Result], look: str) -> Iterator[Finding]:
+def _unjudged(results: dict[str, CaseResult], look: str) -> Iterator[Finding]:
     if unrecorded := sorted(case for case, result in results.items() if result.unrecorded):
         lacking = "a recorded second look" if look else "a recording of today's request"
         verb = "lacks" if len(unrecorded) == 1 else "lack"
-        message = f"{count(len(unrecorded), 'case')} {verb} {lacking}: {some(unrecorded, 3)}."
+        message = f"{pluralize(len(unrecorded), 'case')} {verb} {lacking}: {format_names(unrecorded, 3)}."
         yield Finding("outdated", message, cases=tuple(unrecorded))
     causes = Counter(results[case].error for case in sorted(results) if not results[case].unrecorded)
     if failed := sorted(case for case, result in results.items() if not result.unrecorded):
-        others = f" There {'is' if len(causes) == 2 else 'are'} {count(len(causes) - 1, 'other cause')}."
+        others = f" There {'is' if len(causes) == 2 else 'are'} {pluralize(len(causes) - 1, 'other cause')}."
         message = (
-            f"Could not judge {'the ' + look if look else ''}{count(len(failed), 'case')} ({some(failed, 3)}): "
-            f"{code(causes.most_common(1)[0][0], 700)}.{others if len(causes) > 1 else ''}"
+            f"Could not judge {'the ' + look if look else ''}{pluralize(len(failed), 'case')} "
+            f"({format_names(failed, 3)}): "
+            f"{code_span(causes.most_common(1)[0][0], 700)}.{others if len(causes) > 1 else ''}"
         )
         yield Finding("unjudged", message, cases=tuple(failed))
 
 
-def _losses(facts: Facts) -> Iterator[Finding]:
+def _losses(facts: GateInput) -> Iterator[Finding]:
     run, comparison, before = facts.run, facts.comparison, facts.before
     if run is None:
-        message = f"The target {code(facts.slot)} has a reference, but was removed or renamed."
+        message = f"The target {code_span(facts.slot)} has a reference, but was removed or renamed."
         yield Finding("weaker", message, "inherited" if facts.gone_before else "blocks")
     if run is None or comparison is None:
         return
@@ -170,9 +175,9 @@ def _worse(comparison: Comparison, base: Comparison | None) -> Iterator[Finding]
     ]
     for effect, broken, fallen in groups:
         cases = sorted({case for case, _ in broken})
-        parts = [f"{count(len(cases), 'case')} broke ({some(cases)})"] if cases else []
+        parts = [f"{pluralize(len(cases), 'case')} broke ({format_names(cases)})"] if cases else []
         if fallen:
-            parts.append(f"scores fell over the whole suite ({some(sorted(fallen))})")
+            parts.append(f"scores fell over the whole suite ({format_names(sorted(fallen))})")
         if parts:
             yield Finding("worse", f"Worse than the reference: {', and '.join(parts)}.", effect, tuple(cases))
 
@@ -187,7 +192,7 @@ def _deeper(comparison: Comparison, base: Comparison) -> set[str]:
     return {m.after.name for m in comparison.movements if (m.after.value or 0) < lowest.get(m.after.name, 0)}
 
 
-def _altered(before: Tested, run: Run) -> bool:
+def _altered(before: RunOrReference, run: Run) -> bool:
     if before.setup.system_hash != run.setup.system_hash:
         return True
     if run.setup.key.provider != "command":

@@ -3,13 +3,11 @@
 from collections.abc import Sequence
 from datetime import datetime, timedelta
 from itertools import takewhile
-from typing import Literal
 
-from msgspec import Struct
-
-from refbot.core.reference import Reference
-from refbot.core.runs import Run, Setup
-from refbot.core.text import some
+from refbot.core.records.reference import Reference
+from refbot.core.records.runs import Run, RunConfig
+from refbot.core.records.status import Drift
+from refbot.wording import format_names
 
 # A latency shift is drift when the median reply takes twice or half as long, by half a second or more,
 # in three runs on end that span at least a day.
@@ -18,13 +16,6 @@ LATENCY_MS = 500
 LATENCY_RUNS = 3
 LATENCY_SPAN = timedelta(hours=24)
 MAX_LEDGER_RUNS = 60
-
-
-class Drift(Struct, frozen=True):
-    reference: str  # the seal of the reference that it makes STALE
-    kind: Literal["model", "latency"]
-    since: datetime
-    detail: str
 
 
 def applies(drift: Drift | None, reference: Reference | None) -> Drift | None:
@@ -48,7 +39,7 @@ def observe(reference: Reference, runs: Sequence[Run]) -> Drift | None:
     )
     for run in own:
         if reference.answered_by and not set(run.answered_by) <= set(reference.answered_by):
-            detail = f"{some(run.answered_by)} answers now, where {some(reference.answered_by)} did"
+            detail = f"{format_names(run.answered_by)} answers now, where {format_names(reference.answered_by)} did"
             return Drift(reference.seal, "model", run.origin.at, detail)
     # A laptop's timings say nothing about a runner's, and another prompt takes another time.
     usual = reference.spend.latency_ms
@@ -69,7 +60,7 @@ def observe(reference: Reference, runs: Sequence[Run]) -> Drift | None:
     return None
 
 
-def wants_candidate(reference: Reference | None, setup: Setup, drift: Drift | None, sent_hash: str | None) -> bool:
+def wants_candidate(reference: Reference | None, setup: RunConfig, drift: Drift | None, sent_hash: str | None) -> bool:
     if reference is None or drift:
         return True
     return not reference.setup.matches(setup) or sent_hash not in (None, reference.sent_hash)

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from refbot.core.runs import Run
+from refbot.core.records.runs import Run
 
 
 @dataclass(frozen=True)

@@ -5,23 +5,22 @@ from dataclasses import dataclass, field
 from datetime import datetime
 from typing import Literal
 
-from refbot.core.calls import Recording
 from refbot.core.compare import Comparison, Verdict
-from refbot.core.edits import Tested
+from refbot.core.edits import RunOrReference
 from refbot.core.errors import Exit
 from refbot.core.gate import LOSSES, Finding, exit_code
-from refbot.core.lifecycle import Drift
-from refbot.core.overview import Progress
+from refbot.core.paths import TargetPaths
 from refbot.core.promotion import Candidate
-from refbot.core.reference import Acceptance, Reference
-from refbot.core.runs import Run, Setup
-from refbot.core.suite import Place
+from refbot.core.records.reference import Acceptance, Reference
+from refbot.core.records.replies import Recording
+from refbot.core.records.runs import Run, RunConfig
+from refbot.core.records.status import Drift, Progress
 
 SETTINGS = "model and settings"
 
 
 @dataclass(frozen=True)
-class Lane:
+class LaneResult:
     run: Run
     comparison: Comparison | None
     findings: list[Finding] = field(default_factory=list)
@@ -58,11 +57,11 @@ class Annotation:
 
 @dataclass(frozen=True)
 class TargetOutcome:
-    place: Place
+    paths: TargetPaths
     reference: Reference | None = None
     drift: Drift | None = None
-    recorded: Lane | None = None  # Lane A; None for a target that is gone or not gating yet
-    live: Lane | None = None
+    recorded: LaneResult | None = None  # Lane A; None for a target that is gone or not gating yet
+    live: LaneResult | None = None
     live_skipped: str = ""
     findings: list[Finding] = field(default_factory=list)  # those that set the exit code
     adopting: bool = False
@@ -90,7 +89,7 @@ class TargetOutcome:
         return self.touched or any(finding.effect != "inherited" for finding in findings)
 
     @property
-    def shown(self) -> Lane | None:
+    def shown(self) -> LaneResult | None:
         """The lane whose scores tell the story: Lane B stands in while Lane A has none."""
         if self.recorded and not (self.live and len(self.recorded.run.errors) > len(self.live.run.errors)):
             return self.recorded
@@ -144,12 +143,12 @@ class Proposal:
         return [finding for finding in self.outcome.findings if finding.kind in LOSSES]
 
 
-def _texts(setup: Setup, tested: Tested | None) -> dict[str, list[str]]:
+def _texts(setup: RunConfig, tested: RunOrReference | None) -> dict[str, list[str]]:
     prompts = setup.prompts | (tested.sent_prompts if tested else {})
     return {name: prompt.lines for name, prompt in prompts.items()} | {SETTINGS: setup.settings}
 
 
-def prompt_edits(old: Tested, new: Tested, on_base: bool = False) -> list[PromptEdit]:
+def prompt_edits(old: RunOrReference, new: RunOrReference, on_base: bool = False) -> list[PromptEdit]:
     was, now = _texts(old.setup, old), _texts(new.setup, new)
     # An application that stopped at a missing recording never sent its later prompts.
     unknown = {name for name in old.sent_prompts.keys() ^ new.sent_prompts.keys() if _cut_short(old, new, name)}
@@ -169,11 +168,11 @@ def _file_name(path: str) -> str:
     return path.rpartition("/")[2]
 
 
-def first_prompts(tested: Tested) -> list[PromptEdit]:
+def first_prompts(tested: RunOrReference) -> list[PromptEdit]:
     texts = _texts(tested.setup, tested)
     return [PromptEdit(name, [], lines) for name, lines in texts.items() if name != SETTINGS]
 
 
-def _cut_short(old: Tested, new: Tested, name: str) -> bool:
+def _cut_short(old: RunOrReference, new: RunOrReference, name: str) -> bool:
     lacking = new if name in old.sent_prompts else old
     return isinstance(lacking, Run) and bool(lacking.errors)

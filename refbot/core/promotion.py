@@ -6,10 +6,10 @@ from datetime import datetime, timedelta
 
 from msgspec.structs import replace
 
-from refbot.core.reference import Reference
-from refbot.core.runs import Run, Setup, same_case
-from refbot.core.spec import MIN_RUNS, Promotion
-from refbot.core.text import code, count, some, told_apart
+from refbot.core.records.reference import Reference
+from refbot.core.records.runs import Run, RunConfig, same_case
+from refbot.suite.spec import MIN_RUNS, Promotion
+from refbot.wording import code_span, format_names, format_score_pair, pluralize
 
 # More runs than this add little to the measure of noise, and each widens every line of the reference.
 ENOUGH_RUNS = 10
@@ -29,33 +29,34 @@ class Candidate:
         return len(self.qualifying) >= self.needed
 
 
-def blame(run: Run) -> str:
+def failure_reason(run: Run) -> str:
     """Why a run did not succeed."""
     if run.judged_nothing:
         return "it had no case to judge"
     if errors := run.errors:
         first = min(errors)
         return (
-            f"{count(len(errors), 'case')} could not be judged, such as {code(first)}: {code(errors[first].error, 300)}"
+            f"{pluralize(len(errors), 'case')} could not be judged, "
+            f"such as {code_span(first)}: {code_span(errors[first].error, 300)}"
         )
     for breach in run.breaches:
         if breach.too_many:
-            return f"it broke the contract {code(breach.contract)} on {some(breach.cases, 3)}"
+            return f"it broke the contract {code_span(breach.contract)} on {format_names(breach.cases, 3)}"
     for figure in run.figures:
         if figure.under_floor:
             check = next((a.of for a in run.setup.aggregates if figure.name.startswith(a.name)), "")
             failing = [case for case, result in run.cases.items() if check in (result.notes or {})]
-            culprits = f", as {code(check)} failed on {some(sorted(failing), 3)}" if failing else ""
-            value, floor = told_apart(figure.value, figure.threshold)
-            return f"{code(figure.name)} was {value}, under its floor of {floor}{culprits}"
+            culprits = f", as {code_span(check)} failed on {format_names(sorted(failing), 3)}" if failing else ""
+            value, floor = format_score_pair(figure.value, figure.threshold)
+            return f"{code_span(figure.name)} was {value}, under its floor of {floor}{culprits}"
     return ""
 
 
-def _mismatch(run: Run, setup: Setup) -> str:
+def _mismatch(run: Run, setup: RunConfig) -> str:
     if run.setup.slot.tenant != setup.slot.tenant:
-        return f"it belongs to the tenant {code(run.setup.slot.tenant)}"
+        return f"it belongs to the tenant {code_span(run.setup.slot.tenant)}"
     if run.setup.slot != setup.slot:
-        return f"it belongs to {code(run.setup.slot)}"
+        return f"it belongs to {code_span(run.setup.slot)}"
     if not run.live:
         return "it is a replay"
     if run.narrowed:
@@ -69,9 +70,9 @@ def _mismatch(run: Run, setup: Setup) -> str:
     return ""
 
 
-def gather(
+def select_qualifying_runs(
     runs: Sequence[Run],
-    setup: Setup,
+    setup: RunConfig,
     policy: Promotion,
     now: datetime,
     *,
@@ -85,13 +86,13 @@ def gather(
         if mismatch := _mismatch(run, setup):
             return mismatch
         if run.origin.at < now - timedelta(days=policy.window_days):
-            return f"it is older than {count(policy.window_days, 'day')}"
+            return f"it is older than {pluralize(policy.window_days, 'day')}"
         if since and run.origin.at < since:
             return "it was made before the provider drifted"
         if for_bot and not (run.origin.ci and run.origin.clean):
             return "it was not made from a clean commit of the default branch; an earlier step changed files"
         if run.status == "non-reproducible":
-            return blame(run)
+            return failure_reason(run)
         return "the application sent other prompts than today's" if sent_hash not in (None, run.sent_hash) else ""
 
     ordered = sorted(runs, key=lambda run: (run.origin.at, run.id))
@@ -99,18 +100,20 @@ def gather(
     own = [run for run in ordered if not reasons[run.id]]
     for run in own:
         if run.answered_by != own[-1].answered_by:
-            reasons[run.id] = f"{some(run.answered_by)} answered, and now {some(own[-1].answered_by)} does"
+            reasons[run.id] = (
+                f"{format_names(run.answered_by)} answered, and now {format_names(own[-1].answered_by)} does"
+            )
         elif run.sent_hash != own[-1].sent_hash:
             reasons[run.id] = "the application sent other prompts than in the latest run"
     own = [run for run in own if not reasons[run.id]]
     failed = [run for run in own if run.status == "failed"]
-    reasons |= {run.id: blame(run) for run in failed}
+    reasons |= {run.id: failure_reason(run) for run in failed}
     qualifying = [run for run in own if run.status == "succeeded"][-max(policy.min_runs, ENOUGH_RUNS) :]
     passed_over = [(run, reasons[run.id]) for run in ordered if reasons[run.id]]
     return Candidate(qualifying, failed[-ENOUGH_RUNS:], passed_over, policy.min_runs if for_bot else MIN_RUNS)
 
 
-def invalidity(reference: Reference, replay: Run | None) -> str:
+def promotion_error(reference: Reference, replay: Run | None) -> str:
     """Why this is no valid promotion of what `replay` ran, if it is not. With no replay, the target is gone."""
     if not reference.intact:
         return "it was edited by hand"
@@ -125,11 +128,11 @@ def invalidity(reference: Reference, replay: Run | None) -> str:
     if reference.qualifying < MIN_RUNS:
         return f"it rests on fewer than {MIN_RUNS} runs"
     if different := unlike_replay(reference, replay):
-        return f"the recordings do not replay to it, at {some(different, 3)}"
+        return f"the recordings do not replay to it, at {format_names(different, 3)}"
     return ""
 
 
-def _rules(setup: Setup) -> tuple[dict[str, object], dict[str, object]]:
+def _rules(setup: RunConfig) -> tuple[dict[str, object], dict[str, object]]:
     """Without the definitions, in which a secret may have been masked; their hashes stand for them."""
     return {r.name: replace(r, definition={}) for r in setup.rules}, {a.name: a for a in setup.aggregates}
 

@@ -2,17 +2,17 @@
 
 from msgspec.structs import replace
 
-from refbot.core.outcome import SETTINGS, Lane, PromptEdit
-from refbot.core.runs import Result
+from refbot.core.outcome import SETTINGS, LaneResult, PromptEdit
+from refbot.core.records.runs import CaseResult
 
 WITHHELD = "withheld, as this report is redacted"
 
 
-def _unquoted(result: Result) -> Result:
+def _unquoted(result: CaseResult) -> CaseResult:
     return replace(result, error=WITHHELD) if result.error else result
 
 
-def unquoted(lane: Lane) -> Lane:
+def unquoted(lane: LaneResult) -> LaneResult:
     """Without what findings quote: errors and contracts' reasons, which can hold a reply."""
     cases = {case: _unquoted(result) for case, result in lane.run.cases.items()}
     breaches = [replace(breach, reason=WITHHELD) for breach in lane.run.breaches]
@@ -21,12 +21,12 @@ def unquoted(lane: Lane) -> Lane:
         confusion=None,
         undecided={case: look and _unquoted(look) for case, look in lane.comparison.undecided.items()},
     )
-    return Lane(replace(lane.run, cases=cases, breaches=breaches), comparison, lane.findings)
+    return LaneResult(replace(lane.run, cases=cases, breaches=breaches), comparison, lane.findings)
 
 
-def without_text(lane: Lane) -> Lane:
+def without_text(lane: LaneResult) -> LaneResult:
     cases = {case: replace(r, input="", reply="", notes=None, labels=None) for case, r in lane.run.cases.items()}
-    return Lane(replace(lane.run, cases=cases, second_looks=[]), lane.comparison, lane.findings)
+    return LaneResult(replace(lane.run, cases=cases, second_looks=[]), lane.comparison, lane.findings)
 
 
 def redacted_edit(edit: PromptEdit) -> PromptEdit:

@@ -4,8 +4,8 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import AfterValidator, Field, model_validator
 
-from refbot.core.calls import Usage
 from refbot.core.fields import Data, Model, Text, Texts
+from refbot.core.records.replies import Usage
 
 Api = Literal["openai", "openai-responses", "anthropic"]
 

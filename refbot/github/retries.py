@@ -8,7 +8,7 @@ from github import GithubException
 from requests import RequestException
 
 from refbot.core.errors import RefbotError
-from refbot.core.text import code
+from refbot.wording import code_span
 
 T = TypeVar("T")
 TRIES = 3
@@ -16,7 +16,7 @@ MAX_WAIT = 60
 _NO_PULLS = "not permitted to create or approve pull requests"
 
 
-class Refused(RefbotError):
+class GitHubError(RefbotError):
     """GitHub would not do something. It never changes a verdict."""
 
 
@@ -35,7 +35,7 @@ def call(doing: str, permission: str, request: Callable[[], T], made: Callable[[
                     return found
                 if tries < TRIES:
                     continue
-            raise Refused(f"refbot could not {doing}. {_fix(error, permission, wait)}") from None
+            raise GitHubError(f"refbot could not {doing}. {_fix(error, permission, wait)}") from None
 
 
 def _wait(error: Exception, tries: int) -> float | None:
@@ -57,7 +57,7 @@ def _fix(error: Exception, permission: str, wait: float | None) -> str:
     if not isinstance(error, GithubException):
         return "GitHub could not be reached. Run the job again."
     said = error.data.get("message") or error.data.get("errors") if isinstance(error.data, dict) else error.data
-    answer = f"GitHub answered {error.status}: {code(said or 'no reason given', 300)}."
+    answer = f"GitHub answered {error.status}: {code_span(said or 'no reason given', 300)}."
     if wait is not None:
         return f"{answer} Run the job again{'' if error.status >= 500 else ' once the rate limit has reset'}."
     if _NO_PULLS in str(error.data):

@@ -8,7 +8,8 @@ from pydantic import BeforeValidator, Field, ValidationError
 from pydantic_settings import BaseSettings, SettingsConfigDict
 
 from refbot.core.errors import UsageError
-from refbot.core.text import code, digest
+from refbot.core.text import digest
+from refbot.wording import code_span
 
 S = TypeVar("S", bound=BaseSettings)
 _LIVE_WORDS = {"true": "always", "yes": "always", "false": "never", "no": "never"}
@@ -77,7 +78,7 @@ def from_environment(shape: type[S]) -> S:
         first = error.errors()[0]
         name = str(first["loc"][0])
         if shape is Inputs:
-            raise UsageError(f"The input {code(name)} is {code(first['input'])}. {first['msg']}.") from None
+            raise UsageError(f"The input {code_span(name)} is {code_span(first['input'])}. {first['msg']}.") from None
         raise UsageError(
             f"GITHUB_{name.upper()} is missing or wrong. `refbot ci` runs in a GitHub Actions job; "
             "elsewhere, use `refbot check --base BRANCH`."

@@ -8,7 +8,7 @@ from pathlib import Path
 from refbot.core.errors import RefbotError
 from refbot.core.outcome import Annotation
 from refbot.core.secrets import Secrets
-from refbot.core.text import inert
+from refbot.core.text import escape_workflow_commands
 from refbot.github.settings import Context
 
 _MESSAGE = str.maketrans({"%": "%25", "\r": "%0D", "\n": "%0A"})
@@ -30,8 +30,12 @@ class Step:
 
     def annotate(self, annotation: Annotation) -> None:
         properties = {"file": annotation.file, "line": str(annotation.line or ""), "title": "refbot"}
-        listed = ",".join(f"{key}={inert(value).translate(_PROPERTY)}" for key, value in properties.items() if value)
-        message = inert(self.secrets.mask(annotation.message)).translate(_MESSAGE)
+        listed = ",".join(
+            f"{key}={escape_workflow_commands(value).translate(_PROPERTY)}"
+            for key, value in properties.items()
+            if value
+        )
+        message = escape_workflow_commands(self.secrets.mask(annotation.message)).translate(_MESSAGE)
         self.command(f"::{annotation.level} {listed}::{message}")
 
     def warn(self, message: str) -> None:

@@ -2,8 +2,9 @@
 
 from dataclasses import dataclass
 
-from refbot.core.calls import Answer, Recording, Reply
-from refbot.core.errors import NoReply, NotRecorded
+from refbot.core.calls import TargetOutput
+from refbot.core.errors import CallError, NotRecorded
+from refbot.core.records.replies import Recording, Reply
 from refbot.core.targets import AnyTarget
 from refbot.providers.connection import Connection
 from refbot.providers.endpoint import maker
@@ -32,5 +33,7 @@ class BaseProvider:
         self.connection.close()
 
 
-def unanswered(error: NoReply, calls: tuple[Recording, ...] = (), system_prompts: tuple[str, ...] = ()) -> Answer:
-    return Answer(Reply(), calls, "", str(error), isinstance(error, NotRecorded), system_prompts)
+def unanswered(
+    error: CallError, calls: tuple[Recording, ...] = (), system_prompts: tuple[str, ...] = ()
+) -> TargetOutput:
+    return TargetOutput(Reply(), calls, "", str(error), isinstance(error, NotRecorded), system_prompts)

@@ -4,12 +4,12 @@ from collections.abc import Callable, Mapping, Sequence
 
 from refbot.core.calls import Provider
 from refbot.core.secrets import Secrets
-from refbot.core.spec import Tool
 from refbot.core.targets import AnyTarget, HttpTarget, ModelTarget
 from refbot.providers.command import CommandProvider
 from refbot.providers.connection import Connection
 from refbot.providers.http import HttpProvider
 from refbot.providers.model import ModelProvider
+from refbot.suite.spec import Tool
 
 
 def provider_for(

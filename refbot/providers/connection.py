@@ -8,12 +8,12 @@ from contextlib import closing
 from functools import cache, cached_property, lru_cache
 from typing import TYPE_CHECKING
 
-from refbot.core.calls import RawResponse
-from refbot.core.errors import Halt, NoReply
+from refbot.core.errors import CallError, FatalProviderError
+from refbot.core.records.replies import RawResponse
 from refbot.core.secrets import Secrets
 from refbot.core.targets import AnyTarget
 from refbot.providers.endpoint import Endpoint, proxy_for, resolve
-from refbot.providers.faults import Passing, refusal
+from refbot.providers.faults import RetryableError, refusal
 from refbot.providers.throttle import Throttle
 from refbot.version import __version__
 
@@ -61,7 +61,7 @@ class Connection:
     def unavailable(self) -> str:
         try:
             _ = self.endpoint
-        except Halt as error:
+        except FatalProviderError as error:
             return str(error)
         return ""
 
@@ -71,12 +71,14 @@ class Connection:
         """The response, with secrets masked, and the milliseconds that the successful try took."""
         from tenacity import Retrying, retry_if_exception_type
 
-        retrying = Retrying(retry=retry_if_exception_type(Passing), wait=self._pause, stop=self._gives_up, reraise=True)
+        retrying = Retrying(
+            retry=retry_if_exception_type(RetryableError), wait=self._pause, stop=self._gives_up, reraise=True
+        )
         try:
             return retrying(self._try, method, path, body, headers or {})
-        except Halt as error:
+        except FatalProviderError as error:
             raise self._throttle.halt(str(error)) from None
-        except Passing as error:
+        except RetryableError as error:
             self._given_up += 1
             if error.limited or not self._was_reached or self._given_up >= OUTAGE_AFTER:
                 raise self._throttle.halt(str(error)) from None
@@ -122,17 +124,19 @@ class Connection:
                     for chunk in response.iter_bytes():
                         content += chunk
                         if len(content) > MAX_RESPONSE_BYTES:
-                            raise NoReply(f"the response passes the limit of {MAX_RESPONSE_BYTES // 10**6} MB")
+                            raise CallError(f"the response passes the limit of {MAX_RESPONSE_BYTES // 10**6} MB")
                         if time.monotonic() - started > timeout:
                             raise httpx.ReadTimeout("too slow")
             except (httpx.ConnectError, httpx.ConnectTimeout) as error:
                 cause = f"{endpoint.host} is unreachable ({error}); check the URL, and that the server is up"
-                raise Passing(cause, unreachable=True) from None
+                raise RetryableError(cause, unreachable=True) from None
             except httpx.TimeoutException:
                 self._was_reached = True
-                raise Passing(f"{endpoint.host} did not answer within the timeout of {timeout:g} s") from None
+                raise RetryableError(f"{endpoint.host} did not answer within the timeout of {timeout:g} s") from None
             except (httpx.HTTPError, httpx.InvalidURL) as error:
-                raise Passing(self._secrets.mask(f"the connection to {endpoint.host} failed ({error})")) from None
+                raise RetryableError(
+                    self._secrets.mask(f"the connection to {endpoint.host} failed ({error})")
+                ) from None
             finally:
                 self._idle.append(transport)
             elapsed = round((time.monotonic() - started) * 1000)
@@ -164,7 +168,7 @@ class Connection:
             try:
                 return httpx.HTTPTransport(verify=_tls(secure), proxy=proxy_for(endpoint))
             except (ValueError, ImportError, OSError, httpx.InvalidURL):
-                raise Halt(
+                raise FatalProviderError(
                     "the environment's proxy or certificates cannot be used; check HTTPS_PROXY and SSL_CERT_FILE"
                 ) from None
 
@@ -174,7 +178,7 @@ class Connection:
             self._idle.pop().close()
 
 
-def _fault(state: "RetryCallState") -> Passing:
+def _fault(state: "RetryCallState") -> RetryableError:
     fault = state.outcome.exception() if state.outcome else None
-    assert isinstance(fault, Passing)
+    assert isinstance(fault, RetryableError)
     return fault

@@ -6,10 +6,11 @@ from typing import Any
 
 import msgspec
 
-from refbot.core.calls import Message, Reply, ToolCall
-from refbot.core.errors import NoReply
-from refbot.core.spec import Tool
+from refbot.core.calls import Message
+from refbot.core.errors import CallError
+from refbot.core.records.replies import Reply, ToolCall
 from refbot.core.text import as_text, one_line
+from refbot.suite.spec import Tool
 
 Json = dict[str, Any]
 
@@ -26,13 +27,13 @@ class Dialect:
         try:
             data = self.gather(_events(body)) if streamed else msgspec.json.decode(body)
             if data.get("error"):
-                raise NoReply(
+                raise CallError(
                     f"the provider answered with an error: {error_text(body if not streamed else as_text(data))}"
                 )
             # Decoding checks the types, which a compatible server may get wrong.
             return msgspec.json.decode(msgspec.json.encode(self.parse(data)), type=Reply)
         except (msgspec.DecodeError, LookupError, TypeError, AttributeError, RecursionError):
-            raise NoReply(f"the response holds no answer: {one_line(body, 200) or 'it is empty'}") from None
+            raise CallError(f"the response holds no answer: {one_line(body, 200) or 'it is empty'}") from None
 
 
 def _events(stream: str) -> list[Json]:

@@ -7,11 +7,11 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from urllib.parse import unquote, urlsplit
 
-from refbot.core.errors import Halt
+from refbot.core.errors import FatalProviderError
 from refbot.core.secrets import Secrets
 from refbot.core.targets import AnyTarget, HttpTarget
-from refbot.core.text import code
 from refbot.providers import anthropic
+from refbot.wording import code_span
 
 _HOMES = {
     "openai": ("https://api.openai.com/v1", "OPENAI_API_KEY"),
@@ -61,12 +61,16 @@ def _is_loopback(host: str) -> bool:
 def resolve(target: AnyTarget, env: Mapping[str, str], secrets: Secrets) -> Endpoint:
     def read(name: str) -> str:
         if name.upper().startswith(RUNNER_PREFIXES):
-            raise Halt(f"a suite may not read {name}, which belongs to the runner; use a variable of your own")
+            raise FatalProviderError(
+                f"a suite may not read {name}, which belongs to the runner; use a variable of your own"
+            )
         return env.get(name, "").strip()
 
     def required(name: str) -> str:
         if not (value := read(name)):
-            raise Halt(f"the environment variable {name} is not set; export it, or in a workflow add it under env:")
+            raise FatalProviderError(
+                f"the environment variable {name} is not set; export it, or in a workflow add it under env:"
+            )
         return value
 
     def expanded(text: str) -> str:
@@ -81,7 +85,7 @@ def resolve(target: AnyTarget, env: Mapping[str, str], secrets: Secrets) -> Endp
     except ValueError:
         host = ""
     if not host or parts.scheme not in ("http", "https"):
-        raise Halt(f"{code(written)} is not a URL; it must start with http:// or https://")
+        raise FatalProviderError(f"{code_span(written)} is not a URL; it must start with http:// or https://")
     secrets.add(parts.password or "")
     loopback = _is_loopback(parts.hostname or "")
     headers, key_name = {}, ""
@@ -105,7 +109,9 @@ def resolve(target: AnyTarget, env: Mapping[str, str], secrets: Secrets) -> Endp
         headers["authorization"] = f"Basic {login}"
     headers |= {name.lower(): expanded(value) for name, value in target.headers.items()}
     if bad := [name for name, value in headers.items() if not (value.isascii() and value.isprintable())]:
-        raise Halt(f"the {bad[0]} header would hold a line break or a letter outside ASCII; check the key's value")
+        raise FatalProviderError(
+            f"the {bad[0]} header would hold a line break or a letter outside ASCII; check the key's value"
+        )
     query = {name: expanded(value) for name, value in target.query.items()}
     return Endpoint(url, headers, query, key_name, host, loopback)
 

@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from contextlib import suppress
 from email.utils import parsedate_to_datetime
 
-from refbot.core.errors import Halt, NoReply
+from refbot.core.errors import CallError, FatalProviderError
 from refbot.providers.dialect import error_text
 from refbot.providers.endpoint import Endpoint
 
@@ -15,7 +15,7 @@ _SPENT = re.compile(
 )
 
 
-class Passing(NoReply):
+class RetryableError(CallError):
     """A fault that may be gone on the next try."""
 
     def __init__(self, message: str, *, limited: bool = False, after: float | None = None, unreachable: bool = False):
@@ -23,23 +23,23 @@ class Passing(NoReply):
         self.limited, self.after, self.unreachable = limited, after, unreachable
 
 
-def refusal(endpoint: Endpoint, status: int, headers: Mapping[str, str], body: str, has_answered: bool) -> NoReply:
+def refusal(endpoint: Endpoint, status: int, headers: Mapping[str, str], body: str, has_answered: bool) -> CallError:
     said = f"{endpoint.host} answered {status}: {error_text(body) or 'no reason given'}"
     if status == 402 or (status in (400, 403, 429) and _SPENT.search(error_text(body) if status != 429 else body)):
-        return Halt(f"the quota is spent, so no further call was made. {said}")
+        return FatalProviderError(f"the quota is spent, so no further call was made. {said}")
     if status == 429:
-        return Passing(f"rate limited. {said}", limited=True, after=_retry_after(headers))
+        return RetryableError(f"rate limited. {said}", limited=True, after=_retry_after(headers))
     if status >= 500 or status in (408, 409):
-        return Passing(f"the provider is out of service. {said}", after=_retry_after(headers))
+        return RetryableError(f"the provider is out of service. {said}", after=_retry_after(headers))
     # After a success, a 403 or 404 is about this request, such as one that a content filter stopped.
     if status == 401 or (status == 403 and not has_answered):
         fix = (
             f"check {endpoint.key_name}" if endpoint.key_name else "name its variable with api_key_env or under headers"
         )
-        return Halt(f"the key was refused; {fix}. {said}")
+        return FatalProviderError(f"the key was refused; {fix}. {said}")
     if (status == 404 or 300 <= status < 400) and not has_answered:
-        return Halt(f"check the model's name, and the URL, which often ends in /v1. {said}")
-    return NoReply(said)
+        return FatalProviderError(f"check the model's name, and the URL, which often ends in /v1. {said}")
+    return CallError(said)
 
 
 def _retry_after(headers: Mapping[str, str]) -> float | None:

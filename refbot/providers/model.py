@@ -5,14 +5,14 @@ from dataclasses import dataclass
 
 import msgspec
 
-from refbot.core.calls import Answer, Paid, Request, Tape, fingerprint
-from refbot.core.errors import NoReply
-from refbot.core.spec import Tool
+from refbot.core.calls import LiveResponse, ReplySource, Request, TargetOutput, fingerprint
+from refbot.core.errors import CallError
 from refbot.core.targets import Api, ModelTarget
 from refbot.core.text import digest
 from refbot.providers import anthropic, openai_chat, openai_responses
 from refbot.providers.base import BaseProvider, unanswered
 from refbot.providers.dialect import Dialect
+from refbot.suite.spec import Tool
 
 DIALECTS: dict[Api, Dialect] = {
     "openai": openai_chat.DIALECT,
@@ -26,19 +26,19 @@ class ModelProvider(BaseProvider):
     spec: ModelTarget
     tools: Sequence[Tool]
 
-    def answer(self, request: Request, tape: Tape) -> Answer:
+    def answer(self, request: Request, replies: ReplySource) -> TargetOutput:
         dialect = DIALECTS[self.spec.provider]
         body = {"model": self.spec.model} | dialect.request(request.messages, self.tools) | self.spec.params
 
-        def call() -> Paid:
+        def call() -> LiveResponse:
             response, latency = self.connection.send("POST", dialect.path, msgspec.json.encode(body))
             reply = dialect.read(response.body)
             if reply.finish == "length" and not (reply.text.strip() or reply.tool_calls):
-                raise NoReply("the model spent its whole token limit before any answer; raise the limit in params")
-            return Paid(reply, latency, self.cost)
+                raise CallError("the model spent its whole token limit before any answer; raise the limit in params")
+            return LiveResponse(reply, latency, self.cost)
 
         try:
-            recording = tape.play(request.case, digest([dialect.path, body]), request.draw, call)
-        except NoReply as error:
+            recording = replies.get_reply(request.case, digest([dialect.path, body]), request.draw, call)
+        except CallError as error:
             return unanswered(error)
-        return Answer(recording.reply, (recording,), fingerprint(recording.reply))
+        return TargetOutput(recording.reply, (recording,), fingerprint(recording.reply))

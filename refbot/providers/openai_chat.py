@@ -2,9 +2,10 @@
 
 from collections.abc import Sequence
 
-from refbot.core.calls import Message, Reply, Usage
-from refbot.core.spec import Tool
+from refbot.core.calls import Message
+from refbot.core.records.replies import Reply, Usage
 from refbot.providers.dialect import Dialect, Json, declared, past_calls, system_text, text_of, tool_call
+from refbot.suite.spec import Tool
 
 
 def _message(message: Message) -> Message:

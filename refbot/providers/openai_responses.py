@@ -2,10 +2,11 @@
 
 from collections.abc import Iterator, Sequence
 
-from refbot.core.calls import Message, Reply, Usage
-from refbot.core.errors import NoReply
-from refbot.core.spec import Tool
+from refbot.core.calls import Message
+from refbot.core.errors import CallError
+from refbot.core.records.replies import Reply, Usage
 from refbot.providers.dialect import Dialect, Json, declared, past_calls, system_text, text_of, tool_call
+from refbot.suite.spec import Tool
 
 
 def _items(messages: Sequence[Message]) -> Iterator[Json]:
@@ -28,7 +29,7 @@ def _request(messages: Sequence[Message], tools: Sequence[Tool]) -> Json:
 def _parse(body: Json) -> Reply:
     status = body.get("status")
     if status in ("queued", "in_progress", "failed", "cancelled"):
-        raise NoReply(f"the response is {status}, and holds no answer")
+        raise CallError(f"the response is {status}, and holds no answer")
     output = body["output"]
     text = "".join(text_of(item["content"]) for item in output if item["type"] == "message")
     calls = tuple(tool_call(item["name"], item.get("arguments")) for item in output if item["type"] == "function_call")

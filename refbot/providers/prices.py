@@ -2,7 +2,7 @@
 
 from functools import lru_cache
 
-from refbot.core.calls import Usage
+from refbot.core.records.replies import Usage
 
 
 @lru_cache(maxsize=4096)

@@ -10,7 +10,7 @@ from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from typing import IO
 
-from refbot.core.errors import NoReply
+from refbot.core.errors import CallError
 from refbot.core.text import one_line
 
 MAX_OUTPUT_BYTES = 1_000_000
@@ -48,7 +48,7 @@ class Processes:
                 err.seek(max(0, _size(err) - STDERR_TAIL))
                 tail = one_line(err.read(STDERR_TAIL).decode(errors="replace"), STDERR_TAIL)
                 hint = self._hint if any(sign in tail for sign in _LACKS_A_PACKAGE) else ""
-                raise NoReply(f"the command {fault}{hint}" + (f". Its standard error ends: {tail}" if tail else ""))
+                raise CallError(f"the command {fault}{hint}" + (f". Its standard error ends: {tail}" if tail else ""))
             out.seek(0)
             return out.read().decode(errors="replace"), round((time.monotonic() - started) * 1000)
 
@@ -57,14 +57,14 @@ class Processes:
     ) -> "subprocess.Popen[bytes]":
         with self._lock:
             if self._closed:
-                raise NoReply("the run was stopped")
+                raise CallError("the run was stopped")
             try:
                 process = subprocess.Popen(
                     self._argv, stdin=given, stdout=out, stderr=err, cwd=self._folder, env=env, start_new_session=True
                 )
             except OSError as error:
                 hint = self._hint or "; `run` is a list of a program and its arguments"
-                raise NoReply(f"the command {self._argv[0]} could not start ({error.strerror}){hint}") from None
+                raise CallError(f"the command {self._argv[0]} could not start ({error.strerror}){hint}") from None
             self._running.add(process.pid)
             return process
 

@@ -12,9 +12,10 @@ from typing import Any
 
 import msgspec
 
-from refbot.core.calls import Paid, RawResponse, Recording, Reply, Request, Tape
-from refbot.core.checks.base import NOT_JSON, parse_json
-from refbot.core.errors import NoReply
+from refbot.checks.base import NOT_JSON, parse_json
+from refbot.core.calls import LiveResponse, ReplySource, Request
+from refbot.core.errors import CallError
+from refbot.core.records.replies import RawResponse, Recording, Reply
 from refbot.core.text import digest
 from refbot.providers.base import BaseProvider
 from refbot.providers.loopback import LoopbackServer
@@ -28,31 +29,31 @@ _PASSED_ON = ("anthropic-version", "anthropic-beta", "openai-beta")
 
 
 @dataclass
-class Visit:
+class CaseCalls:
     """The calls that the program makes for one case."""
 
     request: Request
-    tape: Tape
+    replies: ReplySource
     url: str
     calls: list[Recording] = field(default_factory=list)
     system_prompts: list[str] = field(default_factory=list)
-    faults: list[NoReply] = field(default_factory=list)
+    faults: list[CallError] = field(default_factory=list)
     seen: Counter[str] = field(default_factory=Counter)
 
 
-class Relay:
+class ModelProxy:
     def __init__(self, provider: BaseProvider, ignore: Sequence[str], threads: int) -> None:
         self._provider = provider
         self._ignore = [re.compile(pattern) for pattern in ignore]
-        self._visits: dict[str, Visit] = {}
+        self._visits: dict[str, CaseCalls] = {}
         self._lock = threading.Lock()
         self._server = LoopbackServer(self._serve, threads)
 
     @contextmanager
-    def visit(self, request: Request, tape: Tape) -> Iterator[Visit]:
+    def visit(self, request: Request, replies: ReplySource) -> Iterator[CaseCalls]:
         """The address is secret and lives as long as the case, so no other program can spend the key."""
         token = secrets.token_hex(16)
-        self._visits[token] = Visit(request, tape, f"{self._server.url}/{token}")
+        self._visits[token] = CaseCalls(request, replies, f"{self._server.url}/{token}")
         try:
             yield self._visits[token]
         finally:
@@ -69,7 +70,7 @@ class Relay:
         if route and visit:
             try:
                 response = self._answer(visit, route[2], environ, body)
-            except NoReply as error:
+            except CallError as error:
                 visit.faults.append(error)
                 response = _error(400, str(error))  # a status that no SDK retries
         content = response.body.encode()
@@ -77,11 +78,11 @@ class Relay:
         start(f"{response.status} {HTTPStatus(response.status).phrase}", headers)
         return [content]
 
-    def _answer(self, visit: Visit, path: str, environ: dict[str, Any], body: bytes) -> RawResponse:
+    def _answer(self, visit: CaseCalls, path: str, environ: dict[str, Any], body: bytes) -> RawResponse:
         method = environ["REQUEST_METHOD"]
         data = parse_json(body.decode(errors="replace")) if body else None
         if method not in ("GET", "POST") or data is NOT_JSON:
-            raise NoReply(f"the command sent a {method} to {path}, and only GET and POST with JSON are recorded")
+            raise CallError(f"the command sent a {method} to {path}, and only GET and POST with JSON are recorded")
         data = self._steady(data)
         address = f"{path}?{query}" if (query := environ.get("QUERY_STRING")) else path
         dialect = next((dialect for dialect in DIALECTS.values() if dialect.path == path), None)
@@ -89,13 +90,13 @@ class Relay:
         with self._lock:
             visit.seen[key] += 1
             if visit.seen.total() > MAX_CALLS_PER_CASE:
-                raise NoReply(f"the command made more than {MAX_CALLS_PER_CASE} model calls for one case")
+                raise CallError(f"the command made more than {MAX_CALLS_PER_CASE} model calls for one case")
             key += f"-{visit.seen[key]}" * (visit.seen[key] > 1)
             with suppress(LookupError, TypeError, AttributeError):  # the provider will say what is wrong with it
                 if dialect and (prompt := dialect.system_prompt(data)):
                     visit.system_prompts.append(prompt)
 
-        def call() -> Paid:
+        def call() -> LiveResponse:
             passed = {
                 name: environ[cgi]
                 for name in _PASSED_ON
@@ -104,13 +105,13 @@ class Relay:
             response, latency = self._provider.connection.send(method, address, body, passed)
             if dialect:
                 reply = dialect.read(response.body, "event-stream" in response.content_type)
-                return Paid(reply, latency, self._provider.cost, response)
+                return LiveResponse(reply, latency, self._provider.cost, response)
             other = parse_json(response.body)  # embeddings, say
             other = other if isinstance(other, dict) else {}
             reply = Reply(model=str(other.get("model") or ""), usage=usage_of(other))
-            return Paid(reply, latency, self._provider.cost, response)
+            return LiveResponse(reply, latency, self._provider.cost, response)
 
-        recording = visit.tape.play(visit.request.case, key, visit.request.draw, call)
+        recording = visit.replies.get_reply(visit.request.case, key, visit.request.draw, call)
         visit.calls.append(recording)
         return recording.raw or _error(400, "the recording holds no response")
 

@@ -5,7 +5,7 @@ import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from refbot.core.errors import Halt
+from refbot.core.errors import FatalProviderError
 
 
 class Throttle:
@@ -26,7 +26,7 @@ class Throttle:
             while not self._halted and ((wait := self._opens - time.monotonic()) > 0 or self._busy >= int(self._limit)):
                 self._changed.wait(wait if wait > 0 else None)
             if self._halted:
-                raise Halt(self._halted)
+                raise FatalProviderError(self._halted)
             self._busy += 1
             self._opens = time.monotonic() + self._gap
         try:
@@ -48,9 +48,9 @@ class Throttle:
             self._paused_until = max(self._paused_until, now + seconds)
             self._opens = max(self._opens, self._paused_until)
 
-    def halt(self, message: str) -> Halt:
+    def halt(self, message: str) -> FatalProviderError:
         """Fails every waiting and later call with the first such message."""
         with self._changed:
             self._halted = self._halted or message
             self._changed.notify_all()
-            return Halt(self._halted)
+            return FatalProviderError(self._halted)

@@ -6,10 +6,11 @@ from collections.abc import Iterator, Sequence
 from difflib import SequenceMatcher
 from itertools import takewhile
 
-from refbot.core.compare import Comparison, Shift
-from refbot.core.outcome import Lane, PromptEdit
-from refbot.core.text import clip, one_line, printable, score
-from refbot.report import words
+from refbot.core.compare import CaseScoreChange, Comparison
+from refbot.core.outcome import LaneResult, PromptEdit
+from refbot.core.text import clip, one_line, printable
+from refbot.report import formatting
+from refbot.wording import format_score
 
 CONTEXT = 70  # characters of unchanged text on each side of an edit
 LONGEST = 1200  # characters of one sentence
@@ -77,7 +78,7 @@ def prompt_diff(edits: Sequence[PromptEdit], width: int, limit: int) -> list[str
     return lines or ["  (no change)"]
 
 
-def tally(shift: Shift) -> tuple[str, str]:
+def tally(shift: CaseScoreChange) -> tuple[str, str]:
     """How often it passed, then and now; for a graded score, the mean."""
     binary = all(value in (0, 1) for value in (*shift.past, *shift.now))
     then, now = (
@@ -86,19 +87,19 @@ def tally(shift: Shift) -> tuple[str, str]:
     return then, now
 
 
-def score_diff(lane: Lane | None, width: int, cases: int) -> list[str]:
+def score_diff(lane: LaneResult | None, width: int, cases: int) -> list[str]:
     if lane is None:
         return ["  (no scores yet)"]
     rows: list[tuple[str, str, str]] = []
     movements = {moved.after.name: moved for moved in lane.comparison.movements} if lane.comparison else {}
     for moved in list(movements.values())[:MAX_FIGURES]:
         rows.append(
-            (_SIGNS.get(moved.status, " "), moved.after.name, words.scores(moved.before.value, moved.after.value))
+            (_SIGNS.get(moved.status, " "), moved.after.name, formatting.scores(moved.before.value, moved.after.value))
         )
     for figure in [one for one in lane.run.figures if one.name not in movements][:MAX_FIGURES]:
-        value = "–" if figure.value is None else f"{score(figure.value)}  {words.ratio(figure)}"
+        value = "–" if figure.value is None else f"{format_score(figure.value)}  {formatting.ratio(figure)}"
         rows.append(("-" if figure.under_floor else " ", figure.name, value))
-    floors = {f.name: f"  floor {score(f.threshold)}" for f in lane.run.figures if f.threshold is not None}
+    floors = {f.name: f"  floor {format_score(f.threshold)}" for f in lane.run.figures if f.threshold is not None}
     rows = [(sign, label, value + floors.get(label, "")) for sign, label, value in rows]
     rows += _case_rows(lane.comparison, cases) if lane.comparison else []
     column = min(width - 16, max((len(label) for _, label, value in rows if value), default=0))
@@ -107,7 +108,9 @@ def score_diff(lane: Lane | None, width: int, cases: int) -> list[str]:
         line = f"{sign} {one_line(label, column if value else width - 2):<{column}}  {value}".rstrip()
         head, _, floor = line.rpartition("  floor ")
         lines += [head, f"{sign} {'':<{column}}  floor {floor}"] if len(line) > width and head else [line]
-    counts = re.sub("(?<!,) ", "_", words.counts(lane.comparison)) if lane.comparison else ""  # each stays on its line
+    counts = (
+        re.sub("(?<!,) ", "_", formatting.counts(lane.comparison)) if lane.comparison else ""
+    )  # each stays on its line
     return lines + [f"  {line.replace('_', ' ')}" for line in textwrap.wrap(counts, width - 2)]
 
 

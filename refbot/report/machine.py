@@ -9,9 +9,10 @@ import msgspec
 
 from refbot.core.compare import CASE_STATUSES, CaseStatus
 from refbot.core.edits import Edit
-from refbot.core.outcome import SETTINGS, Annotation, Lane, Outcome, TargetOutcome
-from refbot.core.text import code, printable
-from refbot.report import story, words
+from refbot.core.outcome import SETTINGS, Annotation, LaneResult, Outcome, TargetOutcome
+from refbot.core.text import printable
+from refbot.report import formatting, summary
+from refbot.wording import code_span
 
 MAX_ANNOTATIONS = 8  # of each level; a step shows ten
 
@@ -21,7 +22,7 @@ def to_json(value: object) -> str:
     return msgspec.json.format(msgspec.json.encode(value), indent=1).decode().replace("##[", "##\\u005b")
 
 
-def _statuses(lane: Lane) -> dict[str, CaseStatus]:
+def _statuses(lane: LaneResult) -> dict[str, CaseStatus]:
     if lane.comparison:
         return lane.comparison.cases
     return {
@@ -34,7 +35,7 @@ def _edit(edit: Edit) -> dict[str, str]:
     return {"subject": edit.subject, "name": edit.name, "what": edit.what, "effect": edit.effect}
 
 
-def _lane(lane: Lane | None) -> dict[str, Any] | None:
+def _lane(lane: LaneResult | None) -> dict[str, Any] | None:
     if lane is None:
         return None
     run, comparison, statuses = lane.run, lane.comparison, _statuses(lane)
@@ -66,9 +67,9 @@ def _lane(lane: Lane | None) -> dict[str, Any] | None:
 def outcome_json(outcome: Outcome) -> str:
     targets = [
         {
-            **msgspec.structs.asdict(target.place.slot),
+            **msgspec.structs.asdict(target.paths.slot),
             "verdict": target.verdict,
-            "headline": story.headline(target)[1],
+            "headline": summary.headline(target)[1],
             "reference": target.reference
             and {
                 "state": "STALE" if target.drift else "ACTIVE",
@@ -99,7 +100,7 @@ def junit(outcome: Outcome) -> str:
     for message, _ in outcome.problems:
         add(ElementTree.SubElement(root, "testsuite", name="refbot"), "the suite loads", "error", message)
     for target in outcome.targets:
-        suite = ElementTree.SubElement(root, "testsuite", name=str(target.place.slot))
+        suite = ElementTree.SubElement(root, "testsuite", name=str(target.paths.slot))
         blamed: dict[str, tuple[str, str]] = {}
         for finding in (f for f in target.findings if f.effect == "blocks"):
             result = "error" if finding.kind in ("outdated", "unjudged") else "failure"
@@ -138,7 +139,7 @@ def _at(place: str, level: Any, message: str) -> Annotation:
 
 
 def _annotations(target: TargetOutcome) -> Iterator[Annotation]:
-    mood, headline = story.headline(target)
+    mood, headline = summary.headline(target)
     level: Any = {"bad": "error", "doubtful": "warning"}.get(mood, "notice")
     for edit in target.prompt_edits:
         if not edit.on_base and edit.name != SETTINGS and "." in edit.name and edit.new:
@@ -149,10 +150,10 @@ def _annotations(target: TargetOutcome) -> Iterator[Annotation]:
     for finding in target.findings:
         if finding.effect in ("blocks", "advisory"):
             yield Annotation(
-                "error" if finding.effect == "blocks" else "warning", words.finding(finding), target.suite_path
+                "error" if finding.effect == "blocks" else "warning", formatting.finding(finding), target.suite_path
             )
     for finding in target.findings:
         if finding.kind in ("worse", "contract") and finding.effect in ("blocks", "advisory"):
             for case in finding.cases[:MAX_ANNOTATIONS]:
                 what = "is worse than in the reference" if finding.kind == "worse" else "broke a contract"
-                yield _at(target.case_places.get(case, ""), level, f"The case {code(case)} {what}.")
+                yield _at(target.case_places.get(case, ""), level, f"The case {code_span(case)} {what}.")

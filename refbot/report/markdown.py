@@ -4,13 +4,14 @@ import html
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 
-from refbot.core.text import fence_for, one_line, printable
+from refbot.core.text import one_line, printable
+from refbot.wording import fence_for
 
 MAX_BYTES = 59_000  # GitHub's limit is 65,536 characters; a marker goes in front
 
 
 @dataclass(frozen=True)
-class Room:
+class SizeLimits:
     """How much of each list is shown."""
 
     rows: int
@@ -19,14 +20,20 @@ class Room:
     targets: int = 1000
 
 
-WHOLE = Room(rows=10**9, diff_lines=10**9, cell=400)
-_ROOMS = (Room(25, 40, 100), Room(8, 20, 80, 20), Room(3, 8, 40, 6), Room(1, 4, 30, 1), Room(0, 4, 30, 0))
+WHOLE = SizeLimits(rows=10**9, diff_lines=10**9, cell=400)
+_SIZES = (
+    SizeLimits(25, 40, 100),
+    SizeLimits(8, 20, 80, 20),
+    SizeLimits(3, 8, 40, 6),
+    SizeLimits(1, 4, 30, 1),
+    SizeLimits(0, 4, 30, 0),
+)
 
 
-def fitted(render: Callable[[Room], str]) -> str:
+def fitted(render: Callable[[SizeLimits], str]) -> str:
     """The fullest rendering that GitHub will take. Nothing is cut mid-way, so every fence is closed."""
-    for room in _ROOMS:
-        if len((text := render(room)).encode()) <= MAX_BYTES:
+    for sizes in _SIZES:
+        if len((text := render(sizes)).encode()) <= MAX_BYTES:
             break
     return text
 

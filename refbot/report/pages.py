@@ -9,11 +9,11 @@ from markdown_it import MarkdownIt
 from markupsafe import Markup
 
 from refbot.core.outcome import Outcome, TargetOutcome
-from refbot.core.overview import Overview, Standing
-from refbot.core.text import code, score, some
-from refbot.report import comment, references_page, words
+from refbot.core.records.status import Overview, TargetStatus
+from refbot.report import comment, formatting, references_page
 from refbot.report.markdown import WHOLE, blocks, details, table
 from refbot.version import __version__
+from refbot.wording import code_span, format_names, format_score
 
 _LINE_CLASSES = {"+": "added", "-": "removed", "@": "hunk"}
 
@@ -41,7 +41,12 @@ def _templates() -> Environment:
         lstrip_blocks=True,
     )
     templates.filters["inline"] = lambda text: Markup(_markdown().renderInline(text))
-    templates.globals |= {"words": words, "page": references_page, "some": some, "score": score}
+    templates.globals |= {
+        "formatting": formatting,
+        "page": references_page,
+        "format_names": format_names,
+        "format_score": format_score,
+    }
     return templates
 
 
@@ -53,12 +58,12 @@ def page(title: str, markdown: str) -> str:
 def _tested(target: TargetOutcome) -> str:
     rows = [
         [
-            f"{words.title(target.place.slot)}, {name}",
+            f"{formatting.title(target.paths.slot)}, {name}",
             f"{len(lane.run.cases):,}",
-            words.moment(lane.run.origin.at),
-            code(lane.run.origin.commit[:7] or "none") + " with edits" * (not lane.run.origin.clean),
-            some(lane.run.answered_by),
-            code(lane.run.setup.baseline_key),
+            formatting.moment(lane.run.origin.at),
+            code_span(lane.run.origin.commit[:7] or "none") + " with edits" * (not lane.run.origin.clean),
+            format_names(lane.run.answered_by),
+            code_span(lane.run.setup.baseline_key),
         ]
         for name, lane in (("recorded", target.recorded), ("live", target.live))
         if lane
@@ -72,21 +77,21 @@ def _all_cases(target: TargetOutcome) -> str:
     lane = target.shown
     statuses = lane.comparison.cases if lane and lane.comparison else {}
     rows = _templates().get_template("cases.html").render(cases=lane.run.cases if lane else {}, statuses=statuses)
-    return details(f"Every case of {html.escape(str(target.place.slot))}", rows)
+    return details(f"Every case of {html.escape(str(target.paths.slot))}", rows)
 
 
 def report(outcome: Outcome) -> str:
     body = blocks(
         "# refbot report",
         *map(_tested, outcome.targets),
-        comment.render(outcome, comment.Venue(), WHOLE).replace("<details>", "<details open>"),
+        comment.render(outcome, comment.CommentContext(), WHOLE).replace("<details>", "<details open>"),
         *map(_all_cases, outcome.targets),
-        f"<sub>Written by refbot {__version__} on {words.moment(outcome.at)} UTC.</sub>",
+        f"<sub>Written by refbot {__version__} on {formatting.moment(outcome.at)} UTC.</sub>",
     )
     return page("refbot report", body)
 
 
-def chart(standings: Sequence[Standing]) -> str:
+def chart(standings: Sequence[TargetStatus]) -> str:
     """One panel for each target: its runs in order, with the reference's score as a dashed line."""
     panels = []
     for standing in standings:

@@ -3,17 +3,17 @@
 from refbot.core.median import median
 from refbot.core.outcome import Proposal, TargetOutcome
 from refbot.core.promotion import Candidate
-from refbot.core.text import code, count, score
-from refbot.report import sections, story, words
-from refbot.report.markdown import Room, alert, blocks, bullets, details, fitted, table
+from refbot.report import formatting, sections, summary
+from refbot.report.markdown import SizeLimits, alert, blocks, bullets, details, fitted, table
+from refbot.wording import code_span, format_score, pluralize
 
 
 def title(proposal: Proposal) -> str:
     """Plain text. A slot's names are letters, digits and `._-`."""
-    slot, reference = proposal.outcome.place.slot, proposal.reference
+    slot, reference = proposal.outcome.paths.slot, proposal.reference
     what = "Retire the" if reference.removed else "Promote a new" if proposal.outcome.reference else "Promote the first"
     loss = ", accepting a loss" * bool(reference.accepted and not reference.removed)
-    return f"{what} reference for {words.title(slot).replace('`', '')}{loss}"
+    return f"{what} reference for {formatting.title(slot).replace('`', '')}{loss}"
 
 
 def why_median(candidate: Candidate) -> str:
@@ -22,33 +22,33 @@ def why_median(candidate: Candidate) -> str:
         reason = f"All {len(candidate.qualifying)} runs scored every case alike"
     else:
         reason = (
-            f"The runs differ on {count(found.contested, 'case-and-check pair')}, "
+            f"The runs differ on {pluralize(found.contested, 'case-and-check pair')}, "
             f"and this one holds the middle value on {found.points[found.run.id]:,} of them"
         )
     tie = {"cost": "; of those that tie, it is the cheapest", "time": "; of those that tie, it is the earliest"}
-    return f"Run {code(found.run.id)} is the median. {reason}{tie.get(found.tiebreak, ', more than any other')}."
+    return f"Run {code_span(found.run.id)} is the median. {reason}{tie.get(found.tiebreak, ', more than any other')}."
 
 
-def _runs(candidate: Candidate, room: Room) -> str:
+def _runs(candidate: Candidate, sizes: SizeLimits) -> str:
     found = median(candidate.qualifying)
     rows = [
         [
-            code(run.id) + " **← median**" * (run is found.run),
-            words.moment(run.origin.at),
-            f"{score(run.figures[0].value)} ({words.ratio(run.figures[0])})" if run.figures else "",
+            code_span(run.id) + " **← median**" * (run is found.run),
+            formatting.moment(run.origin.at),
+            f"{format_score(run.figures[0].value)} ({formatting.ratio(run.figures[0])})" if run.figures else "",
             f"{found.points[run.id]:,}",
-            words.money(run.spend.cost),
+            formatting.money(run.spend.cost),
         ]
         for run in candidate.qualifying
     ]
-    figure = words.name(found.run.figures[0].name) if found.run.figures else "score"
+    figure = formatting.name(found.run.figures[0].name) if found.run.figures else "score"
     header = ["Run", "When (UTC)", figure[0].upper() + figure[1:], "Middle values", "Cost"]
-    skipped = [f"{code(run.id)}: {why}" for run, why in reversed(candidate.passed_over)]
+    skipped = [f"{code_span(run.id)}: {why}" for run, why in reversed(candidate.passed_over)]
     return blocks(
         "#### The runs considered",
         why_median(candidate),
         table(header, rows, (2, 3, 4)),
-        details(f"{count(len(skipped), 'run')} did not count", bullets(skipped, room.rows)),
+        details(f"{pluralize(len(skipped), 'run')} did not count", bullets(skipped, sizes.rows)),
     )
 
 
@@ -57,12 +57,12 @@ def _since_the_first(proposal: Proposal) -> str:
         return ""
     first, comparison = proposal.first
     changes = ", ".join(
-        f"{words.name(moved.after.name)} {words.scores(moved.before.value, moved.after.value)}"
+        f"{formatting.name(moved.after.name)} {formatting.scores(moved.before.value, moved.after.value)}"
         for moved in comparison.movements[:3]
     )
     return (
         f"**Since the first reference** ({first.promoted:%Y-%m-%d}): {changes or 'no figure is comparable'}. "
-        f"Cases: {words.counts(comparison)}."
+        f"Cases: {formatting.counts(comparison)}."
     )
 
 
@@ -76,24 +76,26 @@ def _occasion(target: TargetOutcome) -> str:
 
 def body(proposal: Proposal) -> str:
     target, reference, candidate = proposal.outcome, proposal.reference, proposal.candidate
-    accepted = [words.accepted(reference.accepted), *(f.message for f in proposal.losses)] if reference.accepted else []
+    accepted = (
+        [formatting.accepted(reference.accepted), *(f.message for f in proposal.losses)] if reference.accepted else []
+    )
     facts = [
-        words.name(reference.setup.key.provider),
-        ", ".join(map(code, reference.answered_by[:3])) or code(reference.setup.key.model_id),
+        formatting.name(reference.setup.key.provider),
+        ", ".join(map(code_span, reference.answered_by[:3])) or code_span(reference.setup.key.model_id),
         f"consistency {reference.consistency:.0%}",
-        f"baseline key {code(reference.setup.baseline_key)}",
+        f"baseline key {code_span(reference.setup.baseline_key)}",
     ]
 
-    def render(room: Room) -> str:
+    def render(sizes: SizeLimits) -> str:
         return blocks(
-            f"### 📌 A {'new' if target.reference else 'first'} reference for {words.title(target.place.slot)}"
-            + story.figure(target, target.shown),
+            f"### 📌 A {'new' if target.reference else 'first'} reference for {formatting.title(target.paths.slot)}"
+            + summary.figure(target, target.shown),
             f"This is the median of {reference.qualifying} qualifying runs. {_occasion(target)}",
-            alert("WARNING", accepted + story.unguarded(target)),
-            sections.diff_table(target, room, "proposed"),
+            alert("WARNING", accepted + summary.unguarded(target)),
+            sections.diff_table(target, sizes, "proposed"),
             _since_the_first(proposal),
-            _runs(candidate, room) if candidate else "",
-            sections.case_lists(target, room),
+            _runs(candidate, sizes) if candidate else "",
+            sections.case_lists(target, sizes),
             "**Next:** merge this if these scores are the ones to hold on to. It also replaces the recordings with "
             "the median run's replies. If you close it, refbot waits for a whole new set of runs.",
             f"<sub>{' · '.join(facts)}</sub>",
@@ -103,7 +105,7 @@ def body(proposal: Proposal) -> str:
 
 
 def issue_title(target: TargetOutcome) -> str:
-    return f"refbot: {words.title(target.place.slot).replace('`', '')} scores worse on the default branch"
+    return f"refbot: {formatting.title(target.paths.slot).replace('`', '')} scores worse on the default branch"
 
 
 def issue(target: TargetOutcome, cause: str) -> str:
@@ -113,14 +115,14 @@ def issue(target: TargetOutcome, cause: str) -> str:
         "**Accept it:** comment `/refbot accept <reason>`, and refbot opens the promotion pull request.",
     ]
 
-    def render(room: Room) -> str:
+    def render(sizes: SizeLimits) -> str:
         return blocks(
-            f"### ⚠️ {words.title(target.place.slot)} scores worse on the default branch"
-            + story.figure(target, target.shown),
+            f"### ⚠️ {formatting.title(target.paths.slot)} scores worse on the default branch"
+            + summary.figure(target, target.shown),
             f"{cause} refbot proposes no promotion.",
             bullets([finding.message for finding in target.findings] + [f"{d.detail}." for d in [target.drift] if d]),
-            sections.diff_table(target, room, "now"),
-            sections.case_lists(target, room),
+            sections.diff_table(target, sizes, "now"),
+            sections.case_lists(target, sizes),
             "#### Your options",
             bullets(options),
         )

@@ -3,53 +3,53 @@
 from collections.abc import Iterator, Sequence
 from datetime import datetime
 
-from refbot.core.overview import Overview, Promoted, Standing
-from refbot.core.text import code, count, some
-from refbot.report import terminal, words
+from refbot.core.records.status import Overview, PromotionRecord, TargetStatus
+from refbot.report import formatting, terminal
 from refbot.report.markdown import blocks, bullets, details
+from refbot.wording import code_span, format_names, pluralize
 
 ICONS = {"Healthy": "✅", "Partially degraded": "⚠️", "Action needed": "❌", "Building confidence": "⏳"}
 MAX_SKIPPED = 10
 
 
-def _facts(standing: Standing, now: datetime) -> Iterator[str]:
+def _facts(standing: TargetStatus, now: datetime) -> Iterator[str]:
     if trusted := standing.reference:
-        model = some(trusted.answered_by) or code(trusted.model)
+        model = format_names(trusted.answered_by) or code_span(trusted.model)
         yield (
-            f"{trusted.state}: {words.name(trusted.provider)} {model}, {trusted.qualifying_runs} qualifying runs, "
-            f"consistency {trusted.consistency:.0%}, promoted {words.ago(trusted.promoted, now)}."
+            f"{trusted.state}: {formatting.name(trusted.provider)} {model}, {trusted.qualifying_runs} qualifying runs, "
+            f"consistency {trusted.consistency:.0%}, promoted {formatting.ago(trusted.promoted, now)}."
         )
-        yield f"Scores: {words.figures(trusted.figures)}."
+        yield f"Scores: {formatting.figures(trusted.figures)}."
         if trusted.drift:
             yield f"Needs refresh since {trusted.drift.since:%Y-%m-%d}: {trusted.drift.detail}."
         if trusted.unstable:
-            yield f"Too unstable to tell anything: {some(trusted.unstable, 20)}."
+            yield f"Too unstable to tell anything: {format_names(trusted.unstable, 20)}."
     if candidate := standing.candidate:
         ready = ", ready to promote" * candidate.ready
         runs = f"{candidate.qualifying_runs}/{candidate.needed} qualifying runs"
-        yield f"CANDIDATE: {code(candidate.model)}, {runs}{ready}."
+        yield f"CANDIDATE: {code_span(candidate.model)}, {runs}{ready}."
     if standing.trouble:
         yield f"Warning: {standing.trouble}"
 
 
-def skipped(standing: Standing) -> list[str]:
+def skipped(standing: TargetStatus) -> list[str]:
     runs = standing.candidate.passed_over if standing.candidate else []
-    return [f"{code(run.run)} ({words.moment(run.at)}): {run.why}" for run in reversed(runs)]
+    return [f"{code_span(run.run)} ({formatting.moment(run.at)}): {run.why}" for run in reversed(runs)]
 
 
-def promotion(promoted: Promoted) -> str:
-    scores = "the target was removed" if promoted.removed else words.figures(promoted.figures)
-    who = f"{promoted.at:%Y-%m-%d} {promoted.commit[:7]} by {code(promoted.author)}"
-    line = f"{who}: {scores}, on {some(promoted.answered_by) or code(promoted.model)}."
-    return f"{line} {words.accepted(promoted.accepted)}" if promoted.accepted else line
+def promotion(promoted: PromotionRecord) -> str:
+    scores = "the target was removed" if promoted.removed else formatting.figures(promoted.figures)
+    who = f"{promoted.at:%Y-%m-%d} {promoted.commit[:7]} by {code_span(promoted.author)}"
+    line = f"{who}: {scores}, on {format_names(promoted.answered_by) or code_span(promoted.model)}."
+    return f"{line} {formatting.accepted(promoted.accepted)}" if promoted.accepted else line
 
 
 def markdown(overview: Overview) -> str:
     sections = [
         blocks(
-            f"## {words.title(standing.slot)}",
+            f"## {formatting.title(standing.slot)}",
             bullets(list(_facts(standing, overview.at))),
-            details(f"{count(len(skipped(standing)), 'run')} did not count", bullets(skipped(standing))),
+            details(f"{pluralize(len(skipped(standing)), 'run')} did not count", bullets(skipped(standing))),
             details(f"{len(standing.retired)} RETIRED", bullets(list(map(promotion, standing.retired)))),
         )
         for standing in overview.targets
@@ -59,7 +59,7 @@ def markdown(overview: Overview) -> str:
         overview.advice,
         "![The scores of recent runs](trend.svg)",
         *sections,
-        f"<sub>As of {words.moment(overview.at)} UTC. refbot rewrites this branch. "
+        f"<sub>As of {formatting.moment(overview.at)} UTC. refbot rewrites this branch. "
         "Deleting it costs only the candidates' progress and the drift marks.</sub>\n",
     )
 
@@ -67,15 +67,15 @@ def markdown(overview: Overview) -> str:
 def text(overview: Overview) -> str:
     lines = terminal.paragraph(f"{overview.posture}. {overview.advice}", "")
     for standing in overview.targets:
-        lines += ["", words.title(standing.slot)]
+        lines += ["", formatting.title(standing.slot)]
         facts = list(_facts(standing, overview.at))
         facts += [f"Did not count: {line}." for line in skipped(standing)[:MAX_SKIPPED]]
         if standing.retired:
-            facts.append(f"RETIRED: {count(len(standing.retired), 'reference')}; see `refbot history`.")
+            facts.append(f"RETIRED: {pluralize(len(standing.retired), 'reference')}; see `refbot history`.")
         lines += [line for fact in facts for line in terminal.paragraph(fact, "  ", "    ")]
     return "\n".join(lines)
 
 
-def history(title: str, promotions: Sequence[Promoted]) -> str:
+def history(title: str, promotions: Sequence[PromotionRecord]) -> str:
     entries = list(map(promotion, promotions)) or ["No promotion has been committed."]
     return "\n".join([title, *(line for entry in entries for line in terminal.paragraph(entry, "  ", "    "))])

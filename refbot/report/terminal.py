@@ -9,9 +9,10 @@ from click import style
 
 from refbot.core.edits import describe
 from refbot.core.outcome import Outcome, Proposal, TargetOutcome
-from refbot.core.text import count, one_line, printable, some
-from refbot.report import diffs, sections, story, words
+from refbot.core.text import one_line, printable
+from refbot.report import diffs, formatting, sections, summary
 from refbot.report.proposal import why_median
+from refbot.wording import format_names, pluralize
 
 WIDTH = 80
 COLUMN = 38
@@ -45,7 +46,7 @@ def promoted(proposals: Sequence[Proposal]) -> str:
     for one in proposals:
         lines += [*_target(one.outcome, None, listing=False), ""]
         lines += paragraph(why_median(one.candidate)) if one.candidate else []
-        lines += [f"  Wrote {one.outcome.place.reference}", ""]
+        lines += [f"  Wrote {one.outcome.paths.reference}", ""]
     return "\n".join([*lines, "Next: commit the .refbot folder."])
 
 
@@ -88,30 +89,31 @@ def _cases(target: TargetOutcome) -> Iterator[str]:
 
 
 def _target(target: TargetOutcome, base: str | None, *, listing: bool = True) -> Iterator[str]:
-    mood, headline = story.headline(target)
+    mood, headline = summary.headline(target)
     mark, colour = _MARKS[mood]
     yield from (style(line, fg=colour, bold=True) for line in paragraph(headline, f"{mark} ", "  "))
     comparison = target.shown.comparison if target.shown else None
     notes = [f"Listed, not compared: {line}." for line in describe(comparison.edits)[:MAX_CASES]] if comparison else []
-    for line in (*target.rerouted, *story.explanation(target)):
+    for line in (*target.rerouted, *summary.explanation(target)):
         yield from paragraph(line, "  ", "    ")
     if not target.gone:
         yield from ("", *_side_by_side(target))
     if listing and (cases := list(_cases(target))):
         yield from ("", *cases)
     if comparison and comparison.limits.unstable:
-        notes.append(f"Too unstable to tell anything: {some(comparison.limits.unstable)}.")
-    if spots := story.blind_spots(target):
+        notes.append(f"Too unstable to tell anything: {format_names(comparison.limits.unstable)}.")
+    if spots := summary.blind_spots(target):
         notes.append(f"With this reference, {', and '.join(spots)}.")
     if target.live:
         spend = target.live.run.spend
         tokens = f"{spend.usage.input:,} tokens in and {spend.usage.output:,} out"
         notes.append(
-            f"Live run {target.live.run.id}: {count(spend.calls, 'call')}, {tokens}, cost {words.money(spend.cost)}."
+            f"Live run {target.live.run.id}: {pluralize(spend.calls, 'call')}, "
+            f"{tokens}, cost {formatting.money(spend.cost)}."
         )
     if target.live_skipped:
         notes.append(f"Lane B was skipped: {target.live_skipped}.")
-    if base is not None and (step := story.next_step(target, commands=False, base=base)):
+    if base is not None and (step := summary.next_step(target, commands=False, base=base)):
         notes.append(f"Next: {step}")
     if notes:
         yield from ("", *(line for note in notes for line in paragraph(note, "  ", "    ")))

@@ -42,7 +42,7 @@ class DiskFiles:
         return str(self.root)
 
     def write(self, path: str, content: bytes) -> None:
-        write_whole(self.locate(path), content)
+        write_atomic(self.locate(path), content)
 
     def private_folder(self, path: str, top: str) -> Path:
         """Makes a folder inside `top`, which keeps itself out of git."""
@@ -52,7 +52,7 @@ class DiskFiles:
         return self.locate(path)
 
 
-def write_whole(file: Path, content: bytes) -> None:
+def write_atomic(file: Path, content: bytes) -> None:
     """The file has its old content or its new one, whenever the process dies."""
     if file.exists() and not file.is_file():
         raise UsageError(f"{file}: this is no ordinary file, so it was not replaced. Name a file.")
@@ -65,7 +65,7 @@ def write_whole(file: Path, content: bytes) -> None:
                 opened.write(content)
                 opened.flush()
                 os.fsync(opened.fileno())
-            hand_over(draft)
+            chown_like_parent(draft)
             draft.replace(file)
         finally:
             draft.unlink(missing_ok=True)
@@ -77,10 +77,10 @@ def _make_folder(folder: Path) -> None:
     if not folder.is_dir():
         _make_folder(folder.parent)
         folder.mkdir(exist_ok=True)
-        hand_over(folder)
+        chown_like_parent(folder)
 
 
-def hand_over(path: Path) -> None:
+def chown_like_parent(path: Path) -> None:
     """The container runs as root, and root's files break the next checkout on a self-hosted runner."""
     if hasattr(os, "geteuid") and os.geteuid() == 0:
         owner = path.parent.stat()

@@ -5,14 +5,14 @@ from typing import TypeVar
 import msgspec
 
 from refbot.core.errors import RefbotError
-from refbot.core.reference import FORMAT
-from refbot.core.text import code
+from refbot.core.records.reference import FORMAT
+from refbot.wording import code_span
 
 T = TypeVar("T")
 BOM = b"\xef\xbb\xbf"
 
 
-class Damaged(RefbotError):
+class CorruptFileError(RefbotError):
     """A stored file is there, but is not what refbot wrote."""
 
 
@@ -28,5 +28,5 @@ def decode(content: bytes, shape: type[T], path: str, fix: str) -> T:
             raise RefbotError(f"{path}: a newer refbot wrote this, in format {version}. Upgrade refbot to read it.")
         return msgspec.json.decode(content, type=shape)
     except (msgspec.DecodeError, UnicodeDecodeError, RecursionError) as error:
-        cause = "a merge left it in conflict" if b"\n<<<<<<< " in content else f"it is damaged ({code(error)})"
-        raise Damaged(f"{path}: {cause}. {fix}") from None
+        cause = "a merge left it in conflict" if b"\n<<<<<<< " in content else f"it is damaged ({code_span(error)})"
+        raise CorruptFileError(f"{path}: {cause}. {fix}") from None

@@ -7,13 +7,12 @@ from collections.abc import Callable
 import msgspec
 
 from refbot.core.errors import RefbotError
-from refbot.core.lifecycle import Drift
-from refbot.core.overview import Standing
-from refbot.core.suite import Place
+from refbot.core.paths import TargetPaths
+from refbot.core.records.status import Drift, TargetStatus
+from refbot.git.remote import Changes, PushConflictError, Remote
+from refbot.git.repository import CommitFiles, Git, GitError
 from refbot.store import runs
 from refbot.store.formats import decode
-from refbot.store.git import CommitFiles, Git, GitError
-from refbot.store.remote import Changes, Moved, Remote
 from refbot.store.runs import StoredRun
 
 BRANCH = "refbot/runs"
@@ -26,16 +25,16 @@ class State(msgspec.Struct, frozen=True):
     format: int
     suite_path: str
     drift: Drift | None
-    standing: Standing
+    standing: TargetStatus
     reference: str  # the seal at which the retired ones were listed, which takes the branch's whole history
 
 
-def state_path(place: Place) -> str:
-    return f"targets/{place.key}/state.json"
+def state_path(paths: TargetPaths) -> str:
+    return f"targets/{paths.key}/state.json"
 
 
-def run_path(place: Place, run_id: str) -> str:
-    return f"targets/{place.key}/runs/{run_id}.json"
+def run_path(paths: TargetPaths, run_id: str) -> str:
+    return f"targets/{paths.key}/runs/{run_id}.json"
 
 
 class Ledger:
@@ -53,18 +52,18 @@ class Ledger:
     def fetch(cls, remote: Remote) -> "Ledger":
         return cls(remote.fetch(f"refs/heads/{BRANCH}", contents=True) if remote.tip(BRANCH) else None)
 
-    def runs(self, place: Place) -> dict[str, StoredRun]:
-        return runs.read_all(self.files, f"targets/{place.key}/runs") if self.files else {}
+    def runs(self, paths: TargetPaths) -> dict[str, StoredRun]:
+        return runs.read_all(self.files, f"targets/{paths.key}/runs") if self.files else {}
 
-    def state(self, place: Place) -> State | None:
-        return self._state(state_path(place))
+    def state(self, paths: TargetPaths) -> State | None:
+        return self._state(state_path(paths))
 
-    def states(self) -> dict[Place, State]:
+    def states(self) -> dict[TargetPaths, State]:
         paths = self.files.glob("targets/*/*/*/state.json") if self.files else []
-        return {Place(s.standing.folder, s.standing.slot): s for path in paths if (s := self._state(path))}
+        return {TargetPaths(s.standing.folder, s.standing.slot): s for path in paths if (s := self._state(path))}
 
-    def paths(self, place: Place) -> list[str]:
-        return self.files.glob(f"targets/{place.key}/**") if self.files else []
+    def files_of(self, paths: TargetPaths) -> list[str]:
+        return self.files.glob(f"targets/{paths.key}/**") if self.files else []
 
     def _state(self, path: str) -> State | None:
         content = self.files.read(path) if self.files else None
@@ -88,7 +87,7 @@ def update(remote: Remote, change: Callable[[Ledger], Changes]) -> Ledger:
         commit = remote.commit(start, changes, "Update the ledger [skip ci]", orphan=True)
         try:
             remote.push(commit, BRANCH, start)
-        except Moved:
+        except PushConflictError:
             time.sleep(random.uniform(0, min(3, 0.2 * attempt)))
         else:
             return Ledger(CommitFiles(remote.git, commit))

@@ -6,11 +6,11 @@ from typing import Any
 import msgspec
 
 from refbot.core.files import Files
-from refbot.core.reference import Reference
-from refbot.core.runs import Slot
+from refbot.core.paths import TargetPaths
+from refbot.core.records.reference import Reference
+from refbot.core.records.runs import TargetId
 from refbot.core.secrets import Secrets
-from refbot.core.suite import Place
-from refbot.store.formats import Damaged, decode
+from refbot.store.formats import CorruptFileError, decode
 
 PATTERN = ".refbot/*/references/*/*.json"
 _PATH = re.compile(r"(?:(.*)/)?\.refbot/([^/]+)/references/([^/]+)/([^/]+)\.json")
@@ -20,18 +20,18 @@ _OPEN = {"figures": 1, "setup": 1, "settings": 1, "rules": 1, "aggregates": 1, "
 _OPEN |= {"prompts": 3, "sent_prompts": 3}
 
 
-def place_of(path: str) -> Place | None:
+def paths_of(path: str) -> TargetPaths | None:
     match = _PATH.fullmatch(path)
-    return Place(match[1] or "", Slot(match[2], match[3], match[4])) if match else None
+    return TargetPaths(match[1] or "", TargetId(match[2], match[3], match[4])) if match else None
 
 
-def read(files: Files, place: Place) -> Reference | None:
-    content = files.read(place.reference)
-    return None if content is None else parse(content, place.reference)
+def read(files: Files, paths: TargetPaths) -> Reference | None:
+    content = files.read(paths.reference)
+    return None if content is None else parse(content, paths.reference)
 
 
-def in_force(files: Files, place: Place) -> Reference | None:
-    reference = read(files, place)
+def read_active(files: Files, paths: TargetPaths) -> Reference | None:
+    reference = read(files, paths)
     return None if reference is None or reference.removed else reference
 
 
@@ -39,13 +39,13 @@ def parse(content: bytes, path: str) -> Reference:
     reference = decode(content, Reference, path, _FIX)
     runs, rules = len(reference.runs), {rule.name for rule in reference.setup.rules}
     if not 0 <= reference.median < runs:
-        raise Damaged(f"{path}: its median is none of its runs. {_FIX}")
+        raise CorruptFileError(f"{path}: its median is none of its runs. {_FIX}")
     for case, row in reference.cases.items():
         if not (row.suspended or len(row.replies) == runs) or not all(
             name in rules and len(cell.runs) == runs and (cell.expected is None or len(cell.answers) == runs)
             for name, cell in row.checks.items()
         ):
-            raise Damaged(f"{path}: the line of the case {case!r} does not fit its runs and rules. {_FIX}")
+            raise CorruptFileError(f"{path}: the line of the case {case!r} does not fit its runs and rules. {_FIX}")
     return reference
 
 

@@ -5,12 +5,12 @@ from datetime import datetime, timedelta
 
 import msgspec
 
-from refbot.core.calls import Recording
 from refbot.core.files import Files
-from refbot.core.reference import FORMAT
-from refbot.core.runs import Run
+from refbot.core.paths import TargetPaths
+from refbot.core.records.reference import FORMAT
+from refbot.core.records.replies import Recording
+from refbot.core.records.runs import Run
 from refbot.core.secrets import Secrets
-from refbot.core.suite import Place
 from refbot.store import recordings
 from refbot.store.disk import DiskFiles
 from refbot.store.formats import decode
@@ -26,7 +26,7 @@ class StoredRun(msgspec.Struct, frozen=True):
 
     @classmethod
     def of(cls, run: Run, replies: Iterable[Recording]) -> "StoredRun":
-        return cls(FORMAT, run, msgspec.Raw(msgspec.json.encode(recordings.timeless(replies))))
+        return cls(FORMAT, run, msgspec.Raw(msgspec.json.encode(recordings.sorted_without_latency(replies))))
 
     def recordings(self) -> list[Recording]:
         return msgspec.json.decode(self.replies, type=list[Recording])
@@ -41,10 +41,10 @@ def read_all(files: Files, folder: str) -> dict[str, StoredRun]:
     return {one.run.id: one for one in stored}
 
 
-def keep(files: DiskFiles, place: Place, stored: StoredRun, secrets: Secrets, expiry: datetime) -> None:
+def keep(files: DiskFiles, paths: TargetPaths, stored: StoredRun, secrets: Secrets, expiry: datetime) -> None:
     """Stores a local run, and clears away runs and journals that are long past `expiry`."""
-    folder = files.private_folder(place.runs, place.scratch)
+    folder = files.private_folder(paths.runs, paths.scratch)
     for file in folder.iterdir():
         if file.stat().st_mtime < (expiry - GRACE).timestamp():
             file.unlink(missing_ok=True)
-    files.write(f"{place.runs}/{stored.run.id}.json", stored.encode(secrets))
+    files.write(f"{paths.runs}/{stored.run.id}.json", stored.encode(secrets))

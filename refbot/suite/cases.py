@@ -7,14 +7,15 @@ from typing import Any
 
 from refbot.core.errors import UsageError
 from refbot.core.fields import as_typed
-from refbot.core.suite import Case
-from refbot.core.text import as_text, code, digest, fold, some
+from refbot.core.text import as_text, digest, normalize_name
 from refbot.suite import tables
 from refbot.suite.documents import Document, parse_json, parse_yaml
 from refbot.suite.folder import Folder
+from refbot.suite.model import Case
 from refbot.suite.problems import Problems
 from refbot.suite.prompts import read_messages
 from refbot.suite.rules import RuleReader
+from refbot.wording import code_span, format_names
 
 RESERVED = frozenset({"id", "tags", "suspended", "history", "checks"})
 MAX_CASES = 200_000
@@ -50,8 +51,10 @@ class CaseReader:
             self.problems.add(str(error))
             return
         if (first := cases.setdefault(case.id, case)) is not case:
-            named = any(fold(key) == "id" and value for key, value in record.items())
-            cause = f"duplicate case id {code(case.id)}" if named else "duplicate case, with the same inputs and no id"
+            named = any(normalize_name(key) == "id" and value for key, value in record.items())
+            cause = (
+                f"duplicate case id {code_span(case.id)}" if named else "duplicate case, with the same inputs and no id"
+            )
             self.problems.add(f"{place}: {cause}, first seen at {first.place}. Give each case its own `id`.")
 
     def _records(self, pattern: str) -> Iterator[Record]:
@@ -70,17 +73,17 @@ class CaseReader:
                 yield from _listed(self.folder.document(file))
             else:
                 raise UsageError(
-                    f"{self.folder.named_at}: {code(file)} is no .csv, .tsv, .xlsx, .json, .jsonl or .yml file."
+                    f"{self.folder.named_at}: {code_span(file)} is no .csv, .tsv, .xlsx, .json, .jsonl or .yml file."
                 )
 
     def _case(self, place: str, record: Any) -> Case:
         if not isinstance(record, dict):
             raise UsageError(
-                f"{place}: a case is a set of `name: value` pairs, and this is {code(as_text(record), 40)}."
+                f"{place}: a case is a set of `name: value` pairs, and this is {code_span(as_text(record), 40)}."
             )
         special, variables, texts = {}, {}, {}
         for key, raw in record.items():
-            name, value = fold(key), raw if type(raw) is str else as_typed(raw)
+            name, value = normalize_name(key), raw if type(raw) is str else as_typed(raw)
             if name in RESERVED and (name != "history" or name not in self.used):
                 special[name] = raw
             if name not in RESERVED or name in self.used:
@@ -95,8 +98,8 @@ class CaseReader:
         suspended = _text(special.get("suspended"))
         if suspended.lower() in _NOT_SUSPENDED:
             suspended = ""
-        if not (inputs or history or suspended) and self.inputs and self.inputs <= set(map(fold, variables)):
-            raise UsageError(f"{place}: {some(sorted(self.inputs))} is empty. Fill it in, or delete the row.")
+        if not (inputs or history or suspended) and self.inputs and self.inputs <= set(map(normalize_name, variables)):
+            raise UsageError(f"{place}: {format_names(sorted(self.inputs))} is empty. Fill it in, or delete the row.")
         case_id = _text(special.get("id")) or digest([inputs, history], 10)
         own = _nested(place, special.get("checks")).data
         read = (

@@ -9,8 +9,8 @@ from typing import Any
 import yaml
 
 from refbot.core.errors import UsageError
-from refbot.core.fields import Typed
-from refbot.core.text import code
+from refbot.core.fields import RawScalar
+from refbot.wording import code_span
 
 MAX_DEPTH = 50
 MAX_ALIASED_VALUES = 1_000_000
@@ -47,7 +47,7 @@ def _scalar(text: str) -> Any:
         value = int(text) if text.lstrip("+-").isdigit() else float(text)
     else:
         return text
-    return value if json.dumps(value) == text else Typed(text, value)
+    return value if json.dumps(value) == text else RawScalar(text, value)
 
 
 def _line(event: Any) -> int:
@@ -102,7 +102,9 @@ class _Builder:
 
     def alias(self, event: Any) -> Any:
         if event.anchor not in self.anchors:
-            raise self.mistake(event, f"{code('*' + event.anchor)} names no finished anchor. If it is text, quote it.")
+            raise self.mistake(
+                event, f"{code_span('*' + event.anchor)} names no finished anchor. If it is text, quote it."
+            )
         value, size, depth = self.anchors[event.anchor]
         self.size += size
         self.aliased += size
@@ -124,13 +126,13 @@ class _Builder:
             if not isinstance(event, yaml.ScalarEvent):
                 raise self.mistake(event, 'a key must be text. If this is a template, quote it: "{{ name }}".')
             if event.value in members:
-                raise self.mistake(event, f"the key {code(event.value)} is repeated. Keep one.")
+                raise self.mistake(event, f"the key {code_span(event.value)} is repeated. Keep one.")
             if len(path) < LINES_TO_DEPTH:
                 self.lines[(*path, event.value)] = _line(event)
             value = self.value(next(self.events), (*path, event.value))
-            if braced and isinstance(value, Typed) and not value:  # the rest of a value that a comma cut short
+            if braced and isinstance(value, RawScalar) and not value:  # the rest of a value that a comma cut short
                 fix = "Quote text that holds a comma, write 0.8 for 0,8, and put a space after each colon."
-                raise self.mistake(event, f"{code(event.value)} is read as a key with no value. {fix}")
+                raise self.mistake(event, f"{code_span(event.value)} is read as a key with no value. {fix}")
             sources = value if isinstance(value, list) else [value]
             if event.value == "<<" and all(isinstance(source, dict) for source in sources):
                 merged = {key: item for source in reversed(sources) for key, item in source.items()} | merged
@@ -162,7 +164,7 @@ def parse_json(name: str, text: str, line: int = 0) -> Document:
         found = dict(pairs)
         if len(found) < len(pairs):
             keys = [key for key, _ in pairs]
-            raise UsageError(f"{where}: the key {code(max(found, key=keys.count))} is repeated. Keep one.")
+            raise UsageError(f"{where}: the key {code_span(max(found, key=keys.count))} is repeated. Keep one.")
         return found
 
     too_deep = UsageError(f"{where}: {_TOO_DEEP}")

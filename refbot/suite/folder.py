@@ -7,9 +7,9 @@ from typing import Any
 from refbot.core.errors import UsageError
 from refbot.core.fields import as_values
 from refbot.core.files import Files
-from refbot.core.text import code, suggestion
 from refbot.suite.documents import Document, parse_json, parse_yaml
 from refbot.suite.user_code import load_function
+from refbot.wording import code_span, suggestion
 
 
 class Folder:
@@ -23,7 +23,7 @@ class Folder:
         """The path from the repository's root."""
         path = posixpath.normpath(posixpath.join(self.path, name.replace("\\", "/")))
         if path.startswith(("/", "../")) or path == ".." or ".git" in path.lower().split("/"):
-            raise self._mistake(f"{code(name)} lies outside the repository's files. Move it inside.")
+            raise self._mistake(f"{code_span(name)} lies outside the repository's files. Move it inside.")
         return path
 
     def bytes(self, name: str) -> bytes:
@@ -36,7 +36,7 @@ class Folder:
             ]
             hint = suggestion(name, near)
             fix = hint if hint.startswith("Did") else "Paths are relative to the suite file."
-            raise self._mistake(f"the file {code(path)} does not exist. {fix}")
+            raise self._mistake(f"the file {code_span(path)} does not exist. {fix}")
         self.read.add(path)
         return content
 
@@ -66,7 +66,7 @@ class Folder:
         """Names relative to the suite."""
         paths = self.files.glob(self.locate(pattern))
         if not paths:
-            raise self._mistake(f"no file matches {code(pattern)}. Paths are relative to the suite file.")
+            raise self._mistake(f"no file matches {code_span(pattern)}. Paths are relative to the suite file.")
         return [posixpath.relpath(path, self.path or ".") for path in paths]
 
     def _mistake(self, message: str) -> UsageError:

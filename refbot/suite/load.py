@@ -8,17 +8,18 @@ from typing import Any
 
 from refbot.core.errors import UsageError
 from refbot.core.files import Files
-from refbot.core.spec import SuiteSpec
-from refbot.core.suite import Case, Suite
 from refbot.core.targets import CommandTarget, HttpTarget, ModelTarget
-from refbot.core.templates import Template, filler
-from refbot.core.text import code, count, fold
+from refbot.core.text import normalize_name
 from refbot.suite.cases import CaseReader
 from refbot.suite.documents import Document
 from refbot.suite.folder import Folder
+from refbot.suite.model import Case, Suite
 from refbot.suite.problems import Problems, without_blanks
 from refbot.suite.prompts import read_system
 from refbot.suite.rules import BUILT_IN_JUDGE, RuleReader
+from refbot.suite.spec import SuiteSpec
+from refbot.templates import Template, filler
+from refbot.wording import code_span, pluralize
 
 RULE_KEYS = ("contracts", "checks", "aggregates")
 # What an application's request holds besides the case's variables.
@@ -60,7 +61,8 @@ def load_suite(files: Files, path: str) -> Suite:
         checks=checks,
         aggregates=rules.aggregates(document, checks, tags),
         messages=system.messages,
-        input_names=inputs or frozenset(fold(name) for case in cases.values() for name in case.variables) - used,
+        input_names=inputs
+        or frozenset(normalize_name(name) for case in cases.values() for name in case.variables) - used,
         prompts=system.frozen,
         judge_prompts=rules.judge_prompts,
         files=frozenset(folder.read),
@@ -73,7 +75,7 @@ def load_suite(files: Files, path: str) -> Suite:
 
 
 def _names(templates: Sequence[Template]) -> frozenset[str]:
-    return frozenset(fold(name) for template in templates for name in template.names)
+    return frozenset(normalize_name(name) for template in templates for name in template.names)
 
 
 def _settings(document: Document, folder: Folder, problems: Problems) -> SuiteSpec:
@@ -105,7 +107,7 @@ def _target_templates(spec: SuiteSpec, document: Document, problems: Problems) -
             try:
                 re.compile(pattern)
             except re.error as error:
-                problems.add(f"{where}: {code(pattern)} is not a regular expression ({error}). Correct it.")
+                problems.add(f"{where}: {code_span(pattern)} is not a regular expression ({error}). Correct it.")
     return templates
 
 
@@ -131,16 +133,16 @@ def _verify_cases(suite: Suite, templates: Sequence[Template], rules: RuleReader
                 faults.setdefault(str(error), {})[case.id] = case
     for message, found in faults.items():
         cases = list(found.values())
-        others = f" and {count(len(cases) - 1, 'other')}" if len(cases) > 1 else ""
-        problems.add(f"{message} This is in the case {code(cases[0].id)} at {cases[0].place}{others}.")
+        others = f" and {pluralize(len(cases) - 1, 'other')}" if len(cases) > 1 else ""
+        problems.add(f"{message} This is in the case {code_span(cases[0].id)} at {cases[0].place}{others}.")
 
 
 def _find_single_braces(suite: Suite, used: frozenset[str], problems: Problems) -> None:
     """`{message}`, as Python writes it, would be sent as it is."""
-    unused = {fold(name) for case in islice(suite.cases.values(), 1) for name in case.variables} - used
+    unused = {normalize_name(name) for case in islice(suite.cases.values(), 1) for name in case.variables} - used
     for name in filter(None, (suite.spec.system, suite.spec.prompt)):
         path = posixpath.normpath(posixpath.join(suite.folder, name))
         for number, line in enumerate(suite.prompts[path].lines if path in suite.prompts else (), 1):
             for variable in re.findall(r"(?<!\{)\{ *(\w+) *\}", line):
-                if fold(variable) in unused:
+                if normalize_name(variable) in unused:
                     problems.add(f"{path}:{number}: a variable takes two braces. Write `{{{{ {variable} }}}}`.")

@@ -9,9 +9,9 @@ from pydantic import BaseModel, ValidationError
 from pydantic_core import ErrorDetails
 
 from refbot.core.errors import UsageError
-from refbot.core.fields import Typed
-from refbot.core.text import code, count, suggestion
+from refbot.core.fields import RawScalar
 from refbot.suite.documents import Document, Path
+from refbot.wording import code_span, pluralize, suggestion
 
 MAX_SHOWN = 40
 _MODEL_PARAMETER = re.compile(r"temperature|top_[pk]|max_\w*tokens|seed|stop|response_format|tool_choice")
@@ -35,7 +35,7 @@ class Problems:
 
     def raise_any(self) -> None:
         if messages := list(self.messages):
-            more = [f"… and {count(len(messages) - MAX_SHOWN, 'more problem')}."] * (len(messages) > MAX_SHOWN)
+            more = [f"… and {pluralize(len(messages) - MAX_SHOWN, 'more problem')}."] * (len(messages) > MAX_SHOWN)
             raise UsageError("\n".join(messages[:MAX_SHOWN] + more))
 
     def validated(self, model: type[M], data: Any, document: Document, at: Path, also: Sequence[str] = ()) -> M | None:
@@ -46,7 +46,7 @@ class Problems:
             details = error.errors()
             misspelt = {_nearest(model, detail, also) for detail in details if detail["type"] == "extra_forbidden"}
             for detail in details:
-                if not (detail["type"] == "missing" and f"Did you mean {code(detail['loc'][-1])}?" in misspelt):
+                if not (detail["type"] == "missing" and f"Did you mean {code_span(detail['loc'][-1])}?" in misspelt):
                     path = _path(data, detail["loc"])
                     self.add(f"{document.where(*at, *path)}: {_explain(model, detail, (*at, *path), also)}")
             return None
@@ -56,7 +56,7 @@ def without_blanks(data: Any) -> Any:
     """A key with nothing after it counts as left out."""
     if not isinstance(data, dict):
         return data
-    return {key: value for key, value in data.items() if not (isinstance(value, Typed) and not value)}
+    return {key: value for key, value in data.items() if not (isinstance(value, RawScalar) and not value)}
 
 
 def _path(data: Any, location: Path) -> Path:
@@ -88,13 +88,13 @@ def _nearest(model: type[BaseModel], detail: ErrorDetails, also: Sequence[str]) 
 
 
 def _explain(model: type[BaseModel], detail: ErrorDetails, path: Path, also: Sequence[str]) -> str:
-    name = code("".join(f"[{step}]" if isinstance(step, int) else f".{step}" for step in path).lstrip("."))
+    name = code_span("".join(f"[{step}]" if isinstance(step, int) else f".{step}" for step in path).lstrip("."))
     context = detail.get("ctx", {})
     match detail["type"]:
         case "extra_forbidden" if _MODEL_PARAMETER.fullmatch(str(path[-1])):
-            return f"unknown key {code(path[-1])}. It goes under the target's `params:`."
+            return f"unknown key {code_span(path[-1])}. It goes under the target's `params:`."
         case "extra_forbidden":
-            return f"unknown key {code(path[-1])}. {_nearest(model, detail, also)}"
+            return f"unknown key {code_span(path[-1])}. {_nearest(model, detail, also)}"
         case "missing":
             return f"{name} is missing. Add it."
         case "union_tag_not_found":
@@ -102,17 +102,20 @@ def _explain(model: type[BaseModel], detail: ErrorDetails, path: Path, also: Seq
         case "union_tag_invalid":
             providers = context["expected_tags"].replace("'", "").split(", ")
             other = "For a compatible server, use `openai` with a `base_url`."
-            return f"unknown provider {code(context['tag'])}. {suggestion(context['tag'], providers)} {other}"
+            return f"unknown provider {code_span(context['tag'])}. {suggestion(context['tag'], providers)} {other}"
         case "value_error":
             return f"{name}: {context['error']}."
         case "string_pattern_mismatch" if "A-Za-z0-9]+" in context["pattern"]:
-            return f"{code(detail['input'])} becomes a folder's name. Use a to z, digits, and `-`, `_` or `.` between."
+            return (
+                f"{code_span(detail['input'])} becomes a folder's name. "
+                f"Use a to z, digits, and `-`, `_` or `.` between."
+            )
         case "string_pattern_mismatch" if path[-1] == "api_key_env":  # it may be the key itself
             return f"{name} takes the name of a variable, such as `OPENAI_API_KEY`, and never the key."
         case "string_pattern_mismatch":
-            return f"{name} is {code(detail['input'])}. Write it like `checks.py:my_check`."
+            return f"{name} is {code_span(detail['input'])}. Write it like `checks.py:my_check`."
         case "model_type" if path[-1] == "target":
             return "a judge has a `target` of its own, such as `{provider: openai, model: gpt-4o-mini}`."
         case "model_type" | "dict_type" | "model_attributes_type":
-            return f"{name} must be a set of `key: value` lines, and is {code(detail['input'], 40)}."
-    return f"{name} is {code(detail['input'], 40)}. {detail['msg'].replace('Input', 'It')}."
+            return f"{name} must be a set of `key: value` lines, and is {code_span(detail['input'], 40)}."
+    return f"{name} is {code_span(detail['input'], 40)}. {detail['msg'].replace('Input', 'It')}."

@@ -7,13 +7,14 @@ from typing import Any
 from refbot.core.calls import Message
 from refbot.core.errors import UsageError
 from refbot.core.fields import as_typed
-from refbot.core.runs import Prompt
-from refbot.core.spec import SuiteSpec
-from refbot.core.templates import Template, Variables, filler, template
-from refbot.core.text import code, digest, pretty_json, suggestion
+from refbot.core.records.runs import Prompt
+from refbot.core.text import digest, pretty_json
 from refbot.suite.documents import Document
 from refbot.suite.folder import Folder
 from refbot.suite.problems import Problems
+from refbot.suite.spec import SuiteSpec
+from refbot.templates import Template, Variables, filler, template
+from refbot.wording import code_span, suggestion
 
 ROLES = ("system", "developer", "user", "assistant", "tool")
 # A watched file that is larger than this is frozen as its hash alone.
@@ -87,7 +88,7 @@ def _message(item: Any, where: str) -> Message:
         raise UsageError(f"{where}: a message needs a `role` and a `content`.")
     role, content = str(item.get("role", "")).lower(), item.get("content")
     if role not in ROLES:
-        raise UsageError(f"{where}: unknown role {code(role)}. {suggestion(role, ROLES)}")
+        raise UsageError(f"{where}: unknown role {code_span(role)}. {suggestion(role, ROLES)}")
     if isinstance(content, dict):
         raise UsageError(f"{where}: this `content` is read as keys and values. Put it in quotes.")
     return item | {"role": role, "content": str(content).lower() if isinstance(content, int | float) else content}

@@ -4,18 +4,19 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
-from refbot.core.checks.base import CheckSpec, Kit, Profile
-from refbot.core.checks.catalog import CHECK_TYPES
-from refbot.core.checks.judge import Judge
+from refbot.checks.base import CheckContext, CheckSpec, Profile
+from refbot.checks.catalog import CHECK_TYPES
+from refbot.checks.judge import Judge
 from refbot.core.errors import UsageError
-from refbot.core.runs import RUNNER_VERSION, Aggregate, Prompt, Rule
-from refbot.core.spec import AggregateSpec
-from refbot.core.suite import Check, Judging
-from refbot.core.templates import Template
-from refbot.core.text import code, digest, suggestion
+from refbot.core.records.runs import RUNNER_VERSION, Aggregate, Prompt, Rule
+from refbot.core.text import digest
 from refbot.suite.documents import Document, Path
 from refbot.suite.folder import Folder
+from refbot.suite.model import Check, Judging
 from refbot.suite.problems import Problems, without_blanks
+from refbot.suite.spec import AggregateSpec
+from refbot.templates import Template
+from refbot.wording import code_span, suggestion
 
 Kind = Literal["check", "contract"]
 BUILT_IN_JUDGE = "built-in judge prompt"
@@ -48,13 +49,13 @@ class RuleReader:
             return []
         if isinstance(items, list) and all(isinstance(item, dict) for item in items):
             return items
-        self.problems.add(f"{document.where(*at)}: {code(at[-1])} must be a list. Start each item with `- type:`.")
+        self.problems.add(f"{document.where(*at)}: {code_span(at[-1])} must be a list. Start each item with `- type:`.")
         return []
 
     def _name(self, item: Mapping[str, Any], where: str, case: str) -> str:
         name = stem = (f"{case}/" if case else "") + str(item.get("name") or item.get("type"))
         if name in self.places and item.get("name"):
-            raise UsageError(f"{where}: the name {code(name)} is taken at {self.places[name]}. Choose another.")
+            raise UsageError(f"{where}: the name {code_span(name)} is taken at {self.places[name]}. Choose another.")
         number = 1
         while name in self.places:
             number += 1
@@ -63,19 +64,21 @@ class RuleReader:
         return name
 
     def _prepare(self, spec: CheckSpec, name: str, kind: Kind, where: str, case: str) -> Check:
-        kit = Kit(name, where, self.profile, self.folder, self.tools)
+        context = CheckContext(name, where, self.profile, self.folder, self.tools)
         if kind == "check" and spec.allow is not None:
-            raise kit.mistake("`allow` is for contracts. Move this under `contracts:`, or put a floor on an aggregate.")
+            raise context.mistake(
+                "`allow` is for contracts. Move this under `contracts:`, or put a floor on an aggregate."
+            )
         if kind == "contract" and spec.tolerance:
-            raise kit.mistake("a contract is never compared, so it has no `tolerance`. Use `allow`.")
-        score, judging = spec.prepare(kit), None
+            raise context.mistake("a contract is never compared, so it has no `tolerance`. Use `allow`.")
+        score, judging = spec.prepare(context), None
         if isinstance(spec, Judge):
-            judging = Judging(spec.target, spec.samples, spec.asker(kit))
+            judging = Judging(spec.target, spec.samples, spec.asker(context))
             title = self.folder.locate(spec.prompt) if spec.prompt else BUILT_IN_JUDGE
-            self.judge_prompts[title] = Prompt.of(spec.prompt_text(kit).rstrip("\n"))
-        self.templates[name] = kit.templates
+            self.judge_prompts[title] = Prompt.of(spec.prompt_text(context).rstrip("\n"))
+        self.templates[name] = context.templates
         definition = spec.definition()
-        read = [item.rstrip("\n") if isinstance(item, str) else item for item in kit.read]
+        read = [item.rstrip("\n") if isinstance(item, str) else item for item in context.read]
         rule = Rule(
             name=name,
             kind=kind,
@@ -108,7 +111,7 @@ class RuleReader:
                         raise UsageError(f"{where}: no case has a tag. Add a `tags` column, or take out `per`.")
                     if aggregates.setdefault(aggregate.name, aggregate) is not aggregate:
                         raise UsageError(
-                            f"{where}: two aggregates are called {code(aggregate.name)}. Give one a `name`."
+                            f"{where}: two aggregates are called {code_span(aggregate.name)}. Give one a `name`."
                         )
         return list(aggregates.values())
 
@@ -118,7 +121,7 @@ class RuleReader:
         if of not in rules and (of in self.places or (of is None and self.problems.messages)):
             return None
         if of is None or (of and of not in scored):
-            cause = f"{code(of)} is not under `checks:`" if of else "say which check this is `of`"
+            cause = f"{code_span(of)} is not under `checks:`" if of else "say which check this is `of`"
             raise UsageError(f"{where}: {cause}. {suggestion(of or '', scored)}")
         tag = spec.tag.casefold() if spec.tag else None
         name = spec.name or spec.type + "".join(f" [{part}]" for part in (spec.label, tag) if part)
@@ -133,11 +136,11 @@ class RuleReader:
 def _type_of(item: Mapping[str, Any], where: str) -> type[CheckSpec]:
     name = str(without_blanks(item).get("type", ""))
     if name not in CHECK_TYPES:
-        cause = f"unknown check type {code(name)}" if name else "the check has no `type`"
+        cause = f"unknown check type {code_span(name)}" if name else "the check has no `type`"
         raise UsageError(f"{where}: {cause}. {suggestion(name, CHECK_TYPES)}")
     return CHECK_TYPES[name]
 
 
 def _require_tags(wanted: Sequence[str], tags: set[str] | None, where: str) -> None:
     if wanted and tags is not None and tags.isdisjoint(wanted):
-        raise UsageError(f"{where}: no case has the tag {code(wanted[0])}. {suggestion(wanted[0], tags)}")
+        raise UsageError(f"{where}: no case has the tag {code_span(wanted[0])}. {suggestion(wanted[0], tags)}")

@@ -9,7 +9,8 @@ from itertools import islice
 
 from refbot.core.errors import UsageError
 from refbot.core.files import MAX_FILE_BYTES
-from refbot.core.text import as_text, code, fold, some
+from refbot.core.text import as_text, normalize_name
+from refbot.wording import code_span, format_names
 
 SEPARATORS = ",;\t|"
 HEADER_WITHIN = 30  # rows
@@ -67,20 +68,22 @@ def read_workbook(name: str, content: bytes, sheet: str, known: frozenset[str]) 
                 if any(cells := [_cell(value) for value in row])
             ]
             for title in book.sheet_names
-            if not sheet or fold(title) == fold(sheet)
+            if not sheet or normalize_name(title) == normalize_name(sheet)
         }
     except (zipfile.BadZipFile, CalamineError) as error:
         raise UsageError(f"{name}: this is not a readable workbook ({error}). Save it as .xlsx or CSV.") from None
     if not sheets:
-        raise UsageError(f"{name}: there is no sheet {code(sheet)}. It has {some(book.sheet_names)}.")
+        raise UsageError(f"{name}: there is no sheet {code_span(sheet)}. It has {format_names(book.sheet_names)}.")
     fitness = {
         title: max((_fitness(cells, known)[0] for _, cells in lines[:HEADER_WITHIN]), default=-1)
         for title, lines in sheets.items()
     }
     best = [title for title in sheets if fitness[title] == max(fitness.values())]
     if len(best) > 1:
-        example = code(f"{name.rpartition('/')[2]}#{best[0]}")
-        raise UsageError(f"{name}: the sheets {some(best)} could each hold the cases. Name one, as in {example}.")
+        example = code_span(f"{name.rpartition('/')[2]}#{best[0]}")
+        raise UsageError(
+            f"{name}: the sheets {format_names(best)} could each hold the cases. Name one, as in {example}."
+        )
     return _records(name, sheets[best[0]], known)
 
 
@@ -94,13 +97,13 @@ def _cell(value: object) -> str:
 
 def _fitness(cells: Sequence[str], known: frozenset[str]) -> tuple[int, int]:
     """How like the header a row is: the known names in it, then its width."""
-    names = len({fold(cell[:200]) for cell in cells} & known)
+    names = len({normalize_name(cell[:200]) for cell in cells} & known)
     return names, 0 if names else sum(map(bool, cells))
 
 
 def _column(header: str) -> str:
     """`Expected answer` is `expected_answer`; `orderId` stays as it is."""
-    return header if header[:1].islower() and header.isidentifier() else fold(header)
+    return header if header[:1].islower() and header.isidentifier() else normalize_name(header)
 
 
 def _records(name: str, lines: Iterable[Line], known: frozenset[str]) -> Iterator[Record]:
@@ -112,9 +115,9 @@ def _records(name: str, lines: Iterable[Line], known: frozenset[str]) -> Iterato
     if above := next((row for row in rows[:top] if sum(map(bool, row[1])) >= max(3, sum(map(bool, header)))), None):
         raise UsageError(f"{name}:{above[0]}: this row looks like a case, but the header is on line {line}. Move it.")
     columns = [_column(cell) for cell in header]
-    folded = [fold(column) for column in columns if column]
+    folded = [normalize_name(column) for column in columns if column]
     if repeated := sorted({column for column in folded if folded.count(column) > 1}):
-        raise UsageError(f"{name}:{line}: the header repeats the column {some(repeated)}. Rename one.")
+        raise UsageError(f"{name}:{line}: the header repeats the column {format_names(repeated)}. Rename one.")
     for line, cells in rows[top + 1 :]:
         if cells == header:  # exports that were pasted together
             continue
@@ -123,7 +126,7 @@ def _records(name: str, lines: Iterable[Line], known: frozenset[str]) -> Iterato
         stray = (cell for index, cell in enumerate(cells) if index >= len(columns) or (index and not columns[index]))
         if (len(cells) > len(columns) or "" in record) and (cell := next(filter(None, stray), "")):
             raise UsageError(
-                f"{name}:{line}: the cell {code(cell, 40)} is under no column's name. "
+                f"{name}:{line}: the cell {code_span(cell, 40)} is under no column's name. "
                 "Quote text that holds the separator, or name the column."
             )
         record.pop("", None)

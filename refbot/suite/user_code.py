@@ -9,7 +9,7 @@ from types import ModuleType
 from typing import Any
 
 from refbot.core.errors import UsageError
-from refbot.core.text import code, suggestion
+from refbot.wording import code_span, suggestion
 
 
 class _Imports:
@@ -50,10 +50,12 @@ def load_function(root: str, path: str, source: str, name: str) -> Callable[...,
     except (Exception, SystemExit) as error:
         missing = isinstance(error, ImportError)
         fix = "Run refbot where that module is installed: see docs/your-own-app.md." if missing else "Correct it."
-        raise UsageError(f"{path}: loading it raised {code(f'{type(error).__name__}: {error}', 300)}. {fix}") from None
+        raise UsageError(
+            f"{path}: loading it raised {code_span(f'{type(error).__name__}: {error}', 300)}. {fix}"
+        ) from None
     functions = {key: value for key, value in vars(module).items() if callable(value)}
     if name not in functions:
-        raise UsageError(f"{path}: there is no function {code(name)}. {suggestion(name, functions)}")
+        raise UsageError(f"{path}: there is no function {code_span(name)}. {suggestion(name, functions)}")
 
     def call(*arguments: Any) -> Any:
         with imports.active():

@@ -11,9 +11,9 @@ import jsonschema_rs
 import pytest
 import yaml
 
-from refbot.core.checks.catalog import CHECK_TYPES
-from refbot.core.spec import SuiteFile
+from refbot.checks.catalog import CHECK_TYPES
 from refbot.github.settings import Inputs
+from refbot.suite.spec import SuiteFile
 from tests.support.project import ROOT, Project
 
 PAGES = [*ROOT.glob("*.md"), *ROOT.glob("docs/*.md"), ROOT / "examples/README.md"]

@@ -10,10 +10,10 @@ from msgspec.structs import replace
 
 from bench.noise import measure, misses
 from bench.simulation import ORIGIN, Setting, System
+from refbot.core.build_reference import build_reference
 from refbot.core.compare import compare, stored_looks
 from refbot.core.median import median
 from refbot.core.noise.permutation import tails
-from refbot.core.reference import build
 from refbot.store import references
 
 systems = st.builds(
@@ -40,7 +40,7 @@ def reordered(run, dice):
 @given(systems, st.integers(1, 8))
 def test_a_run_never_differs_from_itself(system, number):
     runs = runs_of(system, number)
-    reference = build(runs, [], ORIGIN.at)
+    reference = build_reference(runs, [], ORIGIN.at)
     for run in runs:
         replay = replace(run, id="replay", live=False)
         comparison, looks = compare(reference, replay, stored_looks(replay))
@@ -55,8 +55,8 @@ def test_the_order_of_cases_runs_and_replies_changes_no_verdict(system, fall, di
     changed = system.changed({case: chances[0] * fall for case, chances in system.chances.items()})
     run, *looks = runs_of(changed, 22)
     run = replace(run, id="new", second_looks=[look.cases for look in looks])
-    reference = build(runs, [], ORIGIN.at)
-    mixed = build([reordered(one, dice) for one in shuffled(runs, dice)], [], ORIGIN.at)
+    reference = build_reference(runs, [], ORIGIN.at)
+    mixed = build_reference([reordered(one, dice) for one in shuffled(runs, dice)], [], ORIGIN.at)
     other = replace(reordered(run, dice), second_looks=[reordered(look, dice).cases for look in looks])
     assert references.encode(mixed) == references.encode(reference)
     assert compare(mixed, other, stored_looks(other))[0] == compare(reference, run, stored_looks(run))[0]
@@ -64,7 +64,7 @@ def test_the_order_of_cases_runs_and_replies_changes_no_verdict(system, fall, di
 
 @given(systems)
 def test_a_reference_reads_back_as_it_was_written(system):
-    reference = build(runs_of(system, 3), [], ORIGIN.at)
+    reference = build_reference(runs_of(system, 3), [], ORIGIN.at)
     read = references.parse(references.encode(reference), "reference.json")
     assert (read, read.intact) == (reference, True)
 

@@ -97,7 +97,7 @@ def test_each_field_of_the_key_starts_a_candidate_and_leaves_the_reference(guard
     assert before["candidate"] is None
     KEY_FIELDS[field](guarded)
     if field == "runner_version":  # only a release can change it
-        monkeypatch.setattr("refbot.core.suite.RUNNER_VERSION", 2)
+        monkeypatch.setattr("refbot.suite.model.RUNNER_VERSION", 2)
     guarded.ok("run")
     after = guarded.ok("status", "--json").target
     assert (after["reference"], after["candidate"]["qualifying_runs"]) == (before["reference"], 1)

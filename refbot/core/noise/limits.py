@@ -9,19 +9,19 @@ from msgspec import Struct
 from refbot.core.noise.permutation import fisher
 from refbot.core.noise.rule import CASE_BUDGET, SUITE_BUDGET, asks_again_at
 from refbot.core.noise.suspects import DOWN, LEAP, MAX_LOOKS, UP, usual
-from refbot.core.reference import Row
-from refbot.core.runs import Rule
+from refbot.core.records.reference import ReferenceCase
+from refbot.core.records.runs import Rule
 
 POWER = 0.8
 
 
-class Limits(Struct, frozen=True):
+class DetectionLimits(Struct, frozen=True):
     drop: float | None  # the smallest fall in a check's mean that is caught 4 times in 5; None if no fall is
     unstable: list[str]  # cases whose reference runs disagree too much to single them out
     names_one_case: bool  # whether the reference has enough runs to single out one broken case
 
 
-def limits(rows: Mapping[str, Row], rules: Mapping[str, Rule], runs: int, budget: float) -> Limits:
+def limits(rows: Mapping[str, ReferenceCase], rules: Mapping[str, Rule], runs: int, budget: float) -> DetectionLimits:
     unstable = set()
     variance = dict.fromkeys(rules, 0.0)
     total, size = dict.fromkeys(rules, 0.0), dict.fromkeys(rules, 0)
@@ -43,7 +43,7 @@ def limits(rows: Mapping[str, Row], rules: Mapping[str, Rule], runs: int, budget
     seen = [max(drop, rules[name].tolerance) for name, drop in zip(shared, drops, strict=True) if drop is not None]
     # A case that wobbles this much becomes a suspect about one run in four, and takes its part of the budget.
     suspects = 1 + sum(variance.values()) / (runs + 1) * 4
-    return Limits(
+    return DetectionLimits(
         max(seen) if seen and len(seen) == len(drops) else None,
         sorted(unstable),
         fisher(0, runs, MAX_LOOKS, MAX_LOOKS) <= CASE_BUDGET * budget / suspects,

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from refbot.core.noise.permutation import tails
 from refbot.core.noise.series import Series
 from refbot.core.noise.suspects import DOWN, UP, Suspect
-from refbot.core.runs import Result
+from refbot.core.records.runs import CaseResult
 
 # The 5% of false alarms, shared between the two kinds of test.
 SUITE_BUDGET = 0.02
@@ -22,16 +22,16 @@ REPEATS = 0.2
 # Single cases get twice as many looks as the suite has cases, plus these.
 SPARE_LOOKS = 100
 
-Look = Callable[[Sequence[str], int], Mapping[str, Result]]
+Rerun = Callable[[Sequence[str], int], Mapping[str, CaseResult]]
 """Gives the n-th second look at some cases. It leaves out those of which there is no such look."""
 
 
 @dataclass
-class Evidence:
+class NoiseTestResult:
     moved_figures: dict[str, int] = field(default_factory=dict)  # direction, by check or aggregate
     moved_cases: list[Suspect] = field(default_factory=list)
-    undecided: dict[str, Result | None] = field(default_factory=dict)  # with the look that failed, if any
-    looks: list[dict[str, Result]] = field(default_factory=list)
+    undecided: dict[str, CaseResult | None] = field(default_factory=dict)  # with the look that failed, if any
+    looks: list[dict[str, CaseResult]] = field(default_factory=list)
 
 
 def shares(series: Sequence[Series], budget: float) -> list[float]:
@@ -46,10 +46,10 @@ def asks_again_at(share: float) -> float:
 
 
 def weigh(
-    series: Sequence[Series], suspects: list[Suspect], now: Mapping[str, Result], look: Look, budget: float
-) -> Evidence:
+    series: Sequence[Series], suspects: list[Suspect], now: Mapping[str, CaseResult], look: Rerun, budget: float
+) -> NoiseTestResult:
     """`budget` is this comparison's part of the whole: one over the number of targets."""
-    evidence = Evidence()
+    evidence = NoiseTestResult()
     settled = _weigh_suite(series, now, look, budget, evidence)
     levels = {way: CASE_BUDGET * budget / max(1, sum(s.direction == way for s in suspects)) for way in (DOWN, UP)}
     for results in evidence.looks:
@@ -76,7 +76,7 @@ def weigh(
 
 
 def _note(
-    suspects: list[Suspect], results: Mapping[str, Result], evidence: Evidence, skip_absent: bool
+    suspects: list[Suspect], results: Mapping[str, CaseResult], evidence: NoiseTestResult, skip_absent: bool
 ) -> list[Suspect]:
     """Adds a look to each suspect, and gives those that can go on."""
     remaining = []
@@ -94,7 +94,7 @@ def _note(
 
 
 def _weigh_suite(
-    series: Sequence[Series], now: Mapping[str, Result], look: Look, budget: float, evidence: Evidence
+    series: Sequence[Series], now: Mapping[str, CaseResult], look: Rerun, budget: float, evidence: NoiseTestResult
 ) -> set[tuple[str, str, int]]:
     """Tests each figure, and gives the cases and checks of those that moved."""
     leads = []
@@ -129,7 +129,7 @@ def _weigh_suite(
     return settled
 
 
-def _columns(series: Series, looks: Sequence[Mapping[str, Result]]) -> list[tuple[list[float], list[float]]]:
+def _columns(series: Series, looks: Sequence[Mapping[str, CaseResult]]) -> list[tuple[list[float], list[float]]]:
     columns = []
     for case, past in series.past.items():
         if new := [value for results in looks if (value := series.value(results[case])) is not None]:
@@ -137,13 +137,13 @@ def _columns(series: Series, looks: Sequence[Mapping[str, Result]]) -> list[tupl
     return columns
 
 
-def _tails(series: Series, looks: Sequence[Mapping[str, Result]]) -> tuple[float, float]:
+def _tails(series: Series, looks: Sequence[Mapping[str, CaseResult]]) -> tuple[float, float]:
     """Mid-p: a tie with the observed total counts half, so small suites get their budget as large ones do."""
     low, high = tails(_columns(series, looks))
     tie = low + high - 1
     return low - tie / 2, high - tie / 2
 
 
-def _change(series: Series, looks: Sequence[Mapping[str, Result]]) -> float:
+def _change(series: Series, looks: Sequence[Mapping[str, CaseResult]]) -> float:
     columns = _columns(series, looks)
     return sum(sum(new) / len(new) - sum(past) / len(past) for past, new in columns) / len(columns)

@@ -7,13 +7,13 @@ from functools import cache, partial
 
 from refbot.core import aggregates
 from refbot.core.aggregates import Pair
-from refbot.core.reference import Row
-from refbot.core.runs import Aggregate, Result, Rule
+from refbot.core.records.reference import ReferenceCase
+from refbot.core.records.runs import Aggregate, CaseResult, Rule
 
 OWN_CHECKS = "the cases' own checks"
 _NUDGE = 1e-4
 
-Value = Callable[[Result], float | None]
+Value = Callable[[CaseResult], float | None]
 
 
 @dataclass(frozen=True)
@@ -27,7 +27,10 @@ class Series:
 
 
 def build(
-    rules: Mapping[str, Rule], declared: Sequence[Aggregate], rows: Mapping[str, Row], now: Mapping[str, Result]
+    rules: Mapping[str, Rule],
+    declared: Sequence[Aggregate],
+    rows: Mapping[str, ReferenceCase],
+    now: Mapping[str, CaseResult],
 ) -> list[Series]:
     """One series for each check and aggregate. Those that would repeat the same test become one."""
     past = {case: _past(rows[case], now[case]) for case in now}
@@ -60,42 +63,42 @@ def build(
     return [one for one in found if any(len({*values, one.value(now[c])}) > 1 for c, values in one.past.items())]
 
 
-def _past(row: Row, today: Result) -> list[Result]:
+def _past(row: ReferenceCase, today: CaseResult) -> list[CaseResult]:
     """The case in each reference run, cut down to today's checks. Equal results are one object."""
     cells = [row.checks[name] for name in today.scores]
     labelled = [(name, row.checks[name]) for name in today.labels or ()]
     columns = zip(row.replies, *(cell.runs for cell in cells), *(cell.answers for _, cell in labelled), strict=True)
-    results: dict[tuple[object, ...], Result] = {}
+    results: dict[tuple[object, ...], CaseResult] = {}
     past = []
     for index, column in enumerate(columns):
         if (result := results.get(column[1:])) is None:
             scores = {name: row.checks[name].runs[index] for name in today.scores}
             labels = {name: (cell.expected or "", cell.answers[index]) for name, cell in labelled}
-            result = results[column[1:]] = Result(row.hash, today.tags, scores=scores, labels=labels or None)
+            result = results[column[1:]] = CaseResult(row.hash, today.tags, scores=scores, labels=labels or None)
         past.append(result)
     return past
 
 
-def _values(value: Value, results: Sequence[Result]) -> list[float]:
+def _values(value: Value, results: Sequence[CaseResult]) -> list[float]:
     if all(result is results[0] for result in results):
         return [value(results[0]) or 0] * len(results)
     return [value(result) or 0 for result in results]
 
 
-def _score(check: str, result: Result) -> float | None:
+def _score(check: str, result: CaseResult) -> float | None:
     return result.scores.get(check)
 
 
-def _mean_of(checks: set[str], result: Result) -> float | None:
+def _mean_of(checks: set[str], result: CaseResult) -> float | None:
     scores = [score for name, score in result.scores.items() if name in checks]
     return sum(scores) / len(scores) if scores else None
 
 
-def _same(one: Series, other: Series, now: Mapping[str, Result]) -> bool:
+def _same(one: Series, other: Series, now: Mapping[str, CaseResult]) -> bool:
     return one.past == other.past and all(one.value(now[case]) == other.value(now[case]) for case in one.past)
 
 
-def _influence(aggregate: Aggregate, past: Mapping[str, Sequence[Result]], now: Mapping[str, Result]) -> Value:
+def _influence(aggregate: Aggregate, past: Mapping[str, Sequence[CaseResult]], now: Mapping[str, CaseResult]) -> Value:
     """Precision and F1 are no sums, so each answer counts by how far it moves them.
 
     The slope is taken over all runs together, which favours none of them and keeps the test valid.

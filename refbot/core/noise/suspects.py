@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 from refbot.core.noise.permutation import fisher
-from refbot.core.runs import Rule
+from refbot.core.records.runs import Rule
 
 DOWN, UP = -1, 1
 # A score that moves this far from its usual one, or over its threshold, makes a suspect.

@@ -11,12 +11,13 @@ from typing import Any
 from refbot.core.errors import UsageError
 from refbot.core.fields import as_typed, as_values, listed
 from refbot.core.files import Files
-from refbot.core.text import code, slug
+from refbot.core.text import slug
 from refbot.suite import tables
 from refbot.suite.cases import MAX_CASES
 from refbot.suite.documents import parse_json
 from refbot.suite.folder import Folder
 from refbot.suite.promptfoo import assertions, providers
+from refbot.wording import code_span
 
 Json = dict[str, Any]
 FILE = "file://"
@@ -52,7 +53,7 @@ def read(files: Files, path: str) -> Carried:
 class _Reader:
     def __init__(self, folder: Folder, config: Json) -> None:
         self.folder, self.config = folder, config
-        self.left = [f"the key {code(key)}" for key in config if key not in _READ]
+        self.left = [f"the key {code_span(key)}" for key in config if key not in _READ]
         self.default: Json = self._loaded(config.get("defaultTest")) or {}
         self.targets: dict[str, Json] = {}
 
@@ -66,13 +67,13 @@ class _Reader:
                         settings["tools"] = as_values(tools)
         options = as_values(self.config.get("evaluateOptions") or {})
         settings |= {"samples": options.pop("repeat")} if "repeat" in options else {}
-        self.left += [f"the option {code(key)}" for key in options]
+        self.left += [f"the option {code_span(key)}" for key in options]
         if checks := self._checks(self.default, "`defaultTest`"):
             settings["checks"] = checks
         cases: dict[str, Json] = {}
         for number, test in enumerate(self._tests(self.config.get("tests") or []), 1):
             name = slug(str(test.get("description") or "")) or f"test-{number}"
-            own = self._checks(test, f"the test {code(name)}")
+            own = self._checks(test, f"the test {code_span(name)}")
             for variables in self._variables(test, name):
                 case = _unique(name, cases)
                 cases[case] = {"id": case} | variables | ({"checks": own} if own else {})
@@ -89,7 +90,7 @@ class _Reader:
     def _files(self, value: str, what: str) -> list[str]:
         name = value.removeprefix(FILE)
         if _CODE.search(name) or "://" in name or name.startswith("exec:"):
-            self.left.append(f"the {what} from {code(name)}")
+            self.left.append(f"the {what} from {code_span(name)}")
             return []
         return self.folder.matching(name + "*" * name.endswith("/"))
 
@@ -138,17 +139,19 @@ class _Reader:
         for key, value in given.items():
             spread = isinstance(value, list) and value and isinstance(value[0], str) and not whole
             if isinstance(value, str) and value.startswith(FILE) and _CODE.search(value):
-                self.left.append(f"the computed variable {code(key)} of the test {code(name)}")
+                self.left.append(f"the computed variable {code_span(key)} of the test {code_span(name)}")
             choices.append([as_typed(self._loaded(one)) for one in (value if spread else [value])])
         return (dict(zip(given, chosen, strict=True)) for chosen in islice(product(*choices), MAX_CASES + 1))
 
     def _checks(self, test: Json, whose: str) -> list[Json]:
         options = test.get("options") or {}
         self.left += [
-            f"{code(key)} of {whose}" for key in test if key not in ("description", "vars", "assert", "options")
+            f"{code_span(key)} of {whose}" for key in test if key not in ("description", "vars", "assert", "options")
         ]
         self.left += [
-            f"the option {code(key)} of {whose}" for key in options if key not in ("provider", "disableVarExpansion")
+            f"the option {code_span(key)} of {whose}"
+            for key in options
+            if key not in ("provider", "disableVarExpansion")
         ]
 
         def judge(provider: Any) -> Json | None:
@@ -166,7 +169,9 @@ class _Reader:
             if made := not computed and assertions.check(loaded, judge):
                 checks.append(made)
             else:
-                self.left.append(f"the assertion {code(assertion.get('type') or assertion.get('$ref'))} of {whose}")
+                self.left.append(
+                    f"the assertion {code_span(assertion.get('type') or assertion.get('$ref'))} of {whose}"
+                )
         return checks
 
 

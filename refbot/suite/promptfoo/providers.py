@@ -4,7 +4,7 @@ import re
 from typing import Any
 
 from refbot.core.fields import as_values
-from refbot.core.text import code
+from refbot.wording import code_span
 
 Json = dict[str, Any]
 # By the start of the id, longest first.
@@ -54,7 +54,7 @@ def target(provider: Json, left: list[str]) -> Json | None:
     name = str(provider.get("id"))
     prefix = next((start for start in _KINDS if name.startswith(start)), None)
     if prefix is None or _NO_CHAT.match(name.removeprefix(prefix)):
-        left.append(f"the provider {code(name)}")
+        left.append(f"the provider {code_span(name)}")
         return None
     made: Json = _KINDS[prefix] | {"model": name.removeprefix(prefix)}
     config = as_values(provider.get("config"))
@@ -68,6 +68,6 @@ def target(provider: Json, left: list[str]) -> Json | None:
         elif _PARAM.fullmatch(key) and not str(value).startswith("file://"):
             made.setdefault("params", {})[key] = value
         elif key != "tools":
-            left.append(f"the setting {code(key)} of {code(name)}")
-    left += [f"{code(key)} of {code(name)}" for key in provider if key not in ("id", "label", "config")]
+            left.append(f"the setting {code_span(key)} of {code_span(name)}")
+    left += [f"{code_span(key)} of {code_span(name)}" for key in provider if key not in ("id", "label", "config")]
     return made

@@ -1,0 +1,179 @@
+"""What every check type has, and what it is given."""
+
+import re
+import unicodedata
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any, ClassVar, Literal, Protocol
+
+import msgspec
+from pydantic import Field
+
+from refbot.core.errors import UsageError
+from refbot.core.fields import Model, Share, Text, Texts
+from refbot.core.records.replies import Reply
+from refbot.core.records.runs import Score
+from refbot.templates import Template, Variables, filler
+from refbot.wording import code_span
+
+Profile = Literal["default", "strict"]
+# With several samples, a case passes when most of them do.
+MAJORITY = 0.51
+NOT_JSON: Any = object()
+_UNPARSED: Any = object()
+_FENCED = re.compile(r"```[\w-]*[ \t]*\r?\n(.*)\n[ \t]*```", re.DOTALL)
+
+
+PASS = Score(1.0)
+
+
+def normalized(text: str, profile: Profile) -> str:
+    return text if profile == "strict" else unicodedata.normalize("NFC", text.strip())
+
+
+def parse_json(text: str, profile: Profile = "strict") -> Any:
+    if profile != "strict" and (fenced := _FENCED.fullmatch(text.strip())):
+        text = fenced[1]
+    try:
+        return msgspec.json.decode(text)
+    except (msgspec.DecodeError, RecursionError):
+        return NOT_JSON
+
+
+@dataclass(slots=True)
+class Sample:
+    """One reply to one case, as checks see it."""
+
+    variables: Variables
+    reply: Reply
+    profile: Profile
+    cost: float | None = None
+    latency_ms: int | None = None
+    judge_replies: Mapping[str, Sequence[Reply]] | None = None
+    _json: Any = _UNPARSED
+
+    @property
+    def text(self) -> str:
+        return normalized(self.reply.text, self.profile)
+
+    @property
+    def json(self) -> Any:
+        if self._json is _UNPARSED:
+            self._json = parse_json(self.text, self.profile)
+        return self._json
+
+
+Scorer = Callable[[Sample], Score]
+
+
+class Sources(Protocol):
+    """The files that checks may name, relative to the suite."""
+
+    def text(self, path: str) -> str: ...
+
+    def data(self, path: str) -> Any: ...
+
+    def function(self, path: str, name: str) -> Callable[..., Any]: ...
+
+
+@dataclass
+class CheckContext:
+    """What one check is prepared with. It notes what the check read, which is part of its definition."""
+
+    name: str
+    where: str
+    profile: Profile
+    sources: Sources
+    tools: Mapping[str, Any]  # the parameter schema of each tool
+    read: list[Any] = field(default_factory=list)
+    templates: list[Template] = field(default_factory=list)
+
+    def filler(self, value: Any) -> Callable[[Variables], Any]:
+        return filler(value, self.where, self.templates)
+
+    def schema(self, schema: Any) -> Callable[[Any], str]:
+        """Gives a function that says what is wrong with a value, if anything."""
+        import jsonschema_rs
+
+        schema = self.sources.data(schema) if isinstance(schema, str) else schema
+        self.read.append(schema)
+        try:
+            validator = jsonschema_rs.validator_for(schema, offline=True)
+        except (ValueError, jsonschema_rs.ReferencingError) as error:
+            cause = code_span(str(error).splitlines()[0], 200)
+            raise self.mistake(f"this is not a self-contained JSON Schema: {cause}. Correct the schema.") from None
+
+        def fault(value: Any) -> str:
+            try:
+                validator.validate(value)
+            except jsonschema_rs.ValidationError as error:
+                place = "".join(f".{part}" for part in error.instance_path)
+                return f"${place}: {error.message}"
+            except ValueError as error:
+                return str(error)
+            return ""
+
+        return fault
+
+    def mistake(self, message: str) -> UsageError:
+        return UsageError(f"{self.where}: {message}")
+
+
+def json_path(path: str, where: str) -> Callable[[Any], list[Any]]:
+    """Gives a function that finds the values at an RFC 9535 path. `label` is short for `$.label`."""
+    query = path if path.startswith("$") else f"$.{path}"
+    if re.fullmatch(r"\$\.[A-Za-z_]\w*", query):  # nearly every path, and it spares an import
+        key = query[2:]
+        return lambda data: [data[key]] if isinstance(data, dict) and key in data else []
+    import jsonpath_rfc9535 as jsonpath
+
+    try:
+        compiled = jsonpath.compile(query)
+    except jsonpath.JSONPathError as error:
+        raise UsageError(
+            f"{where}: {code_span(path)} is not a JSONPath ({error}). Write it like `$.items[0].id`."
+        ) from None
+
+    def find(data: Any) -> list[Any]:
+        try:
+            return list(compiled.find(data).values())
+        except jsonpath.JSONPathError:
+            return []
+
+    return find
+
+
+class CheckSpec(Model):
+    type: str
+    name: Text | None = Field(None, description="By default, the type.")
+    negate: bool = Field(False, description="Pass where the check would fail.")
+    tags: Texts = Field([], description="Only cases with one of these tags.")
+    threshold: Share | None = Field(None, description="The score from which a case passes.")
+    tolerance: Share = Field(0, description="The smallest change worth reporting.")
+    allow: Share | None = Field(None, description="In a contract, the share of replies that may break it.")
+
+    default_threshold: ClassVar[float] = MAJORITY
+    # Whether the same reply always gets the same score.
+    repeatable: ClassVar[bool] = True
+
+    def scorer(self, context: CheckContext) -> Scorer:
+        raise NotImplementedError
+
+    def definition(self) -> dict[str, Any]:
+        """The settings that decide the score. Files count by their content, not their names."""
+        apart = {"name", "tags", "threshold", "tolerance", "allow", "json_schema"}
+        return self.model_dump(mode="json", exclude=apart, exclude_defaults=True)
+
+    def prepare(self, context: CheckContext) -> Scorer:
+        score = self.scorer(context)
+        if not self.negate:
+            return score
+
+        def negated(sample: Sample) -> Score:
+            plain = score(sample)
+            if plain.unreadable:
+                return plain
+            expected = f"not {plain.expected}" if plain.expected else ""
+            return Score(1 - plain.value, f"`{self.type}` holds, and must not", expected, plain.got)
+
+        return negated

@@ -1,0 +1,35 @@
+"""Every check type. A new one is its class, and its name here."""
+
+from typing import Annotated, get_args
+
+from pydantic import Field
+
+from refbot.checks import budgets, judge, privacy, python, shapes, tools, values
+from refbot.checks.base import CheckSpec
+
+AnyCheck = Annotated[
+    values.Equals
+    | values.Contains
+    | values.OneOf
+    | values.Regex
+    | shapes.Exists
+    | shapes.JsonType
+    | shapes.Range
+    | shapes.Length
+    | shapes.IsJson
+    | shapes.JsonSchema
+    | values.Similarity
+    | privacy.NoPii
+    | budgets.Cost
+    | budgets.Latency
+    | tools.ToolCalled
+    | tools.ToolsCalled
+    | tools.NoToolCalled
+    | tools.ToolSchema
+    | judge.Judge
+    | python.Python,
+    Field(discriminator="type"),
+]
+CHECK_TYPES: dict[str, type[CheckSpec]] = {
+    get_args(check.model_fields["type"].annotation)[0]: check for check in get_args(get_args(AnyCheck)[0])
+}

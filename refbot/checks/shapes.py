@@ -1,0 +1,117 @@
+"""Checks on the shape of a value: that it is there, its type, its size and its schema."""
+
+from collections.abc import Callable
+from typing import Annotated, Any, ClassVar, Literal, Self
+
+from pydantic import BeforeValidator, Field, model_validator
+
+from refbot.checks.base import NOT_JSON, PASS, CheckContext, CheckSpec, Sample, Scorer
+from refbot.checks.values import Test, ValueCheck
+from refbot.core.fields import Data
+from refbot.core.records.runs import Score
+from refbot.core.text import as_text
+
+
+class Exists(ValueCheck):
+    """There is a value at the path."""
+
+    type: Literal["exists"]
+    path: str
+
+    def test(self, context: CheckContext) -> Test:
+        return lambda *_: PASS
+
+    def when_absent(self, context: CheckContext) -> Callable[[Score, Sample], Score]:
+        return lambda failure, _: Score(0.0, failure.reason, unreadable=not failure.reason.startswith("nothing at"))
+
+
+_JSON_TYPES = {str: "string", bool: "boolean", int: "integer", float: "number", list: "array", dict: "object"}
+
+
+class JsonType(ValueCheck):
+    """The value has this JSON type."""
+
+    type: Literal["json_type"]
+    value: Annotated[
+        Literal["string", "number", "integer", "boolean", "array", "object", "null"], BeforeValidator(as_text)
+    ]
+
+    reads_json: ClassVar[bool] = True
+
+    def test(self, context: CheckContext) -> Test:
+        def test(got: Any, _: Sample) -> Score:
+            whole = isinstance(got, float) and got.is_integer()
+            kind = "integer" if whole else _JSON_TYPES.get(type(got), "null")
+            return Score(float(self.value == kind or (self.value, kind) == ("number", "integer")), "", self.value, kind)
+
+        return test
+
+
+class _Bounded(ValueCheck):
+    min: float | None = None
+    max: float | None = None
+
+    @model_validator(mode="after")
+    def _has_bounds(self) -> Self:
+        if self.min is None and self.max is None:
+            raise ValueError("give `min`, `max` or both")
+        if self.min is not None and self.max is not None and self.min > self.max:
+            raise ValueError("`min` is above `max`; swap them")
+        return self
+
+    def within(self, number: float) -> Score:
+        holds = (self.min is None or number >= self.min) and (self.max is None or number <= self.max)
+        bounds = (("at least", self.min), ("at most", self.max))
+        expected = ", ".join(f"{words} {bound:g}" for words, bound in bounds if bound is not None)
+        return Score(float(holds), "", expected, str(number))
+
+
+class Range(_Bounded):
+    """The value is a number within the bounds, which count as inside."""
+
+    type: Literal["range"]
+
+    reads_json: ClassVar[bool] = True
+
+    def test(self, context: CheckContext) -> Test:
+        other = Score(0.0, "the value is not a number", unreadable=True)
+        return lambda got, _: self.within(got) if type(got) in (int, float) else other
+
+
+class Length(_Bounded):
+    """The text has this many characters or words, or the list this many items."""
+
+    type: Literal["length"]
+    unit: Literal["characters", "words"] = "characters"
+
+    def test(self, context: CheckContext) -> Test:
+        def test(got: Any, _: Sample) -> Score:
+            if isinstance(got, list | dict):
+                return self.within(len(got))
+            return self.within(len(as_text(got).split() if self.unit == "words" else as_text(got)))
+
+        return test
+
+
+class IsJson(CheckSpec):
+    """The reply is JSON."""
+
+    type: Literal["is_json"]
+
+    def scorer(self, context: CheckContext) -> Scorer:
+        prose = Score(0.0, "the reply is not JSON")
+        return lambda sample: prose if sample.json is NOT_JSON else PASS
+
+
+class JsonSchema(ValueCheck):
+    """The value fits a JSON Schema."""
+
+    type: Literal["json_schema"]
+    json_schema: Data = Field(alias="schema", description="A file, or the schema itself.")
+
+    reads_json: ClassVar[bool] = True
+
+    def test(self, context: CheckContext) -> Test:
+        fault = context.schema(self.json_schema)
+        prefix = "schema violation: " if self.tool else ""
+        return lambda got, _: Score(0.0, prefix + found) if (found := fault(got)) else PASS

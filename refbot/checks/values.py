@@ -1,0 +1,220 @@
+"""Checks on one value: the reply's text, a part of its JSON, or a tool call's arguments."""
+
+from collections.abc import Callable
+from typing import Any, ClassVar, Literal
+
+from pydantic import Field
+
+from refbot.checks.base import (
+    NOT_JSON,
+    PASS,
+    CheckContext,
+    CheckSpec,
+    Sample,
+    Scorer,
+    json_path,
+    normalized,
+    parse_json,
+)
+from refbot.checks.tools import arguments_of
+from refbot.core.errors import CannotScore
+from refbot.core.fields import Expected, Text
+from refbot.core.records.runs import Score
+from refbot.core.text import as_text
+from refbot.templates import Variables
+from refbot.wording import code_span
+
+REGEX_SECONDS = 1.0
+
+Test = Callable[[Any, Sample], Score]
+
+
+class ValueCheck(CheckSpec):
+    path: str | None = Field(None, description="A JSONPath into the reply, or into the tool's arguments.")
+    tool: Text | None = Field(None, description="Read the arguments of the first call of this tool.")
+
+    reads_json: ClassVar[bool] = False
+
+    def test(self, context: CheckContext) -> Test:
+        raise NotImplementedError
+
+    def when_absent(self, context: CheckContext) -> Callable[[Score, Sample], Score]:
+        """The score of a reply that lacks the value."""
+        return lambda failure, _: failure
+
+    def scorer(self, context: CheckContext) -> Scorer:
+        test, absent, tool = self.test(context), self.when_absent(context), self.tool
+        if not (self.path or tool or self.reads_json):
+            return lambda sample: test(sample.text, sample)
+        find = json_path(self.path, context.where) if self.path else None
+        not_json = Score(0, "the reply is not JSON", unreadable=True)
+        nothing = Score(0, f"nothing at {self.path}", unreadable=True)
+
+        def score(sample: Sample) -> Score:
+            data = arguments_of(tool, sample.reply) if tool else sample.json
+            if data is NOT_JSON or isinstance(data, Score):
+                return absent(not_json if data is NOT_JSON else data, sample)
+            found = find(data) if find else [data]
+            if not found:
+                return absent(nothing, sample)
+            return test(found[0] if len(found) == 1 else found, sample)
+
+        return score
+
+
+class TextCheck(ValueCheck):
+    ignore_case: bool = False
+
+    def cleaner(self, context: CheckContext) -> Callable[[Any], str]:
+        profile, ignore_case = context.profile, self.ignore_case
+
+        def clean(value: Any) -> str:
+            text = normalized(value if type(value) is str else as_text(value), profile)
+            return text.casefold() if ignore_case else text
+
+        return clean
+
+
+def _same(got: Any, expected: Any, clean: Callable[[Any], str]) -> bool:
+    """A spreadsheet has only text, so expected text also matches the JSON value that it spells."""
+    if isinstance(got, str) and isinstance(expected, dict | list):
+        got = parse_json(got, "default")
+    if isinstance(got, str):
+        return clean(got) == clean(expected)
+    if isinstance(expected, str):
+        text = expected.strip()
+        expected = parse_json(text.lower() if text.lower() in ("true", "false") else text)
+    if isinstance(got, dict) and isinstance(expected, dict):
+        return got.keys() == expected.keys() and all(_same(got[key], expected[key], clean) for key in got)
+    if isinstance(got, list) and isinstance(expected, list):
+        return len(got) == len(expected) and all(_same(a, b, clean) for a, b in zip(got, expected, strict=True))
+    return bool(got == expected) and isinstance(got, bool) == isinstance(expected, bool)
+
+
+def _spelled(value: Any, clean: Callable[[Any], str]) -> str:
+    text = clean(value)
+    return text.lower() if text in ("TRUE", "FALSE") else text  # as spreadsheets write them
+
+
+class Equals(TextCheck):
+    """The value is exactly this."""
+
+    type: Literal["equals"]
+    value: Expected
+
+    def test(self, context: CheckContext) -> Test:
+        fill, clean = context.filler(self.value), self.cleaner(context)
+
+        def test(got: Any, sample: Sample) -> Score:
+            expected = fill(sample.variables)
+            label = _spelled(expected, clean)
+            if (type(got) is str and got == expected) or _same(got, expected, clean):
+                return Score(1.0, "", label, label)
+            return Score(0.0, "", label, clean(got))
+
+        return test
+
+    def when_absent(self, context: CheckContext) -> Callable[[Score, Sample], Score]:
+        fill, clean = context.filler(self.value), self.cleaner(context)
+        return lambda failure, sample: Score(
+            0.0, failure.reason, _spelled(fill(sample.variables), clean), unreadable=True
+        )
+
+
+def _options(context: CheckContext, value: Any) -> Callable[[Variables], list[Any]]:
+    """One value or several; a variable that holds a list gives several."""
+    fill = context.filler(value)
+    templated = isinstance(value, str) and value.startswith("{{")
+
+    def options(variables: Variables) -> list[Any]:
+        filled = fill(variables)
+        parsed = parse_json(filled) if templated else filled
+        return parsed if isinstance(parsed, list) else [filled]
+
+    return options
+
+
+class Contains(TextCheck):
+    """The text holds this, or all of these. A JSON list holds them as items."""
+
+    type: Literal["contains"]
+    value: Expected
+
+    def test(self, context: CheckContext) -> Test:
+        wanted, clean = _options(context, self.value), self.cleaner(context)
+
+        def test(got: Any, sample: Sample) -> Score:
+            parts = list(map(clean, wanted(sample.variables)))
+            if not (parts and all(parts)):
+                raise CannotScore("the text to look for is empty; fill it in, or limit the check with `tags`")
+            whole = [clean(item) for item in got] if isinstance(got, list) else clean(got)
+            missing = [part for part in parts if part not in whole]
+            if self.negate:  # none of them may be there
+                present = [part for part in parts if part in whole]
+                return Score(float(bool(present)), "", ", ".join(present))
+            return Score(0.0, "the text is missing", ", ".join(missing)) if missing else PASS
+
+        return test
+
+
+class OneOf(TextCheck):
+    """The value is one of these."""
+
+    type: Literal["one_of"]
+    values: Expected
+
+    def test(self, context: CheckContext) -> Test:
+        options, clean = _options(context, self.values), self.cleaner(context)
+
+        def test(got: Any, sample: Sample) -> Score:
+            allowed = options(sample.variables)
+            holds = any(_same(got, option, clean) for option in allowed)
+            return Score(float(holds), "", " or ".join(map(as_text, allowed)), as_text(got))
+
+        return test
+
+
+class Regex(TextCheck):
+    """The pattern matches somewhere in the text."""
+
+    type: Literal["regex"]
+    pattern: Text
+
+    def test(self, context: CheckContext) -> Test:
+        import regex
+
+        try:
+            compiled = regex.compile(self.pattern, regex.IGNORECASE if self.ignore_case else 0)
+        except regex.error as error:
+            raise context.mistake(
+                f"{code_span(self.pattern)} is not a regular expression ({error}). Correct it."
+            ) from None
+
+        def test(got: Any, _: Sample) -> Score:
+            try:
+                found = compiled.search(as_text(got), timeout=REGEX_SECONDS)
+            except TimeoutError:
+                raise CannotScore(f"the pattern ran for over {REGEX_SECONDS:g} s; simplify it") from None
+            return Score(float(bool(found)), "" if found else "no match", self.pattern)
+
+        return test
+
+
+class Similarity(TextCheck):
+    """How near the text is to this one, from 0 to 1, by edit distance."""
+
+    type: Literal["similarity"]
+    value: Text
+
+    default_threshold: ClassVar[float] = 0.8
+
+    def test(self, context: CheckContext) -> Test:
+        from rapidfuzz.distance import Indel
+
+        fill, clean = context.filler(self.value), self.cleaner(context)
+
+        def test(got: Any, sample: Sample) -> Score:
+            expected = clean(fill(sample.variables))
+            return Score(Indel.normalized_similarity(clean(got), expected), "", expected)
+
+        return test

@@ -1,0 +1,130 @@
+"""The commands that look at references and runs."""
+
+from pathlib import Path
+from typing import Any
+
+import click
+
+from refbot.cli import options
+from refbot.report import formatting
+
+
+def _save(file: Path, page: str) -> None:
+    from refbot.store.disk import write_atomic
+
+    write_atomic(file.absolute(), options.console().secrets.mask(page).encode())
+    options.console().log(f"Wrote {file}.")
+
+
+@click.command()
+@options.suite
+@options.as_json
+def status(as_json: bool, **flags: Any) -> None:
+    """Show each target's reference and candidate.
+
+    \b
+    Example:
+      git fetch && refbot status
+    """
+    from refbot.report import references_page
+    from refbot.usecases import look
+
+    overview = look.status(options.open_job(**flags))
+    options.show_data(overview, references_page.text(overview), as_json)
+
+
+@click.command()
+@options.suite
+@options.as_json
+def history(as_json: bool, **flags: Any) -> None:
+    """List every promotion, from git.
+
+    \b
+    Example:
+      refbot history --target main
+    """
+    from refbot.report import references_page
+    from refbot.usecases import look
+
+    found = look.history(options.open_job(**flags))
+    text = "\n\n".join(references_page.history(formatting.title(slot), promotions) for slot, promotions in found)
+    options.show_data({"targets": [{"slot": slot, "promotions": listed} for slot, listed in found]}, text, as_json)
+
+
+@click.command()
+@click.argument("old", metavar="A")
+@click.argument("new", metavar="B")
+@options.suite
+@options.redact
+@options.as_json
+def compare(old: str, new: str, as_json: bool, **flags: Any) -> int:
+    """Judge B against A, from what is stored.
+
+    Each is a run id, a file, a target (its reference, or else its latest run), `reference`, `latest`,
+    or a commit (the reference there). With several targets, add `:TARGET` to the last three.
+
+    \b
+    Examples:
+      refbot compare reference latest
+      refbot compare HEAD~20:main reference:cheap
+    """
+    from refbot.usecases.compare import compare
+
+    return options.show(compare(options.open_job(**flags), old, new), as_json, None)
+
+
+@click.command()
+@click.option(
+    "--output", "-o", type=click.Path(dir_okay=False, path_type=Path), default="refbot-report.html", show_default=True
+)
+@options.base
+@options.redact
+@options.suite
+@options.as_json
+def report(output: Path, base: str, as_json: bool, **flags: Any) -> None:
+    """Write one printable HTML file: what was tested, and how it went.
+
+    \b
+    Example:
+      refbot report --redact -o audit.html
+    """
+    from refbot.pipeline.base_branch import BaseBranch
+    from refbot.report import pages
+    from refbot.usecases import look
+
+    job = options.open_job(published=True, **flags)
+    outcome = look.report(job, BaseBranch.local(job, base))
+    _save(output, pages.report(outcome))
+    if as_json:
+        options.show(outcome, as_json, base)
+
+
+@click.command()
+@click.option(
+    "--output",
+    "-o",
+    type=click.Path(dir_okay=False, path_type=Path),
+    default="refbot-dashboard.html",
+    show_default=True,
+)
+@click.option("--serve", is_flag=True, help="Serve it, read-only and on loopback, and write no file.")
+@click.option("--port", type=click.IntRange(0, 65535), default=8642, show_default=True)
+@options.suite
+@options.as_json
+def dashboard(output: Path, serve: bool, port: int, as_json: bool, **flags: Any) -> None:
+    """The References page, as HTML.
+
+    \b
+    Example:
+      refbot dashboard --serve
+    """
+    from refbot.report import pages
+    from refbot.usecases import dashboard, look
+
+    job = options.open_job(**flags)
+    overview = look.status(job)
+    if serve:
+        dashboard.serve(job, port)
+    else:
+        _save(output, pages.dashboard(overview))
+        options.show_data(overview, "", as_json)

@@ -1,0 +1,42 @@
+"""A model's replies, as they are recorded."""
+
+from msgspec import Struct
+
+
+class ToolCall(Struct, frozen=True):
+    name: str
+    arguments: str  # as the model wrote them, which may not be JSON
+
+
+class Usage(Struct, frozen=True, omit_defaults=True, gc=False):
+    input: int = 0  # includes `cached`
+    output: int = 0
+    cached: int = 0
+
+
+class Reply(Struct, frozen=True, omit_defaults=True, gc=False):
+    text: str = ""
+    tool_calls: tuple[ToolCall, ...] = ()
+    finish: str = ""  # stop, length, tool_calls, or the provider's own word
+    model: str = ""
+    usage: Usage | None = None
+
+
+class RawResponse(Struct, frozen=True):
+    """A response as the user's own application must receive it again."""
+
+    content_type: str
+    body: str
+    status: int = 200
+
+
+class Recording(Struct, omit_defaults=True, gc=False):
+    """One paid call. `draw` tells apart the samples and second looks of one request."""
+
+    case: str
+    request: str
+    draw: int
+    reply: Reply
+    raw: RawResponse | None = None
+    cost: float | None = None  # from the price list on the day of the call
+    latency_ms: int | None = None

@@ -1,0 +1,1 @@
+"""Runs git: reads commits, fetches and pushes."""

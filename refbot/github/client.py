@@ -1,0 +1,143 @@
+"""The conversation with GitHub: comments, pull requests, issues and permissions. Gitea answers the same calls."""
+
+import logging
+from collections.abc import Callable, Iterable
+from datetime import datetime
+from functools import cached_property
+from typing import Any, TypeVar
+
+import msgspec
+from github import Auth, Github, GithubException
+from github.IssueComment import IssueComment
+
+from refbot.github.events import Comment, Issue, Pull, login
+from refbot.github.retries import GitHubError, call
+from refbot.github.settings import Context
+from refbot.version import __version__
+
+T = TypeVar("T", Comment, Issue, Pull)
+PULLS, ISSUES = "pull-requests: write", "issues: write"
+
+
+def _as(shape: type[T], found: Any) -> T:
+    """From the JSON at hand: PyGithub's attributes, and its `raw_data`, may each cost another request."""
+    return msgspec.convert(found._rawData, shape)
+
+
+class GitHubClient:
+    def __init__(self, context: Context, token: str) -> None:
+        logging.getLogger("github").setLevel(logging.ERROR)
+        self._name = context.repository
+        # PyGithub's own retries repeat POSTs and wait without bound.
+        self._github = Github(
+            auth=Auth.Token(token) if token else None,
+            base_url=context.api_url.rstrip("/"),
+            user_agent=f"refbot/{__version__}",
+            timeout=30,
+            per_page=100,
+            retry=None,
+            seconds_between_requests=None,
+            seconds_between_writes=None,
+            lazy=True,
+        )
+        self._repo = self._github.get_repo(context.repository)
+
+    def close(self) -> None:
+        self._github.close()
+
+    @cached_property
+    def _me(self) -> str:
+        def ask() -> str:
+            try:
+                return self._github.get_user().login
+            except GithubException as error:
+                if error.status == 403:  # the answer to a job's token, and to an App's
+                    return ""
+                raise
+
+        return call("learn its own name", PULLS, ask)
+
+    def is_ours(self, written: Comment | Issue | Pull) -> bool:
+        return login(written).endswith("[bot]") or login(written) == self._me != ""
+
+    def default_branch(self) -> str:
+        return call("read the repository", "contents: read", lambda: self._repo.default_branch)
+
+    def may_write(self, user: str) -> bool:
+        level = call("read a permission", "contents: read", lambda: self._repo.get_collaborator_permission(user))
+        return level in ("admin", "write", "owner")
+
+    def _marked(self, shape: type[T], marker: str, permission: str, listing: Callable[[], Iterable[Any]]) -> list[T]:
+        """Ours, and starting with the marker: a quote of it stands further in."""
+        found = call(f"list {shape.__name__.lower()}s", permission, lambda: [_as(shape, one) for one in listing()])
+        return [one for one in found if (one.body or "").startswith(marker) and self.is_ours(one)]
+
+    def comments(self, number: int, marker: str) -> list[Comment]:
+        return self._marked(Comment, marker, PULLS, lambda: self._repo.get_issue(number).get_comments())
+
+    def add_comment(self, number: int, body: str, permission: str = PULLS) -> Comment:
+        """The body's first line is a marker that no other comment has."""
+        return call(
+            "comment",
+            permission,
+            lambda: _as(Comment, self._repo.get_issue(number).create_comment(body)),
+            lambda: next(iter(self.comments(number, body.partition("\n")[0])), None),
+        )
+
+    def _comment(self, comment: Comment) -> IssueComment:
+        return IssueComment(self._github.requester, url=f"{self._repo.url}/issues/comments/{comment.id}")
+
+    def edit_comment(self, comment: Comment, body: str) -> None:
+        call("edit its comment", PULLS, lambda: self._comment(comment).edit(body))
+
+    def delete_comment(self, comment: Comment) -> None:
+        call("delete its second comment", PULLS, lambda: self._comment(comment).delete())
+
+    def pull(self, number: int) -> Pull:
+        return call("read the pull request", PULLS, lambda: _as(Pull, self._repo.get_pull(number).complete()))
+
+    def pulls(self, state: str, branch: str = "") -> list[Pull]:
+        """Those from this repository's own branches."""
+        head: dict[str, Any] = {"head": f"{self._name.partition('/')[0]}:{branch}"} if branch else {}
+        found = call("list pull requests", PULLS, lambda: [_as(Pull, p) for p in self._repo.get_pulls(state, **head)])
+        return [p for p in found if p.state == state and p.is_from(self._name) and branch in ("", p.head.ref)]
+
+    def open_pull(self, branch: str, base: str, title: str, body: str) -> Pull:
+        return call(
+            "open the promotion pull request",
+            PULLS,
+            lambda: _as(Pull, self._repo.create_pull(base=base, head=branch, title=title, body=body)),
+            lambda: next(iter(self.pulls("open", branch)), None),
+        )
+
+    def edit_pull(self, number: int, **changes: Any) -> None:
+        call("edit the promotion pull request", PULLS, lambda: self._repo.get_pull(number).edit(**changes))
+
+    def auto_merge(self, number: int) -> None:
+        def ask() -> None:
+            repo = self._repo
+            method = "SQUASH" if repo.allow_squash_merge else "REBASE" if repo.allow_merge_commit is False else "MERGE"
+            repo.get_pull(number).enable_automerge(method)
+
+        try:
+            call("turn on auto-merge", "contents: write", ask)
+        except GitHubError as error:
+            raise GitHubError(
+                f'{error} It needs "Allow auto-merge" under Settings > General, a required check, and an App\'s token.'
+            ) from None
+
+    def issues(self, marker: str, closed_since: datetime | None = None) -> list[Issue]:
+        which: dict[str, Any] = {"state": "closed", "since": closed_since} if closed_since else {"state": "open"}
+        found = self._marked(Issue, marker, ISSUES, lambda: self._repo.get_issues(**which))
+        return [issue for issue in found if issue.pull_request is None]
+
+    def open_issue(self, title: str, body: str) -> Issue:
+        return call(
+            "open an issue",
+            ISSUES,
+            lambda: _as(Issue, self._repo.create_issue(title=title, body=body)),
+            lambda: next(iter(self.issues(body.partition("\n")[0])), None),
+        )
+
+    def edit_issue(self, number: int, **changes: Any) -> None:
+        call("edit its issue", ISSUES, lambda: self._repo.get_issue(number).edit(**changes))

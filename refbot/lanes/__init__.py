@@ -1,1 +1,0 @@
-"""A suite and a provider make a run."""

@@ -1,0 +1,88 @@
+"""Every paid call is on disk before it is used, so that an interrupted command resumes where it stopped."""
+
+import sys
+import threading
+import uuid
+from collections import defaultdict
+from contextlib import suppress
+from datetime import datetime, timedelta
+from pathlib import Path
+
+import msgspec
+
+from refbot.core.records.replies import Recording
+
+# Older replies are no fair sample of today's provider.
+MAX_AGE = timedelta(hours=24)
+
+
+class _Head(msgspec.Struct):
+    batch: str
+    started: datetime
+
+
+class Journal:
+    """Holds one command's runs. Their ids come from it, so a resumed run is the same run, and counts once."""
+
+    def __init__(self, path: Path, now: datetime) -> None:
+        self._lock = threading.Lock()
+        self._held: dict[int, list[Recording]] = defaultdict(list)
+        self.batch = uuid.uuid4().hex[:10]
+        self._path, self._file = path, path.open("a+b")
+        if not self._is_ours():  # the same command, running in another terminal
+            self._file.close()
+            self._path = path.with_name(f"{path.stem}-{self.batch}{path.suffix}")
+            self._file = self._path.open("a+b")
+        if not self._resume(now):
+            self._file.truncate(0)
+            self._write(_Head(self.batch, now))
+
+    def _is_ours(self) -> bool:
+        if sys.platform != "win32":
+            import fcntl
+
+            try:
+                fcntl.flock(self._file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            except BlockingIOError:
+                return False
+        return True
+
+    def _resume(self, now: datetime) -> bool:
+        self._file.seek(0)
+        try:
+            head = msgspec.json.decode(self._file.readline(), type=_Head)
+        except msgspec.DecodeError:
+            return False
+        if now - head.started > MAX_AGE:
+            return False
+        decoder = msgspec.json.Decoder(tuple[int, Recording])
+        for line in self._file:
+            with suppress(msgspec.DecodeError):  # the line that was being written when the process died
+                run, recording = decoder.decode(line)
+                self._held[run].append(recording)
+        self._file.write(b"\n")
+        self.batch = head.batch
+        return True
+
+    def _write(self, value: object) -> None:
+        line = msgspec.json.encode(value) + b"\n"
+        with self._lock:
+            if not self._file.closed:
+                self._file.write(line)
+                self._file.flush()
+
+    @property
+    def size(self) -> int:
+        return sum(map(len, self._held.values()))
+
+    def held(self, run: int) -> list[Recording]:
+        return self._held.pop(run, [])
+
+    def add(self, run: int, recording: Recording) -> None:
+        self._write((run, recording))
+
+    def close(self, *, finished: bool) -> None:
+        with self._lock:
+            if finished:
+                self._path.unlink(missing_ok=True)
+            self._file.close()

@@ -1,0 +1,200 @@
+"""The one runner of both lanes. Only its replies tells them apart."""
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from statistics import median_low
+
+from msgspec.structs import replace
+
+from refbot.checks.base import Sample
+from refbot.core import aggregates
+from refbot.core.calls import Provider, Request, TargetOutput
+from refbot.core.records.replies import Recording, Reply, Usage
+from refbot.core.records.runs import Breach, CaseResult, Origin, Run, Spend
+from refbot.core.targets import AnyTarget
+from refbot.runner import sent_prompts
+from refbot.runner.pool import as_they_finish
+from refbot.runner.replies import ReplySource
+from refbot.runner.scoring import OTHER, Breaches, score_case, shown_input
+from refbot.suite.model import Case, Check, Target
+
+JUDGE_INPUT = 50_000  # characters of a case's inputs that a judge is shown
+
+
+@dataclass
+class _Tally:
+    """What a first look adds up besides its scores."""
+
+    breaches: Breaches = field(default_factory=Breaches)
+    costs: list[float | None] = field(default_factory=list)
+    usages: list[Usage] = field(default_factory=list)
+    latencies: list[int] = field(default_factory=list)
+    models: set[str] = field(default_factory=set)
+    prompts: dict[str, Sequence[str]] = field(default_factory=dict)
+
+
+@dataclass
+class Runner:
+    target: Target
+    provider_for: Callable[[AnyTarget], Provider]
+    replies: ReplySource
+    live: bool  # Lane B; `record` pays for calls too, but scores them as Lane A will
+    concurrency: int
+    on_case: Callable[[], None] = lambda: None
+
+    def __post_init__(self) -> None:
+        self._suite = self.target.suite
+        self._provider = self.provider_for(self.target.spec)
+        self._labelled = frozenset(a.of for a in self._suite.aggregates if a.needs_labels)
+        self._known_labels: dict[str, set[str]] = {name: set() for name in self._labelled}
+
+    def run_cases(self, run_id: str, origin: Origin, only: Sequence[str] | None = None) -> Run:
+        chosen = list(self._suite.cases.values()) if only is None else [self._suite.cases[case] for case in only]
+        tally = _Tally()
+        judged = self._judge([case for case in chosen if not case.suspended], 0, tally)
+        for result in judged.values():
+            for name, (expected, _) in (result.labels or {}).items():
+                self._known_labels[name].add(expected)
+        cases = {
+            case.id: CaseResult(case.hash, case.tags, case.suspended)
+            if case.suspended
+            else self._in_labels(judged[case.id])
+            for case in sorted(chosen, key=lambda case: case.id)
+        }
+        setup = self.target.setup
+        figures = aggregates.with_defaults(setup.aggregates, setup.rules)
+        prompts, sent_hash = sent_prompts.freeze(tally.prompts)
+        return Run(
+            id=run_id,
+            live=self.live,
+            narrowed=only is not None,
+            origin=origin,
+            setup=setup,
+            answered_by=tuple(sorted(tally.models - {""})),
+            spend=_spend(tally),
+            figures=aggregates.figures(figures, setup.rules, list(cases.values())),
+            breaches=[
+                Breach(
+                    r.name,
+                    len(broken),
+                    tally.breaches.read[r.name],
+                    r.allow,
+                    sorted({c for c, _ in broken}),
+                    min(broken)[1],
+                )
+                for r in setup.rules
+                if (broken := tally.breaches.broken.get(r.name))
+            ],
+            cases=cases,
+            sent_prompts=prompts,
+            sent_hash=sent_hash,
+        )
+
+    def rerun_cases(self, cases: Sequence[str], number: int) -> Mapping[str, CaseResult]:
+        judged = self._judge([self._suite.cases[case] for case in cases], number, _Tally())
+        return {case: replace(self._in_labels(judged[case]), input="", reply="", notes=None) for case in cases}
+
+    def _in_labels(self, result: CaseResult) -> CaseResult:
+        """An answer that no case expects is model output, which a reference must not hold."""
+        if not result.labels:
+            return result
+        labels = {
+            n: (wanted, got if got in self._known_labels[n] else OTHER) for n, (wanted, got) in result.labels.items()
+        }
+        return replace(result, labels=labels)
+
+    def _judge(self, cases: Sequence[Case], look: int, tally: _Tally) -> dict[str, CaseResult]:
+        results = {}
+        for case, answers, rulings in self._answered(cases, look):
+            checks = self._checks(case)
+            samples = [self._sample(case, answer, tally) for answer in answers]
+            for sample, verdicts in zip(samples, rulings, strict=False):
+                sample.judge_replies = self._rulings(checks, verdicts, tally)
+            heard = [*answers, *(answer for verdicts in rulings for group in verdicts.values() for answer in group)]
+            if failed := next((answer for answer in heard if answer.error), None):
+                error = failed.error if failed in answers else f"the judge: {failed.error}"
+                shown = shown_input(self._suite, case)
+                results[case.id] = CaseResult(
+                    case.hash, case.tags, error=error, unrecorded=failed.unrecorded, input=shown
+                )
+            else:
+                fingerprints = [answer.fingerprint for answer in answers]
+                results[case.id] = score_case(
+                    self._suite, case, checks, samples, fingerprints, self._labelled, tally.breaches
+                )
+            if self._provider.runs_code:
+                tally.prompts[case.id] = answers[0].system_prompts
+            self.on_case()
+        return results
+
+    def _checks(self, case: Case) -> list[Check]:
+        return [check for check in self._suite.checks_for(case) if self.live or check.rule.type != "latency"]
+
+    def _answered(
+        self, cases: Sequence[Case], look: int
+    ) -> Iterator[tuple[Case, list[TargetOutput], list[dict[str, list[TargetOutput]]]]]:
+        """Each case as soon as all of its samples, and the judges' answers on them, are in."""
+        samples = self._suite.spec.samples
+        jobs = [(case, draw) for case in cases for draw in range(look * samples, (look + 1) * samples)]
+        workers = self.concurrency if self.replies.can_pay or self._provider.runs_code else 1
+        partial: dict[str, dict[int, tuple[TargetOutput, dict[str, list[TargetOutput]]]]] = {}
+        for (case, draw), done in as_they_finish(self._ask, jobs, workers):
+            partial.setdefault(case.id, {})[draw] = done
+            if len(partial[case.id]) == samples:
+                whole = [done for _, done in sorted(partial.pop(case.id).items())]
+                yield case, [answer for answer, _ in whole], [rulings for _, rulings in whole if rulings]
+
+    def _ask(self, job: tuple[Case, int]) -> tuple[TargetOutput, dict[str, list[TargetOutput]]]:
+        case, draw = job
+        answer = self._provider.answer(
+            Request(case.id, draw, self._suite.conversation(case), case.variables), self.replies
+        )
+        rulings = {}
+        for check in self._suite.checks_for(case) if self._suite.judge_prompts and not answer.error else ():
+            if judging := check.judging:
+                sample = Sample(case.variables, answer.reply, self._suite.spec.normalization)
+                messages = judging.messages(sample, shown_input(self._suite, case, JUDGE_INPUT))
+                judge, first = self.provider_for(judging.target), draw * judging.samples
+                requests = (Request(case.id, first + n, messages, {}) for n in range(judging.samples))
+                rulings[check.rule.name] = [judge.answer(request, self.replies) for request in requests]
+        return answer, rulings
+
+    def _sample(self, case: Case, answer: TargetOutput, tally: _Tally) -> Sample:
+        costs = [self._charge(self.target.spec, call, tally) for call in answer.calls]
+        tally.models.update(call.reply.model for call in answer.calls)
+        latency = answer.calls[0].latency_ms if answer.latency_ms is None and answer.calls else answer.latency_ms
+        if self.live and latency is not None:
+            tally.latencies.append(latency)
+        return Sample(case.variables, answer.reply, self._suite.spec.normalization, _total(costs), latency)
+
+    def _rulings(
+        self, checks: Sequence[Check], answers: Mapping[str, list[TargetOutput]], tally: _Tally
+    ) -> dict[str, list[Reply]]:
+        for check in checks:
+            for call in (call for answer in answers.get(check.rule.name, ()) for call in answer.calls):
+                if check.judging:
+                    self._charge(check.judging.target, call, tally)
+        return {name: [answer.reply for answer in group] for name, group in answers.items()}
+
+    def _charge(self, spec: AnyTarget, call: Recording, tally: _Tally) -> float | None:
+        tally.costs.append(cost_of(call, spec, self.provider_for))
+        tally.usages.append(call.reply.usage or Usage())
+        return tally.costs[-1]
+
+
+def cost_of(call: Recording, spec: AnyTarget, provider_for: Callable[[AnyTarget], Provider]) -> float | None:
+    if spec.price and call.reply.usage:
+        return spec.price.of(call.reply.usage)
+    if call.cost is None and call.latency_ms is not None:  # a fresh call; a recording keeps the price of its day
+        call.cost = provider_for(spec).cost(call.reply)
+    return call.cost
+
+
+def _total(costs: Sequence[float | None]) -> float | None:
+    known = [cost for cost in costs if cost is not None]
+    return round(sum(sorted(known)), 9) if known and len(known) == len(costs) else None
+
+
+def _spend(tally: _Tally) -> Spend:
+    usage = Usage(*(sum(getattr(usage, part) for usage in tally.usages) for part in ("input", "output", "cached")))
+    return Spend(len(tally.costs), usage, _total(tally.costs), median_low(tally.latencies) if tally.latencies else None)

@@ -1,0 +1,99 @@
+"""A case's replies, scored and summed up as its `Result`."""
+
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from operator import attrgetter
+
+from refbot.checks.base import Sample
+from refbot.core.errors import CannotScore
+from refbot.core.records.runs import CaseResult, Score
+from refbot.core.text import as_text, clip, digest, normalize_name
+from refbot.suite.model import Case, Check, Suite
+
+SHOWN = 400  # characters of an input, reply or reason that a run keeps for people to read
+OTHER = "(other)"
+_VALUE = attrgetter("value")
+
+
+@dataclass
+class Breaches:
+    """By contract: how many replies it read, and the case and reason of each that broke it."""
+
+    read: Counter[str] = field(default_factory=Counter)
+    broken: dict[str, list[tuple[str, str]]] = field(default_factory=dict)
+
+
+def shown_input(suite: Suite, case: Case, width: int = SHOWN) -> str:
+    inputs = {
+        name: as_text(value) for name, value in case.variables.items() if normalize_name(name) in suite.input_names
+    }
+    if len(inputs) == 1:
+        return clip(next(iter(inputs.values())), width)
+    # The short ones first: a question says more about a case than the start of its context.
+    return clip("\n".join(f"{name}: {inputs[name]}" for name in sorted(inputs, key=lambda n: len(inputs[n]))), width)
+
+
+def _reason(score: Score) -> str:
+    contrast = (
+        f"expected {score.expected}, got {score.got}" if score.expected and score.got else score.expected or score.got
+    )
+    return ": ".join(filter(None, [score.reason, contrast])) or "it failed"
+
+
+def _clipped(score: Score) -> Score:
+    return Score(score.value, clip(score.reason, SHOWN), clip(score.expected, SHOWN), clip(score.got, SHOWN))
+
+
+def score_case(
+    suite: Suite,
+    case: Case,
+    checks: Sequence[Check],
+    samples: Sequence[Sample],
+    fingerprints: Sequence[str],
+    labelled: frozenset[str],
+    breaches: Breaches,
+) -> CaseResult:
+    scores, labels = {}, {}
+    notes: dict[str, Score] = {}
+    shown, private = samples[0], False
+    for check in checks:
+        rule = check.rule
+        try:
+            given = list(map(check.score, samples))
+        except CannotScore as error:
+            return CaseResult(case.hash, case.tags, error=f"{rule.name}: {error}", input=shown_input(suite, case))
+        values = list(map(_VALUE, given))
+        if min(values) < 1:
+            worst = values.index(min(values))
+            private |= rule.type == "no_pii"
+            shown = shown if notes else samples[worst]
+            notes[rule.name] = _clipped(given[worst])
+        if rule.kind == "contract":
+            breaches.read[rule.name] += len(given)
+            failed = [(case.id, clip(_reason(score), SHOWN)) for score in given if not rule.passes(score.value)]
+            breaches.broken.setdefault(rule.name, []).extend(failed)
+            continue
+        scores[rule.name] = round(sum(values) / len(values), 4)
+        if rule.name in labelled:
+            expected = given[0].expected
+            wrong = Counter(sorted(score.got for score in given if score.value < 1))
+            answered = expected if rule.passes(scores[rule.name]) or not wrong else wrong.most_common(1)[0][0]
+            failed_anyway = answered == expected and not rule.passes(scores[rule.name])
+            labels[rule.name] = (expected, OTHER if failed_anyway else answered)
+    reply = " ".join([shown.reply.text, *(f"{call.name}({call.arguments})" for call in shown.reply.tool_calls)])
+    if private:
+        notes = {
+            name: Score(note.value, note.reason if note.reason == "personal data" else "")
+            for name, note in notes.items()
+        }
+    return CaseResult(
+        hash=case.hash,
+        tags=case.tags,
+        fingerprint=fingerprints[0] if len(fingerprints) == 1 else digest(sorted(fingerprints), 8),
+        scores=scores,
+        labels=labels or None,
+        input=shown_input(suite, case),
+        reply="(withheld: it holds personal data)" if private else clip(reply.strip(), SHOWN),
+        notes=notes or None,
+    )

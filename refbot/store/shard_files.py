@@ -1,0 +1,70 @@
+"""The files in which shards hand their replies to `refbot merge`."""
+
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+
+import msgspec
+
+from refbot.core.errors import RefbotError
+from refbot.core.records.replies import Recording
+from refbot.core.records.runs import RunConfig
+from refbot.core.records.shards import ShardResult
+from refbot.core.text import digest
+from refbot.store.disk import write_atomic
+from refbot.store.formats import decode
+from refbot.wording import code_span, format_names
+
+FOLDER = "refbot-parts"
+SUFFIX = ".part.json"
+
+
+def write(folder: Path, part: ShardResult) -> Path:
+    file = folder / f"{digest(part.target, 8)}-{part.shard.index}-of-{part.shard.total}{SUFFIX}"
+    if not folder.exists():
+        write_atomic(folder / ".gitignore", b"*\n")
+    write_atomic(file, msgspec.json.encode(part))
+    return file
+
+
+def read(paths: Sequence[Path]) -> dict[str, ShardResult]:
+    """Each path is a part, or a folder with parts anywhere inside."""
+    parts = {}
+    for path in paths:
+        if not path.exists():
+            raise RefbotError(f"{code_span(path)} does not exist. Gather the shards' files there first.")
+        for file in sorted(path.rglob(f"*{SUFFIX}")) if path.is_dir() else [path]:
+            parts[str(file)] = decode(file.read_bytes(), ShardResult, str(file), "Run that shard again.")
+    return parts
+
+
+def join(parts: Mapping[str, ShardResult], target: str, setup: RunConfig, commit: str) -> dict[str, list[Recording]]:
+    """The replies of each whole run, by an id that is the same however often these parts are joined."""
+    own = {name: part for name, part in sorted(parts.items()) if part.target == target}
+
+    def refuse(cause: str) -> RefbotError:
+        return RefbotError(f"The shards of {code_span(setup.slot)} cannot be merged: {cause}.")
+
+    if not own:
+        raise refuse("there is no part of it. Run every shard, and gather their files in one folder")
+    usual, _ = Counter((part.shard.total, len(part.runs)) for part in own.values()).most_common(1)[0]
+    total, runs = usual
+    for name, part in own.items():
+        if (part.baseline_key, part.corpus_hash, part.commit) != (setup.baseline_key, setup.corpus_hash, commit):
+            raise refuse(
+                f"shard {part.shard} ({code_span(name)}) was run on another commit, suite or model. Run it again"
+            )
+        if (part.shard.total, len(part.runs)) != usual:
+            raise refuse(
+                f"shard {part.shard} ({code_span(name)}) holds {len(part.runs)} runs of {part.shard.total} shards, "
+                f"and the others {runs} of {total}. Run them all with the same settings"
+            )
+    for index in range(1, total + 1):
+        names = [name for name, part in own.items() if part.shard.index == index]
+        if len(names) != 1:
+            cause = (
+                f"is repeated in {format_names(names)}. Keep one" if names else "is missing. Run it, and add its file"
+            )
+            raise refuse(f"shard {index}/{total} {cause}")
+    batch = digest(sorted(part.id for part in own.values()), 10)
+    return {f"{batch}-{run + 1}": [call for part in own.values() for call in part.runs[run]] for run in range(runs)}

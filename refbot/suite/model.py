@@ -1,0 +1,130 @@
+"""A loaded suite: files read, templates compiled, checks ready to score."""
+
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import chain
+from typing import Any
+
+from msgspec import Struct
+
+from refbot.checks.base import Sample, Scorer
+from refbot.core.calls import Message
+from refbot.core.paths import TargetPaths
+from refbot.core.records.runs import RUNNER_VERSION, Aggregate, BaselineKey, Prompt, Rule, RunConfig, TargetId
+from refbot.core.targets import AnyTarget, ModelTarget
+from refbot.core.text import as_text, digest
+from refbot.suite.spec import SuiteSpec
+from refbot.templates import Variables
+
+
+@dataclass(frozen=True)
+class Judging:
+    target: ModelTarget
+    samples: int
+    messages: Callable[[Sample, str], list[Message]]
+
+
+@dataclass(frozen=True)
+class Check:
+    rule: Rule
+    score: Scorer
+    judging: Judging | None = None
+
+
+class Case(Struct, frozen=True, gc=False):
+    id: str
+    hash: str
+    variables: dict[str, Any]
+    place: str  # its file and line
+    tags: tuple[str, ...] = ()
+    suspended: str = ""
+    history: tuple[Message, ...] = ()
+    checks: tuple[Check, ...] = ()  # its own
+
+
+@dataclass(frozen=True)
+class Suite:
+    path: str  # in the repository
+    spec: SuiteSpec
+    cases: dict[str, Case]
+    checks: list[Check]
+    aggregates: list[Aggregate]
+    messages: Callable[[Variables], list[Message]]
+    input_names: frozenset[str]  # the variables that the prompt reads
+    prompts: dict[str, Prompt]  # the system under test: prompts, tools and watched files
+    judge_prompts: dict[str, Prompt]
+    files: frozenset[str]  # every file that was read
+    directory: Callable[[], str]  # where it lies on disk, for code that has to run
+
+    @property
+    def folder(self) -> str:
+        return self.path.rpartition("/")[0]
+
+    @cached_property
+    def judges(self) -> dict[str, ModelTarget]:
+        """By the name of their check."""
+        checks = chain(self.checks, *(case.checks for case in self.cases.values() if case.checks))
+        return {check.rule.name: check.judging.target for check in checks if check.judging}
+
+    def active(self, only: Iterable[str] | None = None) -> list[Case]:
+        chosen = self.cases.values() if only is None else (self.cases[case] for case in only)
+        return [case for case in chosen if not case.suspended]
+
+    def checks_for(self, case: Case) -> list[Check]:
+        shared = [c for c in self.checks if not c.rule.tags or not set(c.rule.tags).isdisjoint(case.tags)]
+        return [*shared, *case.checks]
+
+    def conversation(self, case: Case) -> list[Message]:
+        """The prompt's messages, with the case's history before the last of them."""
+        messages = self.messages(case.variables)
+        if not case.history:
+            return messages
+        split = len(messages) - 1 if messages and messages[-1]["role"] != "system" else len(messages)
+        return [*messages[:split], *case.history, *messages[split:]]
+
+    def targets(self) -> list["Target"]:
+        own = [check for case in self.cases.values() for check in case.checks]
+        rules = sorted((check.rule for check in (*self.checks, *own)), key=lambda rule: bool(rule.case))
+        scored = sorted((r.name, r.kind, r.hash, r.threshold, r.tolerance, r.allow, r.tags) for r in rules)
+        contract_hash = digest([scored, sorted(self.aggregates, key=lambda aggregate: aggregate.name)])
+        prompts = [prompt.hash for prompt in self.prompts.values()]
+        cases = sorted(
+            (case.id, case.hash.partition("/")[0], case.tags, bool(case.suspended)) for case in self.cases.values()
+        )
+        corpus_hash = digest([cases, prompts])
+        targets = []
+        for name, target in self.spec.targets.items():
+            behaviour = target.behaviour()
+            environment = digest([behaviour, self.spec.samples, self.spec.environment])
+            key = BaselineKey(
+                contract_hash, target.provider, target.model, RUNNER_VERSION, environment, self.spec.normalization
+            )
+            settings = {"provider": target.provider, "model": target.model, **dict(sorted(behaviour.items()))}
+            setup = RunConfig(
+                slot=TargetId(self.spec.tenant, self.spec.name, name),
+                suite_file=self.path.rpartition("/")[2],
+                baseline_key=key.id,
+                key=key,
+                corpus_hash=corpus_hash,
+                system_hash=digest([settings, prompts, self.spec.environment]),
+                settings=[f"{k}: {as_text(v)}" for k, v in (settings | self.spec.environment).items()],
+                rules=rules,
+                aggregates=self.aggregates,
+                prompts=self.prompts | self.judge_prompts,
+            )
+            targets.append(Target(self, target, setup))
+        return targets
+
+
+@dataclass(frozen=True)
+class Target:
+    """A suite as one of its targets runs it."""
+
+    suite: Suite
+    spec: AnyTarget
+    setup: RunConfig
+
+    @property
+    def paths(self) -> TargetPaths:
+        return TargetPaths(self.suite.folder, self.setup.slot)

@@ -1,0 +1,88 @@
+"""The suite file, `refbot.yml`, as it is written."""
+
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import BeforeValidator, Field, model_validator
+
+from refbot.checks.base import Profile
+from refbot.checks.catalog import AnyCheck
+from refbot.core.fields import Data, Model, Share, Slug, Text, Texts, listed
+from refbot.core.records.runs import Metric
+from refbot.core.targets import TargetSpec
+
+MIN_RUNS = 3
+
+
+class AggregateSpec(Model):
+    """A figure over all cases, from one check."""
+
+    type: Metric
+    name: Text | None = Field(None, description="By default, the type.")
+    of: Text | None = Field(None, description="The check; needed when there are several.")
+    label: Text | None = Field(None, description="The positive label. Without it, the mean over all labels.")
+    tag: Text | None = Field(None, description="Only cases with this tag.")
+    per: Literal["label", "tag"] | None = Field(None, description="One figure for each label or tag.")
+    threshold: Share | None = Field(None, description="The floor.")
+    tolerance: Share = Field(0, description="The smallest change worth reporting.")
+
+    @model_validator(mode="after")
+    def _is_coherent(self) -> Self:
+        if (self.label or self.per == "label") and self.type not in ("precision", "recall", "f1"):
+            raise ValueError("only precision, recall and f1 go by label; `recall` is a label's accuracy")
+        if self.per and getattr(self, self.per):
+            raise ValueError(f"`per: {self.per}` covers every {self.per}; take out one of the two")
+        return self
+
+
+class Tool(Model):
+    """A function that the model may call."""
+
+    name: str
+    description: str = ""
+    parameters: Data = Field({"type": "object", "properties": {}}, description="A JSON Schema.")
+    strict: bool | None = None
+
+    @model_validator(mode="before")
+    @classmethod
+    def _from_any_api(cls, data: Any) -> Any:
+        """Tools are pasted from code, in the form of whichever API it uses."""
+        if not isinstance(data, dict) or not isinstance(inner := data.get("function", data), dict):
+            return data
+        return {"parameters" if key == "input_schema" else key: inner[key] for key in inner if key != "type"}
+
+
+class Promotion(Model):
+    min_runs: int = Field(7, ge=MIN_RUNS, le=30, description="Qualifying runs before the bot proposes one.")
+    window_days: int = Field(10, ge=1, le=365, description="How long a run counts.")
+
+
+class SuiteSpec(Model):
+    """A suite without its rules, which are read one by one so that every mistake is found."""
+
+    name: Slug
+    tenant: Slug = Field("default", description="Nothing is compared or promoted across tenants.")
+    system: str | None = Field(None, description="A text file: the system message.")
+    prompt: str | None = Field(None, description="A text file, or a .yml or .json list of chat messages.")
+    cases: Annotated[list[Any], BeforeValidator(listed, json_schema_input_type=str | list[str | dict[str, Any]])] = (
+        Field(description="A file, a list of files, or the cases themselves.")
+    )
+    targets: dict[Slug, TargetSpec] = Field(min_length=1, description="Each target has its own reference.")
+    tools: Annotated[list[Tool], BeforeValidator(listed, json_schema_input_type=str | list[dict[str, Any]])] = Field(
+        [], description="Functions that the model may call, or a file of them."
+    )
+    watch: Texts = Field([], description="Files or globs that are frozen in the reference and diffed.")
+    samples: int = Field(1, ge=1, le=50, description="Replies for each case in one run.")
+    normalization: Profile = "default"
+    environment: dict[str, Text] = Field({}, description="Anything else that a reference depends on.")
+    promotion: Promotion = Field(default_factory=Promotion.model_construct)
+    max_calls: int | None = Field(None, ge=1, description="Live calls that one command may make.")
+    max_cost: float | None = Field(None, gt=0, description="US dollars that one command may spend.")
+    redact: bool = Field(False, description="Keep inputs, replies and prompts out of comments and reports.")
+
+
+class SuiteFile(SuiteSpec):
+    """A refbot suite."""
+
+    contracts: list[AnyCheck] = Field([], description="Must hold for every reply.")
+    checks: list[AnyCheck] = Field([], description="Scored from 0 to 1; some cases may fail them.")
+    aggregates: list[AggregateSpec] = Field([], description="Figures over all cases.")

@@ -1,0 +1,129 @@
+"""Sandboxed Jinja templates over a case's variables."""
+
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from functools import cache, lru_cache
+from typing import Any
+
+from jinja2 import StrictUndefined, TemplateError, TemplateSyntaxError, Undefined, meta, nodes
+from jinja2.exceptions import SecurityError
+from jinja2.runtime import Context
+from jinja2.sandbox import ImmutableSandboxedEnvironment
+
+from refbot.core.errors import UsageError
+from refbot.core.text import as_text, normalize_name
+from refbot.wording import code_span, suggestion
+
+MAX_OUTPUT = 5_000_000
+MAX_EXPONENT = 64
+
+Variables = Mapping[str, Any]
+
+
+class _Sandbox(ImmutableSandboxedEnvironment):
+    intercepted_binops = frozenset({"*", "**"})
+
+    def call_binop(self, context: Context, operator: str, left: Any, right: Any) -> Any:
+        if operator == "**" and max(abs(left), abs(right)) > MAX_EXPONENT:
+            raise SecurityError(f"`**` takes numbers up to {MAX_EXPONENT}")
+        for repeated, times in ((left, right), (right, left)):
+            if isinstance(repeated, str | list | tuple) and len(repeated) * times > MAX_OUTPUT:
+                raise SecurityError(f"the output passes the limit of {MAX_OUTPUT:,} characters")
+        return super().call_binop(context, operator, left, right)
+
+
+@cache
+def _sandbox() -> _Sandbox:
+    sandbox = _Sandbox(
+        undefined=StrictUndefined, finalize=lambda value: value if isinstance(value, Undefined) else as_text(value)
+    )
+    # The same case must always make the same request, and loops run over the case's own data only.
+    sandbox.globals.clear()
+    del sandbox.filters["random"]
+    return sandbox
+
+
+class Template:
+    def __init__(self, source: str, where: str) -> None:
+        self.where = where
+        try:
+            tree = _sandbox().parse(source)
+            self._pieces = _plain_pieces(tree)
+            self.names = frozenset(meta.find_undeclared_variables(tree))
+            self._compiled = None if self._pieces is not None else _sandbox().from_string(source)
+        except TemplateSyntaxError as error:
+            raise UsageError(
+                f"{where}, line {error.lineno}: the template cannot be read: {error.message}. "
+                "Put text that is not a template between {% raw %} and {% endraw %}."
+            ) from None
+        except RecursionError:
+            raise UsageError(f"{where}: the template is nested too deeply. Simplify it.") from None
+
+    def render(self, variables: Variables) -> str:
+        values = variables if variables.keys() >= self.names else _respelled(variables, self.names)
+        try:
+            if self._compiled is not None:
+                return "".join(_limited(self._compiled.generate(values)))
+            pieces = [as_text(values[text]) if named else text for text, named in self._pieces or ()]
+            return "".join(pieces if sum(map(len, pieces)) < MAX_OUTPUT else _limited(pieces))
+        except (KeyError, TemplateError, ArithmeticError, TypeError, ValueError, RecursionError) as error:
+            raise UsageError(f"{self.where}: {self._explain(error, values)}") from None
+
+    def verify(self, variables: Variables) -> None:
+        """Raises what `render` would, at less cost."""
+        if self._compiled is not None or not variables.keys() >= self.names:
+            self.render(variables)
+
+    def _explain(self, error: Exception, values: Variables) -> str:
+        for name in sorted(self.names - values.keys()):
+            if repr(name) in str(error):
+                optional = f" If it is optional, test `{name} is defined`." if self._compiled else ""
+                return f"the variable {code_span(name)} is undefined. {suggestion(name, values)}{optional}"
+        return f"the template failed: {error}."
+
+
+def _plain_pieces(tree: nodes.Template) -> list[tuple[str, bool]] | None:
+    """Text and bare names, if that is all there is: joining them is ten times faster than Jinja."""
+    if not all(isinstance(node, nodes.Output) for node in tree.body):
+        return None
+    pieces = []
+    for node in (child for output in tree.body for child in output.iter_child_nodes()):
+        if isinstance(node, nodes.TemplateData):
+            pieces.append((node.data, False))
+        elif isinstance(node, nodes.Name):
+            pieces.append((node.name, True))
+        else:
+            return None
+    return pieces
+
+
+def _respelled(variables: Variables, names: frozenset[str]) -> Variables:
+    folded = {normalize_name(name): value for name, value in variables.items()}
+    return {name: folded[normalize_name(name)] for name in names if normalize_name(name) in folded} | dict(variables)
+
+
+def _limited(chunks: Iterable[str]) -> Iterator[str]:
+    size = 0
+    for chunk in chunks:
+        size += len(chunk) + 1
+        if size > MAX_OUTPUT:
+            raise SecurityError(f"the output passes the limit of {MAX_OUTPUT:,} characters")
+        yield chunk
+
+
+@lru_cache(maxsize=1024)
+def template(source: str, where: str) -> Template:
+    return Template(source, where)
+
+
+def filler(value: Any, where: str, used: list[Template]) -> Callable[[Variables], Any]:
+    """Renders every text inside a JSON value. The templates found are added to `used`."""
+    if isinstance(value, str) and "{" in value:
+        used.append(template(value, where))
+        return used[-1].render
+    if isinstance(value, list):
+        items = [filler(item, where, used) for item in value]
+        return lambda variables: [item(variables) for item in items]
+    if isinstance(value, dict):
+        members = {key: filler(item, where, used) for key, item in value.items()}
+        return lambda variables: {key: member(variables) for key, member in members.items()}
+    return lambda _: value

@@ -1,0 +1,50 @@
+"""`refbot dashboard --serve`: the References page on loopback, read afresh for every request."""
+
+import time
+from collections.abc import Callable, Iterable
+from contextlib import closing, suppress
+from dataclasses import replace
+from typing import Any
+
+from refbot.core.errors import RefbotError, UsageError
+from refbot.providers.loopback import LoopbackServer
+from refbot.report import machine, pages
+from refbot.usecases import look
+from refbot.usecases.job import Job
+
+_TEXT = "text/plain; charset=utf-8"
+_ROUTES: dict[str, tuple[str, Callable[[Any], str]]] = {
+    "/": ("text/html; charset=utf-8", pages.dashboard),
+    "/api/dashboard/baselines": ("application/json", machine.to_json),
+}
+
+
+def _answer(job: Job, request: dict[str, Any]) -> tuple[str, str, str]:
+    # Another site's page could otherwise read this one, by pointing its own name at loopback.
+    if request.get("HTTP_HOST", "").partition(":")[0] not in ("127.0.0.1", "localhost"):
+        return "403 Forbidden", _TEXT, "Open this page as 127.0.0.1 or localhost."
+    if request["REQUEST_METHOD"] != "GET":
+        return "405 Method Not Allowed", _TEXT, "The dashboard is read-only."
+    if request["PATH_INFO"] not in _ROUTES:
+        return "404 Not Found", _TEXT, f"The routes are {' and '.join(_ROUTES)}."
+    kind, render = _ROUTES[request["PATH_INFO"]]
+    try:
+        return "200 OK", kind, render(look.status(replace(job, commit=job.git.resolve("HEAD") if job.git else "")))
+    except RefbotError as error:
+        return "500 Internal Server Error", _TEXT, str(error)
+
+
+def serve(job: Job, port: int) -> None:
+    def application(request: dict[str, Any], start: Callable[..., Any]) -> Iterable[bytes]:
+        status, kind, body = _answer(job, request)
+        start(status, [("Content-Type", kind), ("Cache-Control", "no-store"), ("X-Content-Type-Options", "nosniff")])
+        return [job.secrets.mask(body).encode()]
+
+    try:
+        server = LoopbackServer(application, 2, port)
+    except OSError:
+        raise UsageError(f"Port {port} is in use or not allowed. Choose another with `--port`.") from None
+    with closing(server), suppress(KeyboardInterrupt):
+        job.console.print_result(f"The dashboard is at {server.url}/ until you press Ctrl-C.")
+        while True:
+            time.sleep(0.5)

@@ -1,0 +1,80 @@
+"""`refbot demo`: the whole story, offline, through the real code."""
+
+import os
+import shutil
+import tempfile
+from collections.abc import Callable, Mapping
+from contextlib import closing
+from datetime import datetime
+from importlib import resources
+from pathlib import Path
+
+from refbot.git.remote import AUTHOR
+from refbot.git.repository import Git
+from refbot.pipeline.base_branch import BaseBranch
+from refbot.pipeline.live_runs import run_and_keep
+from refbot.report import comment, pages, terminal
+from refbot.report.proposal import why_median
+from refbot.store import shard_files
+from refbot.store.disk import write_atomic
+from refbot.usecases.check import check
+from refbot.usecases.job import Console, Job, Options
+from refbot.usecases.promote import promote
+from refbot.wording import format_names
+
+MODEL = "SmolLM2-135M-Instruct"
+
+
+def _example() -> Path:
+    """Inside the package in a wheel, and beside it in a checkout."""
+    package = Path(str(resources.files("refbot")))
+    return next(path for home in (package, package.parent) if (path := home / "examples/triage").is_dir())
+
+
+def demo(output: Path, env: Mapping[str, str], console: Console, clock: Callable[[], datetime]) -> None:
+    def tell(text: str) -> None:
+        console.print_result("\n" + "\n".join(terminal.paragraph(text, "", "   ")))
+
+    example = _example()
+    env = {**env, "GIT_CONFIG_GLOBAL": os.devnull, "GIT_CONFIG_NOSYSTEM": "1"}
+    with tempfile.TemporaryDirectory(prefix="refbot-demo-") as scratch:
+        folder = Path(scratch)
+        shutil.copytree(example, folder, dirs_exist_ok=True, ignore=shutil.ignore_patterns(".refbot", "demo"))
+        git = Git(folder, env, {"user.name": AUTHOR[0], "user.email": AUTHOR[1]})
+
+        def commit(message: str) -> None:
+            git.run("add", "--all")
+            git.run("commit", "--quiet", "--message", message)
+
+        def open_job() -> closing[Job]:
+            return closing(Job.at(folder, Options(), env, console, clock))
+
+        git.run("init", "--quiet", "--initial-branch=main")
+        commit("Add the suite")
+        with open_job() as job:
+            (target,), (part,) = job.targets(), shard_files.read([example / "demo"]).values()
+            tell(
+                f"1. A suite sorts {len(target.suite.cases)} bank messages. Nothing here is live: "
+                f"every reply was recorded from {MODEL}, a very small model. Seven runs of one prompt:"
+            )
+            run_and_keep(job, target, None, 0, {f"run-{n}": replies for n, replies in enumerate(part.runs, 1)})
+            (proposal,) = promote(job, BaseBranch.local(job), None)
+            why = why_median(proposal.candidate) if proposal.candidate else ""
+            tell(f"2. refbot promotes the median to be the reference. {why}")
+        commit("Promote the first reference")
+
+        git.run("switch", "--quiet", "--create", "shorter-prompt")
+        shutil.copy(example / "demo/worse-prompt.yml", folder / "prompt.yml")
+        shutil.copy(example / "demo/worse-recordings.jsonl", folder / target.paths.recordings)
+        commit("Shorten the prompt")
+        with open_job() as job:
+            outcome = check(job, BaseBranch.local(job, "main"))
+            tell(
+                f"3. A branch edits {format_names(list(target.suite.prompts))} and records its replies. "
+                f"`refbot check --base main` exits {outcome.exit_code:d}:"
+            )
+            console.print_result("\n" + terminal.report(outcome, None))
+            body = comment.comment(outcome, comment.CommentContext(commands=True, base="origin/main"))
+    note = f"<sub>The comment that refbot would post. Its replies were recorded from {MODEL}.</sub>"
+    write_atomic(output.absolute(), pages.page("refbot demo", f"{note}\n\n{body}").encode())
+    tell(f"4. The pull request would get this as a comment. Open it: {output.absolute().as_uri()}")

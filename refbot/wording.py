@@ -1,0 +1,51 @@
+"""The few ways in which messages spell names, counts and scores.
+
+A message is one line of Markdown in which everything that came from a user or a model
+has gone through `code_span`. It then reads well in a terminal and stays text on GitHub.
+"""
+
+import re
+from collections.abc import Iterable, Sequence
+from difflib import get_close_matches
+
+from refbot.core.text import one_line
+
+
+def fence_for(text: str, shortest: int) -> str:
+    longest = max(map(len, re.findall("`+", text)), default=0)
+    return "`" * max(shortest, longest + 1)
+
+
+def code_span(value: object, width: int = 120) -> str:
+    """A Markdown code span that nothing inside can close."""
+    text = one_line(str(value), width) or '""'
+    fence = fence_for(text, 1)
+    pad = " " if "`" in text else ""
+    return f"{fence}{pad}{text}{pad}{fence}"
+
+
+def format_names(names: Sequence[str], shown: int = 5) -> str:
+    listed = ", ".join(code_span(name, 60) for name in names[:shown])
+    return listed if len(names) <= shown else f"{listed} and {len(names) - shown:,} more"
+
+
+def pluralize(number: int, noun: str, plural: str = "") -> str:
+    return f"{number:,} {noun if number == 1 else plural or noun + 's'}"
+
+
+def suggestion(typed: str, valid: Iterable[str]) -> str:
+    """The nearest valid name, or all of them when none is near."""
+    names = sorted(valid)
+    if near := get_close_matches(typed.lower(), names, n=1):
+        return f"Did you mean {code_span(near[0])}?"
+    return f"Choose from {format_names(names, 24)}." if names else "There is none to choose from."
+
+
+def format_score(value: float | None, places: int = 2) -> str:
+    """Halves round up, as people expect."""
+    return "–" if value is None else f"{value + 1e-12:.{places}f}"
+
+
+def format_score_pair(one: float | None, other: float | None) -> tuple[str, str]:
+    places = 4 if one != other and format_score(one) == format_score(other) else 2
+    return format_score(one, places), format_score(other, places)
