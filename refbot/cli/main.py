@@ -8,11 +8,9 @@ from collections.abc import Sequence
 
 import click
 
-from refbot.cli import setup
+from refbot.cli import inspect, run, setup
 from refbot.cli.console import Console
-from refbot.core import gate
 from refbot.core.errors import Exit, RefbotError
-from refbot.usecases import look
 from refbot.version import __version__
 
 INTERRUPTED = 130
@@ -31,7 +29,7 @@ def refbot() -> None:
     """
 
 
-for _module in (setup, gate, look):
+for _module in (setup, run, inspect):
     for _command in vars(_module).values():
         if isinstance(_command, click.Command):
             refbot.add_command(_command)

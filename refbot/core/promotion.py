@@ -8,9 +8,9 @@ from msgspec.structs import replace
 
 from refbot.core.records.reference import Reference
 from refbot.core.records.runs import Run, RunConfig, same_case
-from refbot.suite.spec import MIN_RUNS, Promotion
 from refbot.wording import code_span, format_names, format_score_pair, pluralize
 
+MIN_RUNS = 3
 # More runs than this add little to the measure of noise, and each widens every line of the reference.
 ENOUGH_RUNS = 10
 
@@ -73,7 +73,8 @@ def _mismatch(run: Run, setup: RunConfig) -> str:
 def select_qualifying_runs(
     runs: Sequence[Run],
     setup: RunConfig,
-    policy: Promotion,
+    min_runs: int,
+    window_days: int,
     now: datetime,
     *,
     for_bot: bool,
@@ -85,8 +86,8 @@ def select_qualifying_runs(
     def foreign(run: Run) -> str:
         if mismatch := _mismatch(run, setup):
             return mismatch
-        if run.origin.at < now - timedelta(days=policy.window_days):
-            return f"it is older than {pluralize(policy.window_days, 'day')}"
+        if run.origin.at < now - timedelta(days=window_days):
+            return f"it is older than {pluralize(window_days, 'day')}"
         if since and run.origin.at < since:
             return "it was made before the provider drifted"
         if for_bot and not (run.origin.ci and run.origin.clean):
@@ -108,9 +109,9 @@ def select_qualifying_runs(
     own = [run for run in own if not reasons[run.id]]
     failed = [run for run in own if run.status == "failed"]
     reasons |= {run.id: failure_reason(run) for run in failed}
-    qualifying = [run for run in own if run.status == "succeeded"][-max(policy.min_runs, ENOUGH_RUNS) :]
+    qualifying = [run for run in own if run.status == "succeeded"][-max(min_runs, ENOUGH_RUNS) :]
     passed_over = [(run, reasons[run.id]) for run in ordered if reasons[run.id]]
-    return Candidate(qualifying, failed[-ENOUGH_RUNS:], passed_over, policy.min_runs if for_bot else MIN_RUNS)
+    return Candidate(qualifying, failed[-ENOUGH_RUNS:], passed_over, min_runs if for_bot else MIN_RUNS)
 
 
 def promotion_error(reference: Reference, replay: Run | None) -> str:

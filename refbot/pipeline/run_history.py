@@ -60,7 +60,14 @@ class RunHistory:
         policy, since = self.target.suite.spec.promotion, since or (self.drift.since if self.drift else None)
         setup = self.target.setup
         return select_qualifying_runs(
-            self.runs, setup, policy, self.now, for_bot=self.for_bot, since=since, sent_hash=self.sent_hash
+            self.runs,
+            setup,
+            policy.min_runs,
+            policy.window_days,
+            self.now,
+            for_bot=self.for_bot,
+            since=since,
+            sent_hash=self.sent_hash,
         )
 
     def progress(self) -> Progress | None:
