@@ -6,6 +6,8 @@ from pathlib import Path
 
 import pytest
 
+from tests.ci.story import unrelated_pull
+from tests.support.actions import Repository
 from tests.support.project import Project
 
 SAMPLES = Path(__file__).parent / "version-1"
@@ -33,6 +35,12 @@ def test_the_references_and_recordings_open_and_replay_to_the_same_scores(stored
     ]
     assert [figure["counts"] for figure in result.lane["figures"][:2]] == [[2, 3], [2, 2]]
     assert stored.ok("history", "--json").target["promotions"][0]["accepted"]["reason"] == "a sample reason"
+
+
+def test_a_pull_request_on_them_stays_green(stored, github):
+    repo = Repository(stored, github.forge)
+    job = repo.on_pull(unrelated_pull(repo), live="never")
+    assert (job.code, job.outputs["verdict"]) == (0, "unchanged")
 
 
 def test_the_ledger_opens_with_its_drift_mark_and_runs_that_can_be_promoted(stored):
