@@ -230,6 +230,7 @@ def test_each_target_and_tenant_gets_its_own_promotion_and_one_drift_is_partial(
 
 def test_a_renamed_targets_promotion_is_closed(quick):
     quick.event("push")
+    assert len(quick.promotions()) == 1
     quick.project.edit("refbot.yml", "main:", "next:")
     quick.push()
     quick.event("push", runs=0)

@@ -54,6 +54,7 @@ def test_a_ledger_that_may_not_be_written_changes_no_verdict(repo, github, model
 
 def test_a_removed_target_leaves_the_ledger(repo):
     repo.event("push", runs=1)
+    assert "/main/" in repo.ledger()
     repo.project.edit("refbot.yml", "main:", "next:")
     repo.push()
     repo.event("push", runs=0)

@@ -78,7 +78,7 @@ def test_what_the_base_branch_did_since_is_not_blamed_on_the_change(active, chec
 
 
 def test_a_base_reference_of_over_a_megabyte_is_read_whole(active):
-    active.project.append(REFERENCE, " " * 1_500_000)
+    active.project.write({REFERENCE: " " * 1_500_000 + active.project.read(REFERENCE)})
     active.push()
     assert active.on_pull(worse_pull(active)).code == 1
 

@@ -95,10 +95,11 @@ def test_the_action_declares_the_outputs_that_it_sets(repo):
 
 
 def test_workflows_in_the_manual_use_real_inputs_and_the_first_is_the_starters(tmp_path):
-    for _, text in WORKFLOWS:
-        steps = [step for job in yaml.safe_load(text)["jobs"].values() for step in job["steps"]]
-        ours = [step for step in steps if "refbot" in step.get("uses", "")]
-        assert {name for step in ours for name in step.get("with", {})} <= ACTION["inputs"].keys()
+    jobs = [job for _, text in WORKFLOWS for job in yaml.safe_load(text)["jobs"].values()]
+    ours = [step for job in jobs for step in job["steps"] if "refbot" in step.get("uses", "")]
+    inputs = {name for step in ours for name in step.get("with", {})}
+    assert inputs
+    assert inputs <= ACTION["inputs"].keys()
     Project(tmp_path).ok("init")
     assert (tmp_path / ".github/workflows/refbot.yml").read_text() in page("action.md")
 

@@ -67,9 +67,19 @@ def test_one_steady_case_that_breaks_is_named(guarded, model):
 
 def test_calls_are_made_at_once_up_to_the_concurrency(project, model):
     together = threading.Barrier(4, timeout=20)
-    model.answer = lambda text: (together.wait(), sorts(text))[1]
+    in_flight, sizes = [], []
+
+    def answer(text):
+        in_flight.append(text)
+        sizes.append(len(in_flight))
+        together.wait()
+        time.sleep(0.05)  # gives a fifth call the time to arrive, if one was sent
+        in_flight.remove(text)
+        return sorts(text)
+
+    model.answer = answer
     project.ok("run", "--concurrency", 4)
-    assert model.calls == 12
+    assert (model.calls, max(sizes)) == (12, 4)
 
 
 def test_a_narrowed_run_is_compared_on_its_own_cases_and_never_qualifies(guarded, model):

@@ -74,3 +74,6 @@ def test_a_file_of_git_lfs_without_its_program_stops_nothing(guarded):
     os.utime(guarded.folder / "weights.bin", (1, 1))
     guarded.ok("report")
     assert "with edits" not in guarded.read("refbot-report.html")
+    guarded.append("refbot.yml", "# A comment\n")
+    guarded.ok("report")
+    assert "with edits" in guarded.read("refbot-report.html")

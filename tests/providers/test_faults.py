@@ -61,7 +61,6 @@ def test_random_500s_hangs_and_drops_lose_no_case(project, model):
 def test_requests_per_minute_spaces_the_calls(project, model):
     times = []
     model.answer = lambda text: (times.append(time.monotonic()), sorts(text))[1]
-    project.set_target("requests_per_minute: 1200")
-    started = time.monotonic()
+    project.set_target("requests_per_minute: 600")
     project.ok("run")
-    assert max(times) - started >= 11 * 0.05
+    assert max(times) - min(times) >= 0.6  # eleven gaps of 0.1 s, with slack for a first call that arrives late

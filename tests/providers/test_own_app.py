@@ -174,6 +174,8 @@ def test_a_command_that_misbehaves_costs_its_own_case_and_leaves_no_process(proj
 
 
 def _state(pid):
+    if not Path("/proc/self/stat").exists():
+        pytest.skip("this system has no /proc to look for the process in")
     file = Path("/proc", pid, "stat")
     return file.read_text().split()[2] if file.exists() else ""
 

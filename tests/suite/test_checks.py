@@ -124,6 +124,7 @@ def test_a_tool_failure_is_classed(judge, check, reply, reason):
 
 def test_personal_data_that_was_found_is_not_repeated(judge):
     judge({"type": "no_pii"}, "Ask you@example.com", "contracts")
+    assert judge.result.findings() == {"contract"}
     assert "you@example.com" not in judge.result.text
 
 
