@@ -6,9 +6,9 @@ from refbot.core.calls import TargetOutput
 from refbot.core.errors import CallError, NotRecorded
 from refbot.core.records.replies import Recording, Reply
 from refbot.core.targets import AnyTarget
-from refbot.providers.connection import Connection
-from refbot.providers.endpoint import maker
 from refbot.providers.prices import listed_cost
+from refbot.providers.transport.connection import Connection
+from refbot.providers.transport.endpoint import maker
 
 
 @dataclass

@@ -1,14 +1,16 @@
 """Builds the provider for a target."""
 
 from collections.abc import Callable, Mapping, Sequence
+from functools import partial
 
 from refbot.core.calls import Provider
 from refbot.core.secrets import Secrets
 from refbot.core.targets import AnyTarget, HttpTarget, ModelTarget
-from refbot.providers.command import CommandProvider
-from refbot.providers.connection import Connection
+from refbot.providers.app.process_per_case import ProcessPerCase
+from refbot.providers.app.provider import CommandProvider
 from refbot.providers.http import HttpProvider
 from refbot.providers.model import ModelProvider
+from refbot.providers.transport.connection import Connection
 from refbot.suite.spec import Tool
 
 
@@ -20,9 +22,14 @@ def provider_for(
     secrets: Secrets,
     concurrency: int,
 ) -> Provider:
+    """Return a new provider for the target, which the caller must close.
+
+    `folder` gives the suite's folder on disk. It is called only for a target that runs the user's app.
+    """
     connection = Connection(spec, env, secrets, concurrency)
     if isinstance(spec, ModelTarget):
         return ModelProvider(spec, connection, tools)
     if isinstance(spec, HttpTarget):
         return HttpProvider(spec, connection)
-    return CommandProvider(spec, connection, folder(), env, secrets, concurrency)
+    make_runner = partial(ProcessPerCase, spec, folder(), env)
+    return CommandProvider(spec, connection, secrets, concurrency, make_runner)

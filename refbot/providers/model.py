@@ -7,26 +7,22 @@ import msgspec
 
 from refbot.core.calls import LiveResponse, ReplySource, Request, TargetOutput, fingerprint
 from refbot.core.errors import CallError
-from refbot.core.targets import Api, ModelTarget
+from refbot.core.targets import ModelTarget
 from refbot.core.text import digest
-from refbot.providers import anthropic, openai_chat, openai_responses
+from refbot.providers.apis.catalog import DIALECTS
 from refbot.providers.base import BaseProvider, unanswered
-from refbot.providers.dialect import Dialect
 from refbot.suite.spec import Tool
-
-DIALECTS: dict[Api, Dialect] = {
-    "openai": openai_chat.DIALECT,
-    "openai-responses": openai_responses.DIALECT,
-    "anthropic": anthropic.DIALECT,
-}
 
 
 @dataclass
 class ModelProvider(BaseProvider):
+    """Answers a case with one call to a model's API."""
+
     spec: ModelTarget
     tools: Sequence[Tool]
 
     def answer(self, request: Request, replies: ReplySource) -> TargetOutput:
+        """Return the model's reply to the request's messages. A failed call gives an output with an error."""
         dialect = DIALECTS[self.spec.provider]
         body = {"model": self.spec.model} | dialect.request(request.messages, self.tools) | self.spec.params
 

@@ -13,7 +13,7 @@ from typing import Any
 import yaml
 
 from refbot.core.errors import UsageError
-from refbot.providers.endpoint import needed_variables
+from refbot.providers.transport.endpoint import needed_variables
 from refbot.report.terminal import paragraph
 from refbot.suite.model import Suite
 from refbot.suite.promptfoo import config as promptfoo

@@ -19,7 +19,7 @@ from refbot.core.targets import AnyTarget
 from refbot.core.text import digest
 from refbot.git.repository import Git
 from refbot.providers.catalog import provider_for
-from refbot.providers.endpoint import secret_names
+from refbot.providers.transport.endpoint import secret_names
 from refbot.runner.journal import Journal
 from refbot.runner.live_calls import LiveCalls
 from refbot.runner.replies import ReplySource

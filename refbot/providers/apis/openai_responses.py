@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from refbot.core.calls import Message
 from refbot.core.errors import CallError
 from refbot.core.records.replies import Reply, Usage
-from refbot.providers.dialect import Dialect, Json, declared, past_calls, system_text, text_of, tool_call
+from refbot.providers.apis.dialect import Dialect, Json, declared, past_calls, system_text, text_of, tool_call
 from refbot.suite.spec import Tool
 
 

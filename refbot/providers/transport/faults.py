@@ -7,8 +7,8 @@ from contextlib import suppress
 from email.utils import parsedate_to_datetime
 
 from refbot.core.errors import CallError, FatalProviderError
-from refbot.providers.dialect import error_text
-from refbot.providers.endpoint import Endpoint
+from refbot.providers.apis.dialect import error_text
+from refbot.providers.transport.endpoint import Endpoint
 
 _SPENT = re.compile(
     r"insufficient_quota|per[ -]?day|daily|credit balance|usage limits|spend(ing)? limit", re.IGNORECASE

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from refbot.core.calls import Message
 from refbot.core.records.replies import Reply, Usage
-from refbot.providers.dialect import Dialect, Json, declared, past_calls, system_text, text_of, tool_call
+from refbot.providers.apis.dialect import Dialect, Json, declared, past_calls, system_text, text_of, tool_call
 from refbot.suite.spec import Tool
 
 

@@ -12,9 +12,9 @@ from refbot.core.errors import CallError, FatalProviderError
 from refbot.core.records.replies import RawResponse
 from refbot.core.secrets import Secrets
 from refbot.core.targets import AnyTarget
-from refbot.providers.endpoint import Endpoint, proxy_for, resolve
-from refbot.providers.faults import RetryableError, refusal
-from refbot.providers.throttle import Throttle
+from refbot.providers.transport.endpoint import Endpoint, proxy_for, resolve
+from refbot.providers.transport.faults import RetryableError, refusal
+from refbot.providers.transport.throttle import Throttle
 from refbot.version import __version__
 
 if TYPE_CHECKING:  # Lane A never pays for these imports

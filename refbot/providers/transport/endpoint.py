@@ -10,7 +10,7 @@ from urllib.parse import unquote, urlsplit
 from refbot.core.errors import FatalProviderError
 from refbot.core.secrets import Secrets
 from refbot.core.targets import AnyTarget, HttpTarget
-from refbot.providers import anthropic
+from refbot.providers.apis import anthropic
 from refbot.wording import code_span
 
 _HOMES = {

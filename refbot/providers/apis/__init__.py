@@ -1,0 +1,1 @@
+"""The model APIs: how each one writes a request and reads a response."""

@@ -1,0 +1,1 @@
+"""Live HTTP calls: the address and key, retries and rate limits."""
