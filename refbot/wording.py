@@ -33,11 +33,18 @@ def pluralize(number: int, noun: str, plural: str = "") -> str:
     return f"{number:,} {noun if number == 1 else plural or noun + 's'}"
 
 
+def closest_name(typed: str, valid: Iterable[str]) -> str | None:
+    """Return the valid name that `typed` is most likely a misspelling of, or None if none is close."""
+    close = get_close_matches(typed.lower(), sorted(valid), n=1)
+    return close[0] if close else None
+
+
 def suggestion(typed: str, valid: Iterable[str]) -> str:
-    """The nearest valid name, or all of them when none is near."""
+    """Return a sentence that suggests the closest valid name, or lists the valid names if none is close."""
     names = sorted(valid)
-    if near := get_close_matches(typed.lower(), names, n=1):
-        return f"Did you mean {code_span(near[0])}?"
+    closest = closest_name(typed, names)
+    if closest is not None:
+        return f"Did you mean {code_span(closest)}?"
     return f"Choose from {format_names(names, 24)}." if names else "There is none to choose from."
 
 

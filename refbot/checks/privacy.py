@@ -15,6 +15,9 @@ from refbot.wording import code_span
 
 Kind = Literal["email", "phone", "card", "iban"]
 
+# The reason of a failed check. Scoring withholds the text of any reply that fails with it.
+PERSONAL_DATA = "personal data"
+
 _EMAIL = re.compile(r"(?<![\w.+-])[\w.+-]{1,64}@(?:[\w-]{1,63}\.){1,8}[^\W\d_]{2,}")
 _DIGIT_GROUPS = re.compile(r"(?<![\w.])\d{3,}(?:[ -]\d{2,})*")
 _IBAN_START = re.compile(r"\b(?=([A-Z]{2}\d{2}(?: ?[A-Z0-9]){11,30}))", re.IGNORECASE)
@@ -68,6 +71,6 @@ class NoPii(ValueCheck):
                 text = text.replace(allowed, " ")
             found = [kind for kind in self.kinds if finders[kind](text)]
             # The reason stands in for the reply, which would repeat the data in the comment.
-            return Score(0.0, "personal data", got=f"({', '.join(found)})") if found else PASS
+            return Score(0.0, PERSONAL_DATA, got=f"({', '.join(found)})") if found else PASS
 
         return test

@@ -18,11 +18,13 @@ class Exists(ValueCheck):
     type: Literal["exists"]
     path: str
 
+    needs_value: ClassVar[bool] = False
+
     def test(self, context: CheckContext) -> Test:
         return lambda *_: PASS
 
     def when_absent(self, context: CheckContext) -> Callable[[Score, Sample], Score]:
-        return lambda failure, _: Score(0.0, failure.reason, unreadable=not failure.reason.startswith("nothing at"))
+        return lambda failure, _: Score(0.0, failure.reason, unreadable=failure.unreadable)
 
 
 _JSON_TYPES = {str: "string", bool: "boolean", int: "integer", float: "number", list: "array", dict: "object"}

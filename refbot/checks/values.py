@@ -33,7 +33,10 @@ class ValueCheck(CheckSpec):
     path: str | None = Field(None, description="A JSONPath into the reply, or into the tool's arguments.")
     tool: Text | None = Field(None, description="Read the arguments of the first call of this tool.")
 
+    # Whether the reply is parsed as JSON even when there is no `path`.
     reads_json: ClassVar[bool] = False
+    # Whether finding nothing at `path` makes the reply unreadable. `negate` cannot turn such a failure into a pass.
+    needs_value: ClassVar[bool] = True
 
     def test(self, context: CheckContext) -> Test:
         raise NotImplementedError
@@ -48,7 +51,7 @@ class ValueCheck(CheckSpec):
             return lambda sample: test(sample.text, sample)
         find = json_path(self.path, context.where) if self.path else None
         not_json = Score(0, "the reply is not JSON", unreadable=True)
-        nothing = Score(0, f"nothing at {self.path}", unreadable=True)
+        nothing = Score(0, f"nothing at {self.path}", unreadable=self.needs_value)
 
         def score(sample: Sample) -> Score:
             data = arguments_of(tool, sample.reply) if tool else sample.json

@@ -9,7 +9,7 @@ from refbot.core.fields import as_values
 from refbot.core.files import Files
 from refbot.suite.documents import Document, parse_json, parse_yaml
 from refbot.suite.user_code import load_function
-from refbot.wording import code_span, suggestion
+from refbot.wording import closest_name, code_span
 
 
 class Folder:
@@ -34,8 +34,8 @@ class Folder:
                 posixpath.relpath(p, self.path or ".")
                 for p in self.files.glob(posixpath.join(posixpath.dirname(path), "*"))
             ]
-            hint = suggestion(name, near)
-            fix = hint if hint.startswith("Did") else "Paths are relative to the suite file."
+            closest = closest_name(name, near)
+            fix = f"Did you mean {code_span(closest)}?" if closest else "Paths are relative to the suite file."
             raise self._mistake(f"the file {code_span(path)} does not exist. {fix}")
         self.read.add(path)
         return content

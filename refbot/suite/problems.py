@@ -10,8 +10,9 @@ from pydantic_core import ErrorDetails
 
 from refbot.core.errors import UsageError
 from refbot.core.fields import RawScalar
-from refbot.suite.documents import Document, Path
-from refbot.wording import code_span, pluralize, suggestion
+from refbot.suite.documents import Document
+from refbot.suite.yaml_builder import Path
+from refbot.wording import closest_name, code_span, pluralize, suggestion
 
 MAX_SHOWN = 40
 _MODEL_PARAMETER = re.compile(r"temperature|top_[pk]|max_\w*tokens|seed|stop|response_format|tool_choice")
@@ -44,11 +45,16 @@ class Problems:
             return model.model_validate(without_blanks(data))
         except ValidationError as error:
             details = error.errors()
-            misspelt = {_nearest(model, detail, also) for detail in details if detail["type"] == "extra_forbidden"}
+            misspelt = {
+                closest_name(str(detail["loc"][-1]), _valid_keys(model, detail, also))
+                for detail in details
+                if detail["type"] == "extra_forbidden"
+            }
             for detail in details:
-                if not (detail["type"] == "missing" and f"Did you mean {code_span(detail['loc'][-1])}?" in misspelt):
-                    path = _path(data, detail["loc"])
-                    self.add(f"{document.where(*at, *path)}: {_explain(model, detail, (*at, *path), also)}")
+                if detail["type"] == "missing" and detail["loc"][-1] in misspelt:
+                    continue  # the message about the misspelt key already names this one
+                path = _path(data, detail["loc"])
+                self.add(f"{document.where(*at, *path)}: {_explain(model, detail, (*at, *path), also)}")
             return None
 
 
@@ -77,14 +83,15 @@ def _models(annotation: Any) -> list[type[BaseModel]]:
     return [model for argument in get_args(annotation) for model in _models(argument)]
 
 
-def _nearest(model: type[BaseModel], detail: ErrorDetails, also: Sequence[str]) -> str:
+def _valid_keys(model: type[BaseModel], detail: ErrorDetails, also: Sequence[str]) -> list[str]:
+    """Return the keys that are allowed in the mapping where pydantic found an unknown key."""
     models = [model]
     for step in detail["loc"][:-1]:
         tagged = [m for m in models if (f := m.model_fields.get("provider")) and step in get_args(f.annotation)]
         field = models[0].model_fields.get(str(step))
         models = tagged or (_models(field.annotation) if field else []) or models
     keys = [field.alias or name for name, field in models[0].model_fields.items()]
-    return suggestion(str(detail["loc"][-1]), [*keys, *(also if models == [model] else ())])
+    return [*keys, *also] if models == [model] else keys
 
 
 def _explain(model: type[BaseModel], detail: ErrorDetails, path: Path, also: Sequence[str]) -> str:
@@ -94,7 +101,8 @@ def _explain(model: type[BaseModel], detail: ErrorDetails, path: Path, also: Seq
         case "extra_forbidden" if _MODEL_PARAMETER.fullmatch(str(path[-1])):
             return f"unknown key {code_span(path[-1])}. It goes under the target's `params:`."
         case "extra_forbidden":
-            return f"unknown key {code_span(path[-1])}. {_nearest(model, detail, also)}"
+            fix = suggestion(str(detail["loc"][-1]), _valid_keys(model, detail, also))
+            return f"unknown key {code_span(path[-1])}. {fix}"
         case "missing":
             return f"{name} is missing. Add it."
         case "union_tag_not_found":

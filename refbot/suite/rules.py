@@ -10,11 +10,12 @@ from refbot.checks.judge import Judge
 from refbot.core.errors import UsageError
 from refbot.core.records.runs import RUNNER_VERSION, Aggregate, Prompt, Rule
 from refbot.core.text import digest
-from refbot.suite.documents import Document, Path
+from refbot.suite.documents import Document
 from refbot.suite.folder import Folder
 from refbot.suite.model import Check, Judging
 from refbot.suite.problems import Problems, without_blanks
 from refbot.suite.spec import AggregateSpec
+from refbot.suite.yaml_builder import Path
 from refbot.templates import Template
 from refbot.wording import code_span, suggestion
 

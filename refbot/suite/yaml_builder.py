@@ -1,0 +1,126 @@
+"""Builds values from PyYAML's parser events, by YAML 1.2 and with limits on depth and aliases."""
+
+import json
+import math
+import re
+from typing import Any
+
+import yaml
+
+from refbot.core.errors import UsageError
+from refbot.core.fields import RawScalar
+from refbot.wording import code_span
+
+MAX_DEPTH = 50
+MAX_ALIASED_VALUES = 1_000_000
+LINES_TO_DEPTH = 4
+
+Path = tuple[str | int, ...]
+
+TOO_DEEP = f"values are nested more than {MAX_DEPTH} deep. Flatten them."
+_WORDS = {"true": True, "false": False, "null": None, "~": None, "": None}
+_NUMBER = re.compile(r"[-+]?(?:\d{1,30}(?:\.\d*)?|\.\d+)(?:[eE][-+]?\d{1,3})?", re.ASCII)
+_Parser = getattr(yaml, "CBaseLoader", yaml.BaseLoader)
+
+
+def parse_scalar(text: str) -> Any:
+    """By YAML 1.2, where `no` and `12:30` are text. A value that would be spelled differently keeps both forms."""
+    value: Any
+    if text.lower() in _WORDS:
+        value = _WORDS[text.lower()]
+    elif _NUMBER.fullmatch(text) and math.isfinite(float(text)):
+        value = int(text) if text.lstrip("+-").isdigit() else float(text)
+    else:
+        return text
+    return value if json.dumps(value) == text else RawScalar(text, value)
+
+
+def _line(event: Any) -> int:
+    return int(event.start_mark.line) + 1
+
+
+class YamlBuilder:
+    """Builds values from the parser's events. PyYAML's own builder reads YAML 1.1 and has no limits."""
+
+    def __init__(self, name: str, text: str) -> None:
+        self.name = name
+        self.events = yaml.parse(text, _Parser)
+        self.lines: dict[Path, int] = {}
+        self.anchors: dict[str, tuple[Any, int, int]] = {}  # the value, its size and its depth
+        self.size = self.aliased = self.deepest = 0
+
+    def mistake(self, event: Any, message: str) -> UsageError:
+        return UsageError(f"{self.name}:{_line(event)}: {message}")
+
+    def document(self) -> Any:
+        values = []
+        for event in self.events:
+            if isinstance(event, yaml.NodeEvent) and (value := self.value(event, ())) != "":
+                values.append(value)
+                if len(values) > 1:
+                    raise self.mistake(event, "a second document starts here. Take out the `---`.")
+        return values[0] if values else None
+
+    def value(self, event: Any, path: Path) -> Any:
+        if len(path) <= LINES_TO_DEPTH:
+            self.lines.setdefault(path, _line(event))
+        size, outer, self.deepest = self.size, self.deepest, len(path)
+        self.size += 1
+        if isinstance(event, yaml.AliasEvent):
+            value = self.alias(event)
+        elif isinstance(event, yaml.ScalarEvent):
+            value = event.value if event.style or event.tag else parse_scalar(event.value)
+        elif len(path) < MAX_DEPTH:
+            value = (
+                self.items(path)
+                if isinstance(event, yaml.SequenceStartEvent)
+                else self.members(path, bool(event.flow_style))
+            )
+        else:
+            self.deepest = MAX_DEPTH + 1
+        if self.deepest > MAX_DEPTH:
+            raise self.mistake(event, TOO_DEEP)
+        if event.anchor and not isinstance(event, yaml.AliasEvent):
+            self.anchors[event.anchor] = (value, self.size - size, self.deepest - len(path))
+        self.deepest = max(outer, self.deepest)
+        return value
+
+    def alias(self, event: Any) -> Any:
+        if event.anchor not in self.anchors:
+            raise self.mistake(
+                event, f"{code_span('*' + event.anchor)} names no finished anchor. If it is text, quote it."
+            )
+        value, size, depth = self.anchors[event.anchor]
+        self.size += size
+        self.aliased += size
+        self.deepest += depth
+        if self.aliased > MAX_ALIASED_VALUES:
+            raise self.mistake(event, f"aliases expand to more than {MAX_ALIASED_VALUES:,} values. Use fewer.")
+        return value
+
+    def items(self, path: Path) -> list[Any]:
+        items: list[Any] = []
+        while not isinstance(event := next(self.events), yaml.SequenceEndEvent):
+            items.append(self.value(event, (*path, len(items))))
+        return items
+
+    def members(self, path: Path, braced: bool) -> dict[str, Any]:
+        members: dict[str, Any] = {}
+        merged: dict[str, Any] = {}
+        while not isinstance(event := next(self.events), yaml.MappingEndEvent):
+            if not isinstance(event, yaml.ScalarEvent):
+                raise self.mistake(event, 'a key must be text. If this is a template, quote it: "{{ name }}".')
+            if event.value in members:
+                raise self.mistake(event, f"the key {code_span(event.value)} is repeated. Keep one.")
+            if len(path) < LINES_TO_DEPTH:
+                self.lines[(*path, event.value)] = _line(event)
+            value = self.value(next(self.events), (*path, event.value))
+            if braced and isinstance(value, RawScalar) and not value:  # the rest of a value that a comma cut short
+                fix = "Quote text that holds a comma, write 0.8 for 0,8, and put a space after each colon."
+                raise self.mistake(event, f"{code_span(event.value)} is read as a key with no value. {fix}")
+            sources = value if isinstance(value, list) else [value]
+            if event.value == "<<" and all(isinstance(source, dict) for source in sources):
+                merged = {key: item for source in reversed(sources) for key, item in source.items()} | merged
+            else:
+                members[event.value] = value
+        return merged | members
