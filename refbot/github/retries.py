@@ -1,5 +1,6 @@
 """Calls to GitHub with bounded waits, where a write is repeated only once it is known to have failed."""
 
+import logging
 import time
 from collections.abc import Callable
 from typing import TypeVar
@@ -9,6 +10,8 @@ from requests import RequestException
 
 from refbot.core.errors import RefbotError
 from refbot.wording import code_span
+
+logger = logging.getLogger(__name__)
 
 T = TypeVar("T")
 TRIES = 3
@@ -30,6 +33,7 @@ def call(doing: str, permission: str, request: Callable[[], T], made: Callable[[
         except (GithubException, RequestException) as error:
             wait = _wait(error, tries)
             if wait is not None and wait <= MAX_WAIT:
+                logger.debug("Try %d to %s failed; waiting %.1f s", tries, doing, wait)
                 time.sleep(wait)
                 if made and (found := made()):
                     return found

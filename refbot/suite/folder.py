@@ -1,5 +1,6 @@
 """The files that a suite names, relative to the suite file."""
 
+import logging
 import posixpath
 from collections.abc import Callable
 from typing import Any
@@ -10,6 +11,8 @@ from refbot.core.files import Files
 from refbot.suite.documents import Document, parse_json, parse_yaml
 from refbot.suite.user_code import load_function
 from refbot.wording import closest_name, code_span
+
+logger = logging.getLogger(__name__)
 
 
 class Folder:
@@ -37,6 +40,7 @@ class Folder:
             closest = closest_name(name, near)
             fix = f"Did you mean {code_span(closest)}?" if closest else "Paths are relative to the suite file."
             raise self._mistake(f"the file {code_span(path)} does not exist. {fix}")
+        logger.debug("Read %s (%d bytes)", path, len(content))
         self.read.add(path)
         return content
 

@@ -1,5 +1,6 @@
 """Runs the user's app as a new process for each case."""
 
+import logging
 import os
 import signal
 import subprocess
@@ -18,6 +19,8 @@ from refbot.core.text import one_line
 from refbot.providers.app.environment import app_environment, proxy_variables
 from refbot.providers.app.proxy import CaseCalls, ModelProxy
 from refbot.providers.app.runner import AppOutput
+
+logger = logging.getLogger(__name__)
 
 MAX_OUTPUT_BYTES = 1_000_000
 MAX_STDERR_BYTES = 20_000_000
@@ -57,10 +60,12 @@ class ProcessPerCase:
             finally:
                 self._kill(process.pid)
                 process.wait()
+            elapsed = round((time.monotonic() - started) * 1000)
+            logger.debug("Process %d (%s): status %d in %d ms", process.pid, self._argv[0], process.returncode, elapsed)
             if failure:
                 raise CallError(self._failure_message(failure, err))
             out.seek(0)
-            return AppOutput(out.read().decode(errors="replace"), round((time.monotonic() - started) * 1000))
+            return AppOutput(out.read().decode(errors="replace"), elapsed)
 
     def _failure_message(self, failure: str, err: IO[bytes]) -> str:
         err.seek(max(0, _size(err) - STDERR_TAIL))

@@ -1,5 +1,6 @@
 """Live HTTP calls to one target, with retries."""
 
+import logging
 import random
 import threading
 import time
@@ -22,6 +23,8 @@ if TYPE_CHECKING:  # Lane A never pays for these imports
 
     import httpx
     from tenacity import RetryCallState
+
+logger = logging.getLogger(__name__)
 
 MAX_RESPONSE_BYTES = 20_000_000
 MAX_TRIES = 8
@@ -72,7 +75,11 @@ class Connection:
         from tenacity import Retrying, retry_if_exception_type
 
         retrying = Retrying(
-            retry=retry_if_exception_type(RetryableError), wait=self._pause, stop=self._gives_up, reraise=True
+            retry=retry_if_exception_type(RetryableError),
+            wait=self._pause,
+            stop=self._gives_up,
+            before_sleep=self._log_retry,
+            reraise=True,
         )
         try:
             return retrying(self._try, method, path, body, headers or {})
@@ -102,6 +109,11 @@ class Connection:
         return state.attempt_number >= (
             MAX_TRIES_UNREACHED if fault.unreachable and not self._was_reached else MAX_TRIES
         )
+
+    def _log_retry(self, state: "RetryCallState") -> None:
+        # The error's message is left out, because it can quote the response body.
+        host, tries = self.endpoint.host, state.attempt_number
+        logger.debug("Try %d of a call to %s failed; trying again in %.2f s", tries, host, state.upcoming_sleep)
 
     def _try(self, method: str, path: str, body: bytes, headers: Mapping[str, str]) -> tuple[RawResponse, int]:
         import httpx
@@ -140,6 +152,8 @@ class Connection:
             finally:
                 self._idle.append(transport)
             elapsed = round((time.monotonic() - started) * 1000)
+            route = path.partition("?")[0] or "/"  # the query, and the path in the target's URL, may hold a key
+            logger.debug("%s %s at %s: %d in %d ms", method, route, endpoint.host, response.status_code, elapsed)
             text = self._secrets.mask(content.decode(errors="replace"))
             if not response.is_success:
                 raise refusal(endpoint, response.status_code, response.headers, text, self._has_answered)
