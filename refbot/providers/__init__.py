@@ -1,1 +1,1 @@
-"""One request to one reply, live or recorded."""
+"""Providers get a target's reply to one request, from a live call or from a recording."""

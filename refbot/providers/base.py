@@ -1,4 +1,4 @@
-"""What every provider has: a connection, and a price."""
+"""The parts that all providers share."""
 
 from dataclasses import dataclass
 
@@ -8,26 +8,33 @@ from refbot.core.records.replies import Recording, Reply
 from refbot.core.targets import AnyTarget
 from refbot.providers.prices import listed_cost
 from refbot.providers.transport.connection import Connection
-from refbot.providers.transport.endpoint import maker
+from refbot.providers.transport.endpoint import vendor_of
 
 
 @dataclass
 class BaseProvider:
+    """Holds a target's connection and prices its replies. Each subclass adds `answer`."""
+
     spec: AnyTarget
     connection: Connection
 
     runs_code = False
 
     def unavailable(self) -> str:
+        """Return why no live call can be made, such as a missing key, or "" if one can."""
         return self.connection.unavailable()
 
     def cost(self, reply: Reply) -> float | None:
+        """Return the reply's cost in US dollars, or None if its token counts or price are unknown.
+
+        A `price` on the target takes precedence over the price list.
+        """
         if reply.usage is None:
             return None
         if self.spec.price:
             return self.spec.price.of(reply.usage)
         url = "" if self.unavailable() else self.connection.endpoint.url
-        return listed_cost(reply.model or self.spec.model, reply.usage, url, maker(self.spec))
+        return listed_cost(reply.model or self.spec.model, reply.usage, url, vendor_of(self.spec))
 
     def close(self) -> None:
         self.connection.close()
@@ -36,4 +43,5 @@ class BaseProvider:
 def unanswered(
     error: CallError, calls: tuple[Recording, ...] = (), system_prompts: tuple[str, ...] = ()
 ) -> TargetOutput:
+    """Return the output for a case that got no reply because of `error`."""
     return TargetOutput(Reply(), calls, "", str(error), isinstance(error, NotRecorded), system_prompts)

@@ -1,4 +1,4 @@
-"""The `http` provider: the user's own service, recorded at its own boundary."""
+"""The `http` provider: calls the user's own service, and records the service's whole answer."""
 
 import re
 from dataclasses import dataclass
@@ -19,6 +19,8 @@ _HOST = re.compile(r"^(\$\{\w+\}|https?://)[^/?]*")
 
 @dataclass
 class HttpProvider(BaseProvider):
+    """Answers a case with one HTTP request to the user's service."""
+
     spec: HttpTarget
 
     def __post_init__(self) -> None:
@@ -26,6 +28,7 @@ class HttpProvider(BaseProvider):
         self._find = json_path(self.spec.answer, "the target's `answer`") if self.spec.answer else None
 
     def answer(self, request: Request, replies: ReplySource) -> TargetOutput:
+        """Fill in the request body from the case, and return the service's reply or an output with an error."""
         body = self._fill(request.for_application())
 
         def call() -> LiveResponse:
@@ -42,6 +45,7 @@ class HttpProvider(BaseProvider):
         return TargetOutput(recording.reply, (recording,), fingerprint(recording.reply))
 
     def _extract(self, body: str) -> str:
+        """Return the text at the target's `answer` path, or the whole body if it has no such setting."""
         if self._find is None:
             return body
         data = parse_json(body)

@@ -1,4 +1,4 @@
-"""A WSGI server on loopback that Ctrl-C cannot wedge."""
+"""A WSGI server on 127.0.0.1 that stops cleanly on Ctrl-C."""
 
 import threading
 from collections.abc import Callable, Iterable
@@ -8,10 +8,10 @@ from refbot.providers.transport.connection import MAX_RESPONSE_BYTES
 
 
 class LoopbackServer:
-    """Serves from its construction until `close`. Port 0 takes a free one.
+    """Serves a WSGI application from construction until `close`. With port 0, it picks a free port.
 
-    All of it runs off the main thread: an interrupt inside the accept loop can lose a worker's wake-up, and stopping
-    would wait for that worker forever. The workers inherit being daemons, so they never hold up the exit.
+    It runs off the main thread, because an interrupt inside the accept loop can lose a worker's wake-up, and stopping
+    would then wait for that worker forever. The workers are daemon threads, so they never delay the exit.
     """
 
     def __init__(self, application: Callable[..., Iterable[bytes]], threads: int, port: int = 0) -> None:

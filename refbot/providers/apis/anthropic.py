@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from refbot.checks.base import parse_json
 from refbot.core.calls import Message
 from refbot.core.records.replies import Reply, Usage
-from refbot.providers.apis.dialect import Dialect, Json, declared, past_calls, system_text, text_of, tool_call
+from refbot.providers.apis.dialect import Dialect, Json, past_calls, system_text, text_of, tool_call, tool_definition
 from refbot.suite.spec import Tool
 
 # Version 2026-10-21 rejects `temperature`. A suite can choose it under `headers`.
@@ -18,20 +18,24 @@ def _message(message: Message) -> Json:
     if message["role"] == "tool":
         result = {"type": "tool_result", "tool_use_id": message.get("tool_call_id", ""), "content": message["content"]}
         return {"role": "user", "content": [result]}
-    uses = [
-        {"type": "tool_use", "id": call_id, "name": call.name, "input": data if isinstance(data, dict) else {}}
-        for call_id, call in past_calls(message)
-        for data in [parse_json(call.arguments)]
-    ]
-    if not uses:
+    blocks: list[Json] = []
+    for call_id, call in past_calls(message):
+        arguments = parse_json(call.arguments)
+        if not isinstance(arguments, dict):
+            arguments = {}
+        blocks.append({"type": "tool_use", "id": call_id, "name": call.name, "input": arguments})
+    if not blocks:
         return {"role": message["role"], "content": message["content"]}
-    text = text_of(message.get("content"))
-    return {"role": "assistant", "content": [{"type": "text", "text": text}] * bool(text) + uses}
+    if text := text_of(message.get("content")):
+        blocks.insert(0, {"type": "text", "text": text})
+    return {"role": "assistant", "content": blocks}
 
 
 def _request(messages: Sequence[Message], tools: Sequence[Tool]) -> Json:
     turns = [_message(message) for message in messages if message["role"] not in ("system", "developer")]
-    functions = [{"input_schema" if k == "parameters" else k: v for k, v in declared(tool).items()} for tool in tools]
+    functions = [
+        {"input_schema" if k == "parameters" else k: v for k, v in tool_definition(tool).items()} for tool in tools
+    ]
     optional = {"system": system_text(messages), "tools": functions}
     return {"messages": turns, "max_tokens": MAX_TOKENS} | {key: value for key, value in optional.items() if value}
 
@@ -49,7 +53,7 @@ def _parse(body: Json) -> Reply:
     return Reply(text, calls, _FINISH.get(reason, reason), body.get("model") or "", usage)
 
 
-def _gather(events: Sequence[Json]) -> Json:
+def _join_stream(events: Sequence[Json]) -> Json:
     body: Json = {}
     blocks: dict[int, Json] = {}
     for event in events:
@@ -72,4 +76,4 @@ def _gather(events: Sequence[Json]) -> Json:
     return body | {"content": list(blocks.values())} if body else {}
 
 
-DIALECT = Dialect("/messages", _request, _parse, _gather, lambda request: text_of(request.get("system")))
+DIALECT = Dialect("/messages", _request, _parse, _join_stream, lambda request: text_of(request.get("system")))

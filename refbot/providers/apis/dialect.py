@@ -1,4 +1,4 @@
-"""What sets one API apart from another."""
+"""The `Dialect` that describes one model API, and helpers that the APIs share."""
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
@@ -17,19 +17,21 @@ Json = dict[str, Any]
 
 @dataclass(frozen=True)
 class Dialect:
+    """The path of one model API, and the functions that write its requests and parse its responses."""
+
     path: str
-    request: Callable[[Sequence[Message], Sequence[Tool]], Json]  # the model and `params` go on top
+    request: Callable[[Sequence[Message], Sequence[Tool]], Json]  # builds the body, without the model and `params`
     parse: Callable[[Json], Reply]
-    gather: Callable[[Sequence[Json]], Json]  # a stream's events, as the body that no stream would have given
-    system_prompt: Callable[[Json], str]  # of a request
+    join_stream: Callable[[Sequence[Json]], Json]  # joins a stream's events into an ordinary response body
+    system_prompt: Callable[[Json], str]  # finds the system prompt in a request body
 
     def read(self, body: str, streamed: bool = False) -> Reply:
+        """Parse a response body into a reply. Raise `CallError` if it holds an error or no answer."""
         try:
-            data = self.gather(_events(body)) if streamed else msgspec.json.decode(body)
+            data = self.join_stream(_events(body)) if streamed else msgspec.json.decode(body)
             if data.get("error"):
-                raise CallError(
-                    f"the provider answered with an error: {error_text(body if not streamed else as_text(data))}"
-                )
+                reason = error_text(as_text(data) if streamed else body)
+                raise CallError(f"the provider answered with an error: {reason}")
             # Decoding checks the types, which a compatible server may get wrong.
             return msgspec.json.decode(msgspec.json.encode(self.parse(data)), type=Reply)
         except (msgspec.DecodeError, LookupError, TypeError, AttributeError, RecursionError):
@@ -42,6 +44,7 @@ def _events(stream: str) -> list[Json]:
 
 
 def error_text(body: str) -> str:
+    """Return the message in an error response as one short line, or the start of the body if it has no message."""
     try:
         data = msgspec.json.decode(body)
         data = data[0] if isinstance(data, list) else data
@@ -52,7 +55,7 @@ def error_text(body: str) -> str:
 
 
 def text_of(content: Any) -> str:
-    """Content may be null, text, or a list of parts of which some are text."""
+    """Return the text of a message's content, which may be null, text or a list of parts. Reasoning is left out."""
     if content is None or isinstance(content, str):
         return content or ""
     return "".join(
@@ -61,22 +64,26 @@ def text_of(content: Any) -> str:
 
 
 def system_text(messages: Sequence[Message]) -> str:
+    """Return the text of all system and developer messages, joined by blank lines."""
     return "\n\n".join(text_of(m.get("content")) for m in messages if m.get("role") in ("system", "developer"))
 
 
 def tool_call(name: str, arguments: Any) -> ToolCall:
+    """Return a `ToolCall` with its arguments as text, whether the API gave them as text or as JSON."""
     return ToolCall(name, "" if arguments is None else as_text(arguments))
 
 
 def past_calls(message: Mapping[str, Any]) -> list[tuple[str, ToolCall]]:
-    """The tool calls in a history message, with their ids. Histories are written in the chat completions form."""
-    return [
-        (call.get("id", ""), tool_call(function.get("name", ""), function.get("arguments")))
-        for call in message.get("tool_calls") or ()
-        if isinstance(call, dict) and (function := call.get("function", call))
-    ]
+    """Return the id and the call for each tool call in a message, which is in the chat completions format."""
+    calls = []
+    for call in message.get("tool_calls") or ():
+        function = call.get("function", call) if isinstance(call, dict) else None
+        if function:
+            calls.append((call.get("id", ""), tool_call(function.get("name", ""), function.get("arguments"))))
+    return calls
 
 
-def declared(tool: Tool) -> Json:
+def tool_definition(tool: Tool) -> Json:
+    """Return the tool's definition as OpenAI's APIs take it, leaving out the fields that are not set."""
     optional = {"description": tool.description or None, "strict": tool.strict}
     return {"name": tool.name, "parameters": tool.parameters} | {k: v for k, v in optional.items() if v is not None}

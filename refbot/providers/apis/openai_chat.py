@@ -1,10 +1,10 @@
-"""Chat completions, as OpenAI and the servers compatible with it speak them."""
+"""OpenAI's Chat Completions API, which many other servers also offer."""
 
 from collections.abc import Sequence
 
 from refbot.core.calls import Message
 from refbot.core.records.replies import Reply, Usage
-from refbot.providers.apis.dialect import Dialect, Json, declared, past_calls, system_text, text_of, tool_call
+from refbot.providers.apis.dialect import Dialect, Json, past_calls, system_text, text_of, tool_call, tool_definition
 from refbot.suite.spec import Tool
 
 
@@ -17,11 +17,12 @@ def _message(message: Message) -> Message:
 
 
 def _request(messages: Sequence[Message], tools: Sequence[Tool]) -> Json:
-    functions = [{"type": "function", "function": declared(tool)} for tool in tools]
+    functions = [{"type": "function", "function": tool_definition(tool)} for tool in tools]
     return {"messages": list(map(_message, messages))} | ({"tools": functions} if tools else {})
 
 
 def usage_of(body: Json) -> Usage | None:
+    """Return the token counts in a response body, or None if it has none."""
     if not (usage := body.get("usage")):
         return None
     cached = (usage.get("prompt_tokens_details") or {}).get("cached_tokens")
@@ -41,7 +42,7 @@ def _parse(body: Json) -> Reply:
     return Reply(text, calls, finish, body.get("model") or "", usage_of(body))
 
 
-def _gather(events: Sequence[Json]) -> Json:
+def _join_stream(events: Sequence[Json]) -> Json:
     body: Json = {}
     text, finish = "", None
     calls: dict[int, Json] = {}
@@ -59,4 +60,4 @@ def _gather(events: Sequence[Json]) -> Json:
     return body | {"choices": [{"message": message, "finish_reason": finish}] if events else []}
 
 
-DIALECT = Dialect("/chat/completions", _request, _parse, _gather, lambda request: system_text(request["messages"]))
+DIALECT = Dialect("/chat/completions", _request, _parse, _join_stream, lambda request: system_text(request["messages"]))

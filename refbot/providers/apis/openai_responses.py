@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from refbot.core.calls import Message
 from refbot.core.errors import CallError
 from refbot.core.records.replies import Reply, Usage
-from refbot.providers.apis.dialect import Dialect, Json, declared, past_calls, system_text, text_of, tool_call
+from refbot.providers.apis.dialect import Dialect, Json, past_calls, system_text, text_of, tool_call, tool_definition
 from refbot.suite.spec import Tool
 
 
@@ -21,8 +21,8 @@ def _items(messages: Sequence[Message]) -> Iterator[Json]:
 
 
 def _request(messages: Sequence[Message], tools: Sequence[Tool]) -> Json:
-    # By default this API keeps the user's data, and holds tools to a stricter schema than the other two.
-    functions = [{"type": "function", "strict": False} | declared(tool) for tool in tools]
+    # Unlike the other two APIs, this one stores requests and uses strict tool schemas by default. Both are turned off.
+    functions = [{"type": "function", "strict": False} | tool_definition(tool) for tool in tools]
     return {"input": list(_items(messages)), "store": False} | ({"tools": functions} if tools else {})
 
 
@@ -44,7 +44,7 @@ def _parse(body: Json) -> Reply:
     return Reply(text, calls, finish, body.get("model") or "", usage)
 
 
-def _gather(events: Sequence[Json]) -> Json:
+def _join_stream(events: Sequence[Json]) -> Json:
     last: Json = [event["response"] for event in events if "response" in event][-1]
     return last
 
@@ -54,4 +54,4 @@ def _system_prompt(request: Json) -> str:
     return request.get("instructions") or system_text(items if isinstance(items, list) else [])
 
 
-DIALECT = Dialect("/responses", _request, _parse, _gather, _system_prompt)
+DIALECT = Dialect("/responses", _request, _parse, _join_stream, _system_prompt)

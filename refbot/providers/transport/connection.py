@@ -14,11 +14,11 @@ from refbot.core.records.replies import RawResponse
 from refbot.core.secrets import Secrets
 from refbot.core.targets import AnyTarget
 from refbot.providers.transport.endpoint import Endpoint, proxy_for, resolve
-from refbot.providers.transport.faults import RetryableError, refusal
+from refbot.providers.transport.faults import RetryableError, error_for_status
 from refbot.providers.transport.throttle import Throttle
 from refbot.version import __version__
 
-if TYPE_CHECKING:  # Lane A never pays for these imports
+if TYPE_CHECKING:  # imported only when a live call is made, so that a replay starts quickly
     import ssl
 
     import httpx
@@ -28,15 +28,15 @@ logger = logging.getLogger(__name__)
 
 MAX_RESPONSE_BYTES = 20_000_000
 MAX_TRIES = 8
-# A host that has never answered is more likely mistyped than restarting.
+# A host that has never been reached gets fewer tries, as its address is probably mistyped.
 MAX_TRIES_UNREACHED = 3
-# So many calls on end that ran out of tries make an outage.
+# After this many calls in a row have run out of tries, the provider is taken to be down and the run stops.
 OUTAGE_AFTER = 3
 
 
 @cache
 def _tls(secure: bool) -> "ssl.SSLContext":
-    """Loading the certificates takes time. Without them, a context trusts nobody."""
+    """Return a TLS context. Certificates are slow to load, so unless `secure` it has none and trusts no host."""
     import ssl
 
     import httpx
@@ -45,23 +45,27 @@ def _tls(secure: bool) -> "ssl.SSLContext":
 
 
 class Connection:
+    """Sends live requests to one target, with retries and rate limits. Several threads can share it."""
+
     def __init__(self, target: AnyTarget, env: Mapping[str, str], secrets: Secrets, concurrency: int) -> None:
         self._target, self._env, self._secrets = target, env, secrets
         self._throttle = Throttle(concurrency, target.requests_per_minute)
-        # One transport for each call in flight: a shared pool collapses under load, and a client only adds work.
+        # Each call in flight has its own transport. A shared pool is slow under load, and `httpx.Client` adds overhead.
         self._idle: list[httpx.HTTPTransport] = []
         self._url = lru_cache(64)(self._address)
         waits = dict.fromkeys(("read", "write", "pool"), target.timeout)
         self._timeouts = {"timeout": waits | {"connect": min(10, target.timeout)}}
         self._creating = threading.Lock()
         self._has_answered = self._was_reached = False
-        self._given_up = 0
+        self._failures_in_a_row = 0
 
     @cached_property
     def endpoint(self) -> Endpoint:
+        """The target's address and headers. Raises `FatalProviderError` if a setting is missing or wrong."""
         return resolve(self._target, self._env, self._secrets)
 
     def unavailable(self) -> str:
+        """Return why no live call can be made, such as a missing key, or "" if one can."""
         try:
             _ = self.endpoint
         except FatalProviderError as error:
@@ -71,7 +75,11 @@ class Connection:
     def send(
         self, method: str, path: str, body: bytes, headers: Mapping[str, str] | None = None
     ) -> tuple[RawResponse, int]:
-        """The response, with secrets masked, and the milliseconds that the successful try took."""
+        """Send a request, with retries. Return the response and the milliseconds that the successful try took.
+
+        Secrets in the response are masked. Raises `CallError` if only this call failed, and `FatalProviderError` if
+        later calls would fail too.
+        """
         from tenacity import Retrying, retry_if_exception_type
 
         retrying = Retrying(
@@ -86,17 +94,18 @@ class Connection:
         except FatalProviderError as error:
             raise self._throttle.halt(str(error)) from None
         except RetryableError as error:
-            self._given_up += 1
-            if error.limited or not self._was_reached or self._given_up >= OUTAGE_AFTER:
+            self._failures_in_a_row += 1
+            if error.rate_limited or not self._was_reached or self._failures_in_a_row >= OUTAGE_AFTER:
                 raise self._throttle.halt(str(error)) from None
             raise
 
     def _pause(self, state: "RetryCallState") -> float:
+        """Return the seconds to wait before the next try. After a rate limit, also slow down the other calls."""
         fault = _fault(state)
-        pause = (
-            min(8.0, 0.25 * 2.0**state.attempt_number) * random.uniform(0.5, 1) if fault.after is None else fault.after
-        )
-        if fault.limited:
+        pause = fault.retry_after
+        if pause is None:
+            pause = min(8.0, 0.25 * 2.0**state.attempt_number) * random.uniform(0.5, 1)
+        if fault.rate_limited:
             self._throttle.back_off(max(0.05, min(pause, self._target.retry_for)))
         return pause
 
@@ -104,11 +113,11 @@ class Connection:
         fault = _fault(state)
         if state.idle_for + max(state.upcoming_sleep, 0.05) > self._target.retry_for:
             return True
-        if fault.limited:
+        if fault.rate_limited:
             return state.attempt_number * 0.05 > self._target.retry_for
-        return state.attempt_number >= (
-            MAX_TRIES_UNREACHED if fault.unreachable and not self._was_reached else MAX_TRIES
-        )
+        if fault.unreachable and not self._was_reached:
+            return state.attempt_number >= MAX_TRIES_UNREACHED
+        return state.attempt_number >= MAX_TRIES
 
     def _log_retry(self, state: "RetryCallState") -> None:
         # The error's message is left out, because it can quote the response body.
@@ -156,8 +165,8 @@ class Connection:
             logger.debug("%s %s at %s: %d in %d ms", method, route, endpoint.host, response.status_code, elapsed)
             text = self._secrets.mask(content.decode(errors="replace"))
             if not response.is_success:
-                raise refusal(endpoint, response.status_code, response.headers, text, self._has_answered)
-        self._has_answered, self._given_up = True, 0
+                raise error_for_status(endpoint, response.status_code, response.headers, text, self._has_answered)
+        self._has_answered, self._failures_in_a_row = True, 0
         self._throttle.succeeded()
         return RawResponse(response.headers.get("content-type", ""), text, response.status_code), elapsed
 
@@ -172,6 +181,7 @@ class Connection:
         return {"content-type": "application/json", "user-agent": f"refbot/{__version__}"} | self.endpoint.headers
 
     def _transport(self) -> "httpx.HTTPTransport":
+        """Take an idle transport, or create one. The caller puts it back in `_idle`."""
         import httpx
 
         with self._creating:
@@ -187,6 +197,7 @@ class Connection:
                 ) from None
 
     def close(self) -> None:
+        """Fail the calls that are waiting, and close the idle connections."""
         self._throttle.halt("the run was stopped")
         while self._idle:
             self._idle.pop().close()

@@ -1,4 +1,4 @@
-"""Where a target's live calls go, and with which key. Resolved only when a call is made."""
+"""Works out where a target's live calls go, and with which key. A replay never needs this."""
 
 import ipaddress
 import re
@@ -13,41 +13,46 @@ from refbot.core.targets import AnyTarget, HttpTarget
 from refbot.providers.apis import anthropic
 from refbot.wording import code_span
 
-_HOMES = {
+_VENDOR_DEFAULTS = {
     "openai": ("https://api.openai.com/v1", "OPENAI_API_KEY"),
     "anthropic": ("https://api.anthropic.com/v1", "ANTHROPIC_API_KEY"),
 }
 _VARIABLE = re.compile(r"\$\{(\w+)\}")
-# The action's inputs hold its GitHub token.
+# Variables with these prefixes belong to GitHub's runner and can hold its tokens, so suites and apps may not read them.
 RUNNER_PREFIXES = ("INPUT_", "ACTIONS_")
 
 
 @dataclass(frozen=True)
 class Endpoint:
+    """A target's URL, headers and query, with environment variables filled in."""
+
     url: str
     headers: dict[str, str]
     query: dict[str, str]
-    key_name: str
-    host: str  # with its port, for messages: a whole URL may hold a secret
+    key_name: str  # the environment variable that holds the API key, or "" if there is none
+    host: str  # host and port; messages show this because the whole URL may hold a secret
     loopback: bool
 
 
-def maker(target: AnyTarget) -> str:
+def vendor_of(target: AnyTarget) -> str:
+    """Return "anthropic" for a target that uses Anthropic's API, and "openai" for any other."""
     return "anthropic" if not isinstance(target, HttpTarget) and target.api == "anthropic" else "openai"
 
 
 def secret_names(target: AnyTarget) -> set[str]:
-    """The environment variables whose values are keys."""
+    """Return the names of the environment variables that hold the target's keys."""
     names = {name for value in (*target.headers.values(), *target.query.values()) for name in _VARIABLE.findall(value)}
     if isinstance(target, HttpTarget):
         return names | set(_VARIABLE.findall(target.url.partition("?")[2]))
-    return names | {target.api_key_env or _HOMES[maker(target)][1]}
+    return names | {target.api_key_env or _VENDOR_DEFAULTS[vendor_of(target)][1]}
 
 
 def needed_variables(target: AnyTarget) -> set[str]:
-    """Those without which no live call can be made."""
+    """Return the names of the environment variables that must be set for the target to make a live call."""
     url = target.url if isinstance(target, HttpTarget) else target.base_url or ""
-    optional = set() if isinstance(target, HttpTarget) or target.api_key_env or not url else {_HOMES[maker(target)][1]}
+    optional = set()
+    if url and not isinstance(target, HttpTarget) and not target.api_key_env:
+        optional.add(_VENDOR_DEFAULTS[vendor_of(target)][1])  # a server at a custom address may need no key
     return (secret_names(target) - optional) | set(_VARIABLE.findall(" ".join([url, *target.headers.values()])))
 
 
@@ -59,6 +64,11 @@ def _is_loopback(host: str) -> bool:
 
 
 def resolve(target: AnyTarget, env: Mapping[str, str], secrets: Secrets) -> Endpoint:
+    """Return the target's endpoint, and add any login in its URL to `secrets`.
+
+    Raises `FatalProviderError` if a variable is not set, or the URL or a header is invalid.
+    """
+
     def read(name: str) -> str:
         if name.upper().startswith(RUNNER_PREFIXES):
             raise FatalProviderError(
@@ -67,7 +77,8 @@ def resolve(target: AnyTarget, env: Mapping[str, str], secrets: Secrets) -> Endp
         return env.get(name, "").strip()
 
     def required(name: str) -> str:
-        if not (value := read(name)):
+        value = read(name)
+        if not value:
             raise FatalProviderError(
                 f"the environment variable {name} is not set; export it, or in a workflow add it under env:"
             )
@@ -76,8 +87,8 @@ def resolve(target: AnyTarget, env: Mapping[str, str], secrets: Secrets) -> Endp
     def expanded(text: str) -> str:
         return _VARIABLE.sub(lambda match: required(match[1]), text)
 
-    home, home_key = _HOMES[maker(target)]
-    written = target.url if isinstance(target, HttpTarget) else target.base_url or home
+    vendor_url, vendor_key = _VENDOR_DEFAULTS[vendor_of(target)]
+    written = target.url if isinstance(target, HttpTarget) else target.base_url or vendor_url
     url = expanded(written)
     try:
         parts = urlsplit(url)
@@ -90,16 +101,13 @@ def resolve(target: AnyTarget, env: Mapping[str, str], secrets: Secrets) -> Endp
     loopback = _is_loopback(parts.hostname or "")
     headers, key_name = {}, ""
     if not isinstance(target, HttpTarget):
-        url, at_home = url.rstrip("/"), host == urlsplit(home).hostname
-        # The maker's own key goes to no other host, unless the suite names it.
-        key_name = target.api_key_env or (home_key if at_home or loopback else "")
-        key = (
-            read(key_name)
-            if loopback or not key_name or (target.headers and not target.api_key_env)
-            else required(key_name)
-        )
-        if maker(target) == "anthropic":
-            url = url if url.endswith("/v1") else f"{url}/v1"  # its SDKs take the address without this
+        url, is_vendor = url.rstrip("/"), host == urlsplit(vendor_url).hostname
+        # The vendor's standard key goes only to the vendor or to this machine, unless the suite names it.
+        key_name = target.api_key_env or (vendor_key if is_vendor or loopback else "")
+        key_is_optional = loopback or not key_name or (target.headers and not target.api_key_env)
+        key = read(key_name) if key_is_optional else required(key_name)
+        if vendor_of(target) == "anthropic":
+            url = url if url.endswith("/v1") else f"{url}/v1"  # Anthropic's SDKs take the base URL without /v1
             headers = {"anthropic-version": anthropic.VERSION} | ({"x-api-key": key} if key else {})
         elif key:
             headers = {"authorization": f"Bearer {key}"}
@@ -117,6 +125,7 @@ def resolve(target: AnyTarget, env: Mapping[str, str], secrets: Secrets) -> Endp
 
 
 def proxy_for(endpoint: Endpoint) -> str | None:
+    """Return the URL of the HTTP proxy that the environment sets for this endpoint, or None to connect directly."""
     from urllib.request import getproxies, proxy_bypass
 
     if endpoint.loopback or proxy_bypass(endpoint.host):
