@@ -20,6 +20,8 @@ Variables = Mapping[str, Any]
 
 
 class _Sandbox(ImmutableSandboxedEnvironment):
+    """Jinja's sandbox, with limits on `*` and `**` so that a template cannot use up the memory."""
+
     intercepted_binops = frozenset({"*", "**"})
 
     def call_binop(self, context: Context, operator: str, left: Any, right: Any) -> Any:
@@ -36,13 +38,15 @@ def _sandbox() -> _Sandbox:
     sandbox = _Sandbox(
         undefined=StrictUndefined, finalize=lambda value: value if isinstance(value, Undefined) else as_text(value)
     )
-    # The same case must always make the same request, and loops run over the case's own data only.
+    # Without `random` a case always makes the same request. Without `range`, loops cover only the case's own data.
     sandbox.globals.clear()
     del sandbox.filters["random"]
     return sandbox
 
 
 class Template:
+    """A parsed template. `names` holds the variables that it reads, and `where` is its place for messages."""
+
     def __init__(self, source: str, where: str) -> None:
         self.where = where
         try:
@@ -59,17 +63,18 @@ class Template:
             raise UsageError(f"{where}: the template is nested too deeply. Simplify it.") from None
 
     def render(self, variables: Variables) -> str:
-        values = variables if variables.keys() >= self.names else _respelled(variables, self.names)
+        """Return the template filled with `variables`. Raise `UsageError` if one is missing or the template fails."""
+        values = variables if variables.keys() >= self.names else _with_aliases(variables, self.names)
         try:
             if self._compiled is not None:
                 return "".join(_limited(self._compiled.generate(values)))
-            pieces = [as_text(values[text]) if named else text for text, named in self._pieces or ()]
+            pieces = [as_text(values[text]) if is_variable else text for text, is_variable in self._pieces or ()]
             return "".join(pieces if sum(map(len, pieces)) < MAX_OUTPUT else _limited(pieces))
         except (KeyError, TemplateError, ArithmeticError, TypeError, ValueError, RecursionError) as error:
             raise UsageError(f"{self.where}: {self._explain(error, values)}") from None
 
     def verify(self, variables: Variables) -> None:
-        """Raises what `render` would, at less cost."""
+        """Raise the `UsageError` that `render` would raise. A plain template with all its variables is not rendered."""
         if self._compiled is not None or not variables.keys() >= self.names:
             self.render(variables)
 
@@ -82,7 +87,10 @@ class Template:
 
 
 def _plain_pieces(tree: nodes.Template) -> list[tuple[str, bool]] | None:
-    """Text and bare names, if that is all there is: joining them is ten times faster than Jinja."""
+    """Split a template into (text, is_variable) pieces, or return None if it has more than text and `{{ name }}`.
+
+    Joining these pieces is ten times faster than rendering with Jinja.
+    """
     if not all(isinstance(node, nodes.Output) for node in tree.body):
         return None
     pieces = []
@@ -96,9 +104,12 @@ def _plain_pieces(tree: nodes.Template) -> list[tuple[str, bool]] | None:
     return pieces
 
 
-def _respelled(variables: Variables, names: frozenset[str]) -> Variables:
-    folded = {normalize_name(name): value for name, value in variables.items()}
-    return {name: folded[normalize_name(name)] for name in names if normalize_name(name) in folded} | dict(variables)
+def _with_aliases(variables: Variables, names: frozenset[str]) -> Variables:
+    """Return the variables, adding each of `names` that matches one of them apart from case, spaces or hyphens."""
+    normalized = {normalize_name(name): value for name, value in variables.items()}
+    return {name: normalized[normalize_name(name)] for name in names if normalize_name(name) in normalized} | dict(
+        variables
+    )
 
 
 def _limited(chunks: Iterable[str]) -> Iterator[str]:
@@ -112,11 +123,12 @@ def _limited(chunks: Iterable[str]) -> Iterator[str]:
 
 @lru_cache(maxsize=1024)
 def template(source: str, where: str) -> Template:
+    """Return the parsed template, from a cache if it was parsed before."""
     return Template(source, where)
 
 
 def filler(value: Any, where: str, used: list[Template]) -> Callable[[Variables], Any]:
-    """Renders every text inside a JSON value. The templates found are added to `used`."""
+    """Return a function that renders every string inside a JSON value. The templates found are appended to `used`."""
     if isinstance(value, str) and "{" in value:
         used.append(template(value, where))
         return used[-1].render

@@ -1,4 +1,4 @@
-"""Figures over many cases: accuracy, precision, recall, F1, mean score and pass rate."""
+"""Computes metrics over many cases: accuracy, precision, recall, F1, mean score and pass rate."""
 
 from collections import Counter, defaultdict
 from collections.abc import Collection, Iterable, Mapping, Sequence
@@ -12,30 +12,34 @@ Confusion = Mapping[Pair, float]
 
 
 def expand(aggregates: Iterable[Aggregate], results: Sequence[CaseResult]) -> list[Aggregate]:
-    """Each aggregate, with `per:` turned into one for every tag or label."""
+    """Return the aggregates, replacing each one that has `per:` with one aggregate for every tag or label."""
     expanded = []
-    for whole in aggregates:
-        if whole.per == "tag":
+    for aggregate in aggregates:
+        if aggregate.per == "tag":
             tags = sorted({tag for result in results for tag in result.tags})
-            expanded += [replace(whole, name=f"{whole.name} [{tag}]", tag=tag, per=None) for tag in tags]
-        elif whole.per == "label":
-            labels = sorted({pair[0] for result in results if (pair := pair_of(whole, result))})
-            expanded += [replace(whole, name=f"{whole.name} [{label}]", label=label, per=None) for label in labels]
+            expanded += [replace(aggregate, name=f"{aggregate.name} [{tag}]", tag=tag, per=None) for tag in tags]
+        elif aggregate.per == "label":
+            labels = sorted({pair[0] for result in results if (pair := pair_of(aggregate, result))})
+            expanded += [
+                replace(aggregate, name=f"{aggregate.name} [{label}]", label=label, per=None) for label in labels
+            ]
         else:
-            expanded.append(whole)
+            expanded.append(aggregate)
     return expanded
 
 
 def covers(aggregate: Aggregate, result: CaseResult) -> bool:
+    """Return whether the aggregate includes this case: it has no tag, or the case has its tag."""
     return aggregate.tag is None or aggregate.tag in result.tags
 
 
 def pair_of(aggregate: Aggregate, result: CaseResult) -> Pair | None:
+    """Return the case's expected and answered labels, or None if it has none or the aggregate leaves it out."""
     return (result.labels or {}).get(aggregate.of) if covers(aggregate, result) else None
 
 
 def credit(aggregate: Aggregate, rules: Mapping[str, Rule], result: CaseResult) -> float | None:
-    """What one case adds to a plain mean, or None if it takes no part."""
+    """Return the case's value, from 0 to 1, in an accuracy, pass rate or mean score. None means it is left out."""
     if aggregate.tag and not covers(aggregate, result):
         return None
     if not aggregate.of:
@@ -48,14 +52,15 @@ def credit(aggregate: Aggregate, rules: Mapping[str, Rule], result: CaseResult) 
 
 
 def label_ratios(aggregate: Aggregate, confusion: Confusion) -> list[tuple[float, float]]:
-    """The numerator and denominator for the aggregate's label, or for each expected label."""
+    """Return the numerator and denominator of a precision, recall or F1, for each label that the aggregate covers."""
     right: dict[str, float] = defaultdict(float)
     expected: dict[str, float] = defaultdict(float)
     answered: dict[str, float] = defaultdict(float)
     for (wanted, given), cases in confusion.items():
         expected[wanted] += cases
         answered[given] += cases
-        right[wanted] += cases * (wanted == given)
+        if wanted == given:
+            right[wanted] += cases
     labels = sorted(expected)
     if aggregate.label is not None:
         near = [label for label in labels if label.casefold() == aggregate.label.casefold()]
@@ -67,10 +72,12 @@ def label_ratios(aggregate: Aggregate, confusion: Confusion) -> list[tuple[float
 
 
 def mean_ratio(ratios: Sequence[tuple[float, float]]) -> float:
+    """Return the mean of (numerator, denominator) ratios. A ratio with a denominator of 0 counts as 0."""
     return sum(part / whole for part, whole in ratios if whole) / len(ratios)
 
 
 def measure(aggregate: Aggregate, rules: Mapping[str, Rule], results: Iterable[CaseResult]) -> MetricValue:
+    """Compute one aggregate over the results. Its value is None if it covers no case."""
     if aggregate.needs_labels:
         confusion = Counter(pair for result in results if (pair := pair_of(aggregate, result)))
         cases, ratios = confusion.total(), label_ratios(aggregate, confusion)
@@ -84,12 +91,18 @@ def measure(aggregate: Aggregate, rules: Mapping[str, Rule], results: Iterable[C
 
 
 def scoring_rules(rules: Iterable[Rule]) -> dict[str, Rule]:
-    """The checks that both lanes score."""
+    """Return the checks that are compared with the reference, by name.
+
+    Contracts are left out, and so are latency checks, which a replay cannot score.
+    """
     return {rule.name: rule for rule in rules if rule.kind == "check" and rule.type != "latency"}
 
 
 def figures(aggregates: Iterable[Aggregate], rules: Iterable[Rule], results: Sequence[CaseResult]) -> list[MetricValue]:
-    """A figure has no value while one of its cases is unjudged: leaving that case out could raise it."""
+    """Compute every aggregate over the results.
+
+    An aggregate's value is None if any case that it covers has an error, because leaving that case out could raise it.
+    """
     unjudged = [result for result in results if result.error]
     by_name = scoring_rules(rules)
     return [
@@ -101,12 +114,15 @@ def figures(aggregates: Iterable[Aggregate], rules: Iterable[Rule], results: Seq
 
 
 def with_defaults(aggregates: Sequence[Aggregate], rules: Collection[Rule]) -> list[Aggregate]:
-    """The declared aggregates, then the mean of each check that none of them follows."""
+    """Return the declared aggregates, plus a mean score for each check that has no whole-suite aggregate.
+
+    An overall pass rate is added if cases have their own checks, or if there would otherwise be no aggregate.
+    """
     followed = {aggregate.of for aggregate in aggregates if aggregate.is_plain}
     shared = [rule for rule in rules if rule.kind == "check" and not rule.case and rule.name not in followed]
     names = {aggregate.name for aggregate in aggregates}
     means = [Aggregate(f"mean {r.name}" if r.name in names else r.name, "mean_score", r.name) for r in shared]
-    # No other figure shows the cases' own checks.
-    unseen = any(rule.case for rule in rules) and "" not in followed and "pass_rate" not in names
-    overall = [Aggregate("pass_rate", "pass_rate", "")]
-    return [*aggregates, *overall * unseen, *means] or overall
+    overall = Aggregate("pass_rate", "pass_rate", "")
+    if any(rule.case for rule in rules) and "" not in followed and "pass_rate" not in names:
+        return [*aggregates, overall, *means]  # no other metric would show the cases' own checks
+    return [*aggregates, *means] or [overall]

@@ -1,9 +1,11 @@
-"""The ways in which refbot stops, and their exit codes."""
+"""refbot's exit codes and errors."""
 
 from enum import IntEnum
 
 
 class Exit(IntEnum):
+    """The process's exit codes. `BLOCKED` means the gate failed, and `UNJUDGED` that it could not reach a verdict."""
+
     FINE = 0
     BLOCKED = 1
     UNJUDGED = 2
@@ -12,28 +14,28 @@ class Exit(IntEnum):
 
 
 class RefbotError(Exception):
-    """A stop that the user can do something about. The message names the cause and the fix."""
+    """An error that the user can fix. Its message gives the cause and the fix, and is shown without a traceback."""
 
     exit_code = Exit.UNJUDGED
 
 
 class UsageError(RefbotError):
-    """Bad arguments, a bad suite, or a refused promotion."""
+    """The arguments or the suite are invalid, or a promotion was refused."""
 
     exit_code = Exit.USAGE
 
 
 class CallError(RefbotError):
-    """One call brought no answer. It costs its own case only."""
+    """One call got no reply. Its case gets an error, and the other cases go on."""
 
 
 class NotRecorded(CallError):
-    """Lane A holds no reply for this request."""
+    """A replay (Lane A) needed a reply that is not in the recordings."""
 
 
 class FatalProviderError(CallError):
-    """Further calls would fail too: a bad key, a spent quota, a spending limit."""
+    """A call failed in a way that later calls would too, such as a bad key, a spent quota or a spending limit."""
 
 
 class CannotScore(RefbotError):
-    """A check could not judge a reply."""
+    """A check could not score a reply, so the case gets an error instead of a pass or a fail."""

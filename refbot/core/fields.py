@@ -1,4 +1,4 @@
-"""Building blocks of the suite file's models."""
+"""Field types and the base class for the pydantic models of the suite file."""
 
 from fractions import Fraction
 from typing import Annotated, Any
@@ -7,7 +7,7 @@ from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Fie
 
 
 class RawScalar(str):
-    """An unquoted scalar such as `0.70` or `True`: the text as typed, and the value that it also spells."""
+    """An unquoted YAML scalar such as `0.70` or `True`. The string is the text as typed, and `value` is its value."""
 
     value: Any
 
@@ -28,16 +28,17 @@ def _resolve(data: Any, as_values: bool) -> Any:
 
 
 def as_values(data: Any) -> Any:
-    """For settings and schemas, where `0.70` is a number."""
+    """Return the data with each `RawScalar` replaced by its value. Settings use this, so that `0.70` is a number."""
     return _resolve(data, as_values=True)
 
 
 def as_typed(data: Any) -> Any:
-    """For cases and expected answers, where `1.10` is not `1.1`."""
+    """Return the data with each `RawScalar` replaced by its text. Cases use this, so that `1.10` stays "1.10"."""
     return _resolve(data, as_values=False)
 
 
 def _share(value: Any) -> float:
+    """Parse a share that is written as a decimal, a fraction or a percentage."""
     text = str(value).replace(" ", "")
     try:
         if len(text) > 24 or "e" in text.lower():
@@ -60,6 +61,7 @@ def _text(value: Any) -> Any:
 
 
 def listed(value: Any) -> Any:
+    """Return a list or tuple unchanged, and wrap any other value in a list."""
     return value if isinstance(value, list | tuple) else [value]
 
 
@@ -78,4 +80,6 @@ Slug = Annotated[str, BeforeValidator(_text), Field(pattern=r"^[A-Za-z0-9]+([._-
 
 
 class Model(BaseModel):
+    """The base of the suite file's models. They are frozen, and reject unknown keys."""
+
     model_config = ConfigDict(extra="forbid", frozen=True, defer_build=True, allow_inf_nan=False)

@@ -1,4 +1,4 @@
-"""A repository's files, whether on disk or in a commit."""
+"""The interface for reading a repository's files, whether they are on disk or in a commit."""
 
 from fnmatch import fnmatchcase
 from typing import Protocol
@@ -9,23 +9,25 @@ MAX_FILE_BYTES = 100_000_000
 
 
 class Files(Protocol):
-    """Paths are relative to the repository's root, with forward slashes."""
+    """Reads a repository's files. Paths are relative to its root, with forward slashes."""
 
     def read(self, path: str) -> bytes | None:
-        """The content, or None if there is no such file. A file that cannot be read is an error."""
+        """Return the file's content, or None if it does not exist. Raise an error if it exists but cannot be read."""
 
-    def glob(self, pattern: str) -> list[str]: ...
+    def glob(self, pattern: str) -> list[str]:
+        """Return the paths of the files that match a glob pattern."""
 
     def directory(self) -> str:
-        """A folder on disk that holds these files, for code that has to run."""
+        """Return a folder on disk that holds these files, so that the user's code can run there."""
 
 
 def too_large(path: str) -> UsageError:
+    """Return the error for a file that is larger than `MAX_FILE_BYTES`."""
     return UsageError(f"{path}: the file passes the limit of {MAX_FILE_BYTES // 10**6} MB. Split it.")
 
 
 def matches(path: str, pattern: str) -> bool:
-    """As a shell's glob does: `*` stays within a name, `**` spans folders, and neither takes hidden ones."""
+    """Return whether the path matches a glob. `*` stays within one name, `**` spans folders, and both skip dotfiles."""
 
     def fits(names: list[str], parts: list[str]) -> bool:
         if not names or not parts:
@@ -33,6 +35,8 @@ def matches(path: str, pattern: str) -> bool:
         hidden = names[0].startswith(".")
         if parts[0] == "**":
             return fits(names, parts[1:] or ["*"]) or (not hidden and fits(names[1:], parts))
-        return hidden <= parts[0].startswith(".") and fnmatchcase(names[0], parts[0]) and fits(names[1:], parts[1:])
+        if hidden and not parts[0].startswith("."):
+            return False
+        return fnmatchcase(names[0], parts[0]) and fits(names[1:], parts[1:])
 
     return path == pattern or fits(path.split("/"), pattern.split("/"))

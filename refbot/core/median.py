@@ -1,4 +1,4 @@
-"""The median run: the one that most often holds the middle value."""
+"""Picks the most typical of several runs, which is called the median run."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -8,13 +8,19 @@ from refbot.core.records.runs import Run
 
 @dataclass(frozen=True)
 class Median:
+    """The median run, and the counts that explain why it was picked."""
+
     run: Run
-    points: dict[str, int]  # by run id
+    points: dict[str, int]  # by run id, on how many contested pairs the run has the middle score
     contested: int  # the case-and-check pairs on which the runs differ
-    tiebreak: str  # "cost", "time", or empty
+    tiebreak: str  # what broke a tie in points: "cost", "time", or "" if there was no tie
 
 
 def median(runs: Sequence[Run]) -> Median:
+    """Return the run that most often has the middle score, over all cases and checks on which the runs differ.
+
+    Cost and latency checks do not count. A tie goes to the cheaper run, and then to the earlier one.
+    """
     budgets = {rule.name for rule in runs[0].setup.rules if rule.type in ("cost", "latency")}
     points = dict.fromkeys((run.id for run in runs), 0)
     contested = 0
@@ -27,12 +33,14 @@ def median(runs: Sequence[Run]) -> Median:
             contested += 1
             middle = (ordered[(len(runs) - 1) // 2], ordered[len(runs) // 2])
             for run, score in zip(runs, scores, strict=True):
-                points[run.id] += score in middle
+                if score in middle:
+                    points[run.id] += 1
 
     def cost(run: Run) -> float:
         return float("inf") if run.spend.cost is None else run.spend.cost
 
     best, *others = sorted(runs, key=lambda run: (-points[run.id], cost(run), run.origin.at, run.id))
-    tied = bool(others) and points[others[0].id] == points[best.id]
-    tiebreak = "" if not tied else "cost" if cost(best) < cost(others[0]) else "time"
+    tiebreak = ""
+    if others and points[others[0].id] == points[best.id]:
+        tiebreak = "cost" if cost(best) < cost(others[0]) else "time"
     return Median(best, points, contested, tiebreak)

@@ -3,7 +3,7 @@
 import re
 
 MASK = "[redacted]"
-# A shorter value is a stand-in such as "none", and masking it would garble replies.
+# A shorter value is a placeholder such as "none", and masking it would garble replies.
 SHORTEST_SECRET = 8
 
 _KNOWN = re.compile(
@@ -16,21 +16,24 @@ _KNOWN = re.compile(
 
 
 def mask_known_keys(text: str) -> str:
+    """Replace anything that has the format of a well-known API key or token with `MASK`."""
     return _KNOWN.sub(MASK, text)
 
 
 class Secrets:
-    """The secret values that this process has seen."""
+    """Collects the secret values that this process has seen, and masks them in text."""
 
     def __init__(self) -> None:
         self._values: tuple[str, ...] = ()
 
     def add(self, value: str) -> None:
+        """Remember a value to mask. One that is shorter than `SHORTEST_SECRET` is ignored."""
         value = value.strip()
         if len(value) >= SHORTEST_SECRET and value not in self._values:
             self._values = tuple(sorted((*self._values, value), key=len, reverse=True))
 
     def mask(self, text: str) -> str:
+        """Replace every remembered value, and anything in the format of a well-known key, with `MASK`."""
         for value in self._values:
             text = text.replace(value, MASK)
         return mask_known_keys(text)

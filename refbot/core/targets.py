@@ -1,4 +1,4 @@
-"""The `targets:` of a suite: who is asked."""
+"""The settings under a suite's `targets:`. A target is the model, app or service that answers the cases."""
 
 from typing import Annotated, Any, Literal, Self
 
@@ -27,6 +27,7 @@ class Price(Model):
     cached: float | None = Field(None, ge=0)
 
     def of(self, usage: Usage) -> float:
+        """Return the cost of these token counts in US dollars."""
         cached = self.input if self.cached is None else self.cached
         fresh = usage.input - usage.cached
         return (fresh * self.input + usage.cached * cached + usage.output * self.output) / 1e6
@@ -66,7 +67,7 @@ class ModelTarget(_Hosted):
         return self.provider
 
     def behaviour(self) -> dict[str, Any]:
-        """What shapes the replies, the provider and model aside. Never a host or a key."""
+        """Return the settings, other than the provider and model, that affect replies. Hosts and keys are left out."""
         return self.params
 
 
@@ -83,9 +84,11 @@ class CommandTarget(_Hosted):
 
     @property
     def api(self) -> Api:
+        """The API that the app's calls go to: `upstream` if it is set, or else a guess from the model's name."""
         return self.upstream or ("anthropic" if self.model.startswith("claude") else "openai")
 
     def behaviour(self) -> dict[str, Any]:
+        """Return the settings, other than the provider and model, that affect replies."""
         return {"run": self.run}
 
 
@@ -100,6 +103,7 @@ class HttpTarget(_Target):
     model: Text = Field("", description="A name for what answers.")
 
     def behaviour(self) -> dict[str, Any]:
+        """Return the settings, other than the provider and model, that affect replies."""
         return {"body": self.body, "answer": self.answer}
 
 
@@ -108,7 +112,7 @@ TargetSpec = Annotated[AnyTarget, Field(discriminator="provider")]
 
 
 def destination(target: AnyTarget) -> dict[str, Any]:
-    """The settings that decide which secret is sent where."""
+    """Return the target's settings that decide which key is sent to which address."""
     return target.model_dump(
         include={"provider", "upstream", "base_url", "url", "api_key_env", "headers", "query"}, exclude_defaults=True
     )

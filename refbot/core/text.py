@@ -14,41 +14,49 @@ _SORTED_JSON = msgspec.json.Encoder(order="sorted")
 
 
 def digest(value: object, length: int = 16) -> str:
-    """A hash of a JSON value that does not depend on the order of keys."""
+    """Return the first `length` hex digits of the SHA-256 of a JSON value. The order of keys does not matter."""
     return hashlib.sha256(_SORTED_JSON.encode(value)).hexdigest()[:length]
 
 
 def as_text(value: Any) -> str:
-    """Text as it is, and any other value as JSON."""
+    """Return a string unchanged, and any other value as one line of JSON."""
     return value if isinstance(value, str) else msgspec.json.format(msgspec.json.encode(value), indent=0).decode()
 
 
 def pretty_json(value: object) -> str:
+    """Return the value as indented JSON with sorted keys."""
     return msgspec.json.format(_SORTED_JSON.encode(value), indent=2).decode()
 
 
 @lru_cache(maxsize=4096)
 def normalize_name(name: str) -> str:
-    """The form in which two spellings of a column or variable name meet."""
+    """Return a column or variable name in lower case, with underscores for spaces and hyphens."""
     return "_".join(name.replace("-", " ").casefold().split())
 
 
 def printable(text: str) -> str:
+    """Return the text with control characters and text-direction overrides replaced by U+FFFD."""
     return _UNPRINTABLE.sub("\ufffd", text.replace("\r\n", "\n"))
 
 
 def escape_workflow_commands(text: str) -> str:
-    """For a log, in which GitHub's runner would obey `##[error]` anywhere and `::error` at the start of a line."""
+    """Return text that is safe to print in a GitHub Actions log.
+
+    The runner obeys `##[error]` anywhere and `::error` at the start of a line, so a space is put into both.
+    """
     return _COMMAND_START.sub(r"\1: :", printable(text).replace("##[", "## ["))
 
 
 def clip(text: str, width: int) -> str:
+    """Cut the text to at most `width` characters, ending in an ellipsis if anything was cut."""
     return text if len(text) <= width else text[: width - 1] + "…"
 
 
 def one_line(text: str, width: int) -> str:
+    """Return the text as one printable line of at most `width` characters."""
     return clip(" ".join(printable(text[: width * 4]).split()), width)
 
 
 def slug(text: str) -> str:
+    """Return the start of the text as lower-case letters and digits joined by hyphens, for use as a name."""
     return "-".join(re.findall("[a-z0-9]+", text.lower()[:48]))

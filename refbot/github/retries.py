@@ -1,4 +1,4 @@
-"""Calls to GitHub with bounded waits, where a write is repeated only once it is known to have failed."""
+"""Retries failed calls to GitHub's API, and turns a final failure into a message with a fix."""
 
 import logging
 import time
@@ -20,11 +20,15 @@ _NO_PULLS = "not permitted to create or approve pull requests"
 
 
 class GitHubError(RefbotError):
-    """GitHub would not do something. It never changes a verdict."""
+    """A call to GitHub failed. This never changes the gate's verdict."""
 
 
 def call(doing: str, permission: str, request: Callable[[], T], made: Callable[[], T | None] | None = None) -> T:
-    """`made` finds what a request that creates something may have created before it failed."""
+    """Return the result of `request`, trying again after an outage or a rate limit. Raise `GitHubError` if it fails.
+
+    `doing` and `permission` go into the error's message. For a request that creates something, `made` looks for that
+    thing before each retry, so that a request which failed only in its response does not create it twice.
+    """
     tries = 0
     while True:
         tries += 1
@@ -43,7 +47,7 @@ def call(doing: str, permission: str, request: Callable[[], T], made: Callable[[
 
 
 def _wait(error: Exception, tries: int) -> float | None:
-    """Seconds until another try could succeed, if one could."""
+    """Return the seconds to wait before another try, or None if another try would not help."""
     if not isinstance(error, GithubException) or error.status >= 500:
         return 0.5 * tries
     headers = {name.lower(): value for name, value in (error.headers or {}).items()}
@@ -58,12 +62,17 @@ def _wait(error: Exception, tries: int) -> float | None:
 
 
 def _fix(error: Exception, permission: str, wait: float | None) -> str:
+    """Return the sentences that tell the user what GitHub answered and what to do."""
     if not isinstance(error, GithubException):
         return "GitHub could not be reached. Run the job again."
-    said = error.data.get("message") or error.data.get("errors") if isinstance(error.data, dict) else error.data
-    answer = f"GitHub answered {error.status}: {code_span(said or 'no reason given', 300)}."
+    reason = error.data
+    if isinstance(reason, dict):
+        reason = reason.get("message") or reason.get("errors")
+    answer = f"GitHub answered {error.status}: {code_span(reason or 'no reason given', 300)}."
     if wait is not None:
-        return f"{answer} Run the job again{'' if error.status >= 500 else ' once the rate limit has reset'}."
+        if error.status >= 500:
+            return f"{answer} Run the job again."
+        return f"{answer} Run the job again once the rate limit has reset."
     if _NO_PULLS in str(error.data):
         return (
             "Under Settings > Actions > General > Workflow permissions, turn on "

@@ -1,4 +1,4 @@
-"""What the runner tells a step: the action's inputs, and the `GITHUB_*` variables."""
+"""Reads the action's inputs and the `GITHUB_*` variables from the environment."""
 
 import re
 from pathlib import Path
@@ -16,7 +16,7 @@ _LIVE_WORDS = {"true": "always", "yes": "always", "false": "never", "no": "never
 
 
 class Inputs(BaseSettings):
-    """As in `action.yml`. An input that is not set arrives as an empty string."""
+    """The action's inputs, as `action.yml` declares them. An empty input counts as not set."""
 
     model_config = SettingsConfigDict(env_prefix="INPUT_", env_ignore_empty=True, str_strip_whitespace=True)
 
@@ -38,15 +38,19 @@ class Inputs(BaseSettings):
 
     @property
     def suites(self) -> list[str]:
-        return [name for part in re.split("[,\n]", self.suite) if (name := part.strip())] or ["refbot.yml"]
+        """The paths or globs in the `suite` input, which separates them with commas or line breaks."""
+        names = (part.strip() for part in re.split("[,\n]", self.suite))
+        return [name for name in names if name] or ["refbot.yml"]
 
     @property
     def step(self) -> str:
-        """Tells this step's comment from those of other steps."""
+        """A short id from the suites and the target, so that each refbot step in a workflow has its own comment."""
         return digest([sorted(self.suites), self.target], 8)
 
 
 class Context(BaseSettings):
+    """The `GITHUB_*` variables that the runner sets for a step."""
+
     model_config = SettingsConfigDict(env_prefix="GITHUB_", env_ignore_empty=True)
 
     event_name: str
@@ -64,20 +68,23 @@ class Context(BaseSettings):
 
     @property
     def url(self) -> str:
+        """The address of the repository's web page."""
         return f"{self.server_url.rstrip('/')}/{self.repository}"
 
     @property
     def run_url(self) -> str:
+        """The address of this workflow run's web page, or "" if there is no run id."""
         return f"{self.url}/actions/runs/{self.run_id}" if self.run_id else ""
 
 
-def from_environment(shape: type[S]) -> S:
+def from_environment(settings_type: type[S]) -> S:
+    """Read `Inputs` or `Context` from the environment. Raise `UsageError` for the first invalid value."""
     try:
-        return shape()
+        return settings_type()
     except ValidationError as error:
         first = error.errors()[0]
         name = str(first["loc"][0])
-        if shape is Inputs:
+        if settings_type is Inputs:
             raise UsageError(f"The input {code_span(name)} is {code_span(first['input'])}. {first['msg']}.") from None
         raise UsageError(
             f"GITHUB_{name.upper()} is missing or wrong. `refbot ci` runs in a GitHub Actions job; "

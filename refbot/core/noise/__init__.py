@@ -1,1 +1,1 @@
-"""Telling a regression from a bad draw."""
+"""The statistical tests that tell a real change in scores from random variation between runs."""

@@ -1,4 +1,4 @@
-"""What a suite could not have seen."""
+"""Estimates how small a change the suite can detect, given how much its reference runs vary."""
 
 from collections.abc import Mapping
 from math import sqrt
@@ -16,12 +16,18 @@ POWER = 0.8
 
 
 class DetectionLimits(Struct, frozen=True):
+    """What the noise rule can and cannot detect with this reference."""
+
     drop: float | None  # the smallest fall in a check's mean that is caught 4 times in 5; None if no fall is
     unstable: list[str]  # cases whose reference runs disagree too much to single them out
     names_one_case: bool  # whether the reference has enough runs to single out one broken case
 
 
 def limits(rows: Mapping[str, ReferenceCase], rules: Mapping[str, Rule], runs: int, budget: float) -> DetectionLimits:
+    """Estimate the detection limits from the scores of the reference's runs.
+
+    `runs` is the number of those runs, and `budget` is this target's share of the allowed false alarms.
+    """
     unstable = set()
     variance = dict.fromkeys(rules, 0.0)
     total, size = dict.fromkeys(rules, 0.0), dict.fromkeys(rules, 0)
@@ -41,7 +47,7 @@ def limits(rows: Mapping[str, ReferenceCase], rules: Mapping[str, Rule], runs: i
     share = budget / max(1, len(shared))
     drops = [_smallest_drop(size[name], total[name], variance[name], runs, share) for name in shared]
     seen = [max(drop, rules[name].tolerance) for name, drop in zip(shared, drops, strict=True) if drop is not None]
-    # A case that wobbles this much becomes a suspect about one run in four, and takes its part of the budget.
+    # Suspects share the false-alarm budget, so estimate their number. It grows with how much the cases vary.
     suspects = 1 + sum(variance.values()) / (runs + 1) * 4
     return DetectionLimits(
         max(seen) if seen and len(seen) == len(drops) else None,
@@ -51,7 +57,10 @@ def limits(rows: Mapping[str, ReferenceCase], rules: Mapping[str, Rule], runs: i
 
 
 def _smallest_drop(cases: int, total: float, variance: float, runs: int, share: float) -> float | None:
-    """By the normal curve, for a fall that makes passing cases fail at random."""
+    """Return the smallest fall in a check's mean that is detected with probability `POWER`, or None if none is.
+
+    It uses the normal approximation, and assumes that the fall makes passing cases fail at random.
+    """
     z = NormalDist().inv_cdf
 
     def caught(lost: float) -> bool:

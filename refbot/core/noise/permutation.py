@@ -1,4 +1,4 @@
-"""The two tests that the noise rule is made of."""
+"""The permutation test and Fisher's exact test, on which the noise rule is built."""
 
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
@@ -16,7 +16,11 @@ Pool = tuple[int, ...]
 
 
 def tails(cases: Iterable[tuple[Sequence[float], Sequence[float]]]) -> tuple[float, float]:
-    """The chances of a total this low, and this high, if each case's new and past values are exchangeable."""
+    """Return the one-sided p-values (low, high) of a permutation test on the total of the new values.
+
+    Each item of `cases` is one case's (past values, new values). The p-values are the chances of a total at most, and
+    at least, the observed one if each case's values were shuffled between past and new.
+    """
     pools: Counter[tuple[Pool, int]] = Counter()
     observed = 0
     for past, new in cases:
@@ -35,6 +39,7 @@ def tails(cases: Iterable[tuple[Sequence[float], Sequence[float]]]) -> tuple[flo
 
 
 def _exact(pools: Counter[tuple[Pool, int]]) -> dict[int, float] | None:
+    """Return the probability of each possible total, or None if there are too many totals to list."""
     totals = {0: 1.0}
     for pool, drawn in sorted(pools.elements()):
         sums = Counter(map(sum, combinations(pool, drawn)))
@@ -50,7 +55,10 @@ def _exact(pools: Counter[tuple[Pool, int]]) -> dict[int, float] | None:
 
 
 def _approximate(pools: Counter[tuple[Pool, int]], observed: int) -> tuple[float, float]:
-    """A normal curve, bent for skew (Wilson and Hilferty): rare failures make the low tail long."""
+    """Approximate both p-values with a normal curve that is corrected for skew (Wilson and Hilferty).
+
+    The correction matters because rare failures make the low tail long.
+    """
     mean = variance = third = 0.0
     step = GRID
     for (pool, drawn), times in sorted(pools.items()):
@@ -72,7 +80,10 @@ def _approximate(pools: Counter[tuple[Pool, int]], observed: int) -> tuple[float
 
 
 def fisher(past_bad: int, past: int, fresh_bad: int, fresh: int) -> float:
-    """The chance that this many of all the bad results, or more, fall among the fresh ones."""
+    """Return the one-sided p-value of Fisher's exact test that bad results are more common among the fresh ones.
+
+    It is the chance that `fresh_bad` or more of all the bad results would be among the `fresh` results by luck.
+    """
     bad = past_bad + fresh_bad
     ways = sum(comb(fresh, k) * comb(past, bad - k) for k in range(fresh_bad, min(fresh, bad) + 1))
     return ways / comb(past + fresh, bad)

@@ -1,4 +1,4 @@
-"""The figures that are tested over the whole suite, each as a sum over cases."""
+"""Expresses each whole-suite metric as one value per case, which is the form that the permutation test needs."""
 
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
@@ -18,9 +18,11 @@ Value = Callable[[CaseResult], float | None]
 
 @dataclass(frozen=True)
 class Series:
+    """One metric to test: how to get a case's value, and each case's values in the reference runs."""
+
     names: tuple[str, ...]  # the checks and aggregates that this figure stands for
     checks: frozenset[str]
-    main: bool  # a check's mean, as opposed to a slice or a ratio
+    main: bool  # true for a check's mean; false for a ratio, or a metric over one tag or label
     tolerance: float
     value: Value
     past: dict[str, list[float]]  # by case, each reference run's value
@@ -32,7 +34,7 @@ def build(
     rows: Mapping[str, ReferenceCase],
     now: Mapping[str, CaseResult],
 ) -> list[Series]:
-    """One series for each check and aggregate. Those that would repeat the same test become one."""
+    """Return a series for each check and aggregate. Identical series are merged, and constant ones are left out."""
     past = {case: _past(rows[case], now[case]) for case in now}
 
     def series(name: str, checks: set[str], main: bool, tolerance: float, value: Value) -> Series:
@@ -42,7 +44,7 @@ def build(
     found = []
     own = {name for name, rule in rules.items() if rule.case}
     for name in sorted(rules.keys() - own):
-        # A tolerance on accuracy would mean nothing if the mean of its check raised the alarm instead.
+        # The check's mean takes on its aggregates' tolerance, or it would raise the alarm that they are set to ignore.
         tolerance = max([rules[name].tolerance, *(a.tolerance for a in declared if a.of == name and a.is_plain)])
         found.append(series(name, {name}, True, tolerance, partial(_score, name)))
     if own:
@@ -64,7 +66,7 @@ def build(
 
 
 def _past(row: ReferenceCase, today: CaseResult) -> list[CaseResult]:
-    """The case in each reference run, cut down to today's checks. Equal results are one object."""
+    """Return the case's result in each reference run, with only today's checks. Equal results share one object."""
     cells = [row.checks[name] for name in today.scores]
     labelled = [(name, row.checks[name]) for name in today.labels or ()]
     columns = zip(row.replies, *(cell.runs for cell in cells), *(cell.answers for _, cell in labelled), strict=True)
@@ -99,9 +101,10 @@ def _same(one: Series, other: Series, now: Mapping[str, CaseResult]) -> bool:
 
 
 def _influence(aggregate: Aggregate, past: Mapping[str, Sequence[CaseResult]], now: Mapping[str, CaseResult]) -> Value:
-    """Precision and F1 are no sums, so each answer counts by how far it moves them.
+    """Return a function that gives how much one case's answer moves a precision, recall or F1.
 
-    The slope is taken over all runs together, which favours none of them and keeps the test valid.
+    These metrics are not sums over cases, so this linear approximation is tested in their place. The slope is taken
+    over all runs together, which favours none of them and keeps the test valid.
     """
     pairs = Counter(
         pair for case in now for r in (*past[case], now[case]) if (pair := aggregates.pair_of(aggregate, r))

@@ -1,4 +1,4 @@
-"""Single cases that may have broken, or mended."""
+"""Finds and tests suspects: single cases whose score may really have fallen or risen."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -11,17 +11,19 @@ DOWN, UP = -1, 1
 LEAP = 0.25
 MIN_LOOKS = 6
 MAX_LOOKS = 20
-# Even a broken case is now and then answered well, so it takes two relapses to clear one. Good news gets no such grace.
+# How many reruns with the usual score clear a suspect. A fall takes two, as even a broken case sometimes passes.
 CLEARED_AFTER = {DOWN: 2, UP: 1}
 
 
 def usual(past: Sequence[float], direction: int) -> float:
-    """The score that at least four in five of the reference's runs reach (or, looking up, do not exceed)."""
+    """Return the score that four in five reference runs reach (for `DOWN`), or do not exceed (for `UP`)."""
     return sorted(past, reverse=direction == UP)[len(past) // 5]
 
 
 @dataclass
 class Suspect:
+    """One check on one case whose score moved away from the reference, with its scores in the reruns so far."""
+
     case: str
     check: str
     direction: int
@@ -34,22 +36,29 @@ class Suspect:
 
     @property
     def repeated(self) -> bool:
+        """Whether every rerun so far showed the same move."""
         return self._beyond(self.looks) == len(self.looks)
 
     def chance(self, looks: int) -> float:
-        """Fisher's p after so many looks, if all that are still to come repeat the move."""
+        """Return Fisher's p-value after `looks` reruns in all, assuming that those still to come repeat the move."""
         relapses = len(self.looks) - self._beyond(self.looks)
         return fisher(self._beyond(self.past), len(self.past), looks - relapses, looks)
 
     def verdict(self, level: float) -> bool | None:
-        """Whether the move is real, or None while more looks are needed."""
+        """Return whether the move is real at significance `level`, or None if more reruns are needed."""
         taken = len(self.looks)
         if taken - self._beyond(self.looks) >= CLEARED_AFTER[self.direction] or self.chance(MAX_LOOKS) > level:
             return False
-        return True if taken >= MIN_LOOKS and self.chance(taken) <= level else None
+        if taken >= MIN_LOOKS and self.chance(taken) <= level:
+            return True
+        return None
 
 
 def suspect(case: str, rule: Rule, past: Sequence[float], score: float) -> Suspect | None:
+    """Return a `Suspect` if the score moved by `LEAP` from its usual value or crossed the threshold, or else None.
+
+    A move within the check's tolerance never makes a suspect.
+    """
     for direction in (DOWN, UP):
         anchor = usual(past, direction)
         moved = (score - anchor) * direction
