@@ -1,1 +1,1 @@
-"""The check types: each is its own settings and its own scoring."""
+"""The check types. Each class holds a check's settings and builds the function that scores a reply."""

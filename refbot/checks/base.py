@@ -1,4 +1,4 @@
-"""What every check type has, and what it is given."""
+"""The base class of all check types, and the values that checks work with."""
 
 import re
 import unicodedata
@@ -28,10 +28,12 @@ PASS = Score(1.0)
 
 
 def normalized(text: str, profile: Profile) -> str:
+    """Return the text stripped and in Unicode NFC form, or unchanged under the strict profile."""
     return text if profile == "strict" else unicodedata.normalize("NFC", text.strip())
 
 
 def parse_json(text: str, profile: Profile = "strict") -> Any:
+    """Return the parsed JSON value, or `NOT_JSON`. The default profile also accepts JSON inside a code fence."""
     if profile != "strict" and (fenced := _FENCED.fullmatch(text.strip())):
         text = fenced[1]
     try:
@@ -42,7 +44,7 @@ def parse_json(text: str, profile: Profile = "strict") -> Any:
 
 @dataclass(slots=True)
 class Sample:
-    """One reply to one case, as checks see it."""
+    """One reply to one case, with everything that a check may read about it."""
 
     variables: Variables
     reply: Reply
@@ -54,10 +56,12 @@ class Sample:
 
     @property
     def text(self) -> str:
+        """The reply's text, normalized by the suite's profile."""
         return normalized(self.reply.text, self.profile)
 
     @property
     def json(self) -> Any:
+        """The reply parsed as JSON, or `NOT_JSON`."""
         if self._json is _UNPARSED:
             self._json = parse_json(self.text, self.profile)
         return self._json
@@ -67,7 +71,7 @@ Scorer = Callable[[Sample], Score]
 
 
 class Sources(Protocol):
-    """The files that checks may name, relative to the suite."""
+    """Reads the files that a check names. Paths are relative to the suite file."""
 
     def text(self, path: str) -> str: ...
 
@@ -78,21 +82,25 @@ class Sources(Protocol):
 
 @dataclass
 class CheckContext:
-    """What one check is prepared with. It notes what the check read, which is part of its definition."""
+    """What a check needs to build its scorer. It also collects the files and templates that the check uses."""
 
     name: str
-    where: str
+    where: str  # the check's file and line, for messages
     profile: Profile
     sources: Sources
     tools: Mapping[str, Any]  # the parameter schema of each tool
-    read: list[Any] = field(default_factory=list)
+    read: list[Any] = field(default_factory=list)  # the content of files and schemas; it goes into the check's hash
     templates: list[Template] = field(default_factory=list)
 
     def filler(self, value: Any) -> Callable[[Variables], Any]:
+        """Return a function that fills the templates in `value` from a case's variables."""
         return filler(value, self.where, self.templates)
 
     def schema(self, schema: Any) -> Callable[[Any], str]:
-        """Gives a function that says what is wrong with a value, if anything."""
+        """Return a function that gives a value's first violation of a JSON Schema, or "" if the value is valid.
+
+        `schema` is the schema itself, or the name of a file that holds it.
+        """
         import jsonschema_rs
 
         schema = self.sources.data(schema) if isinstance(schema, str) else schema
@@ -103,7 +111,7 @@ class CheckContext:
             cause = code_span(str(error).splitlines()[0], 200)
             raise self.mistake(f"this is not a self-contained JSON Schema: {cause}. Correct the schema.") from None
 
-        def fault(value: Any) -> str:
+        def violation(value: Any) -> str:
             try:
                 validator.validate(value)
             except jsonschema_rs.ValidationError as error:
@@ -113,16 +121,17 @@ class CheckContext:
                 return str(error)
             return ""
 
-        return fault
+        return violation
 
     def mistake(self, message: str) -> UsageError:
+        """Return a `UsageError` whose message starts with the check's file and line."""
         return UsageError(f"{self.where}: {message}")
 
 
 def json_path(path: str, where: str) -> Callable[[Any], list[Any]]:
-    """Gives a function that finds the values at an RFC 9535 path. `label` is short for `$.label`."""
+    """Return a function that lists the values at a JSONPath (RFC 9535). `label` is short for `$.label`."""
     query = path if path.startswith("$") else f"$.{path}"
-    if re.fullmatch(r"\$\.[A-Za-z_]\w*", query):  # nearly every path, and it spares an import
+    if re.fullmatch(r"\$\.[A-Za-z_]\w*", query):  # most paths are one key, which needs no slow import
         key = query[2:]
         return lambda data: [data[key]] if isinstance(data, dict) and key in data else []
     import jsonpath_rfc9535 as jsonpath
@@ -144,6 +153,8 @@ def json_path(path: str, where: str) -> Callable[[Any], list[Any]]:
 
 
 class CheckSpec(Model):
+    """The settings that every check type has. A subclass adds its own settings and implements `scorer`."""
+
     type: str
     name: Text | None = Field(None, description="By default, the type.")
     negate: bool = Field(False, description="Pass where the check would fail.")
@@ -157,14 +168,19 @@ class CheckSpec(Model):
     repeatable: ClassVar[bool] = True
 
     def scorer(self, context: CheckContext) -> Scorer:
+        """Return the function that scores one sample, ignoring `negate`. Each check type implements this."""
         raise NotImplementedError
 
     def definition(self) -> dict[str, Any]:
-        """The settings that decide the score. Files count by their content, not their names."""
-        apart = {"name", "tags", "threshold", "tolerance", "allow", "json_schema"}
-        return self.model_dump(mode="json", exclude=apart, exclude_defaults=True)
+        """Return the settings that affect the score, which go into the check's hash.
+
+        A file's name is left out, because the file's content is hashed instead.
+        """
+        excluded = {"name", "tags", "threshold", "tolerance", "allow", "json_schema"}
+        return self.model_dump(mode="json", exclude=excluded, exclude_defaults=True)
 
     def prepare(self, context: CheckContext) -> Scorer:
+        """Return the function that scores one sample, with `negate` applied."""
         score = self.scorer(context)
         if not self.negate:
             return score

@@ -1,4 +1,4 @@
-"""Cost and latency budgets: 1 within the budget, and budget / spent beyond it."""
+"""Cost and latency checks. A reply scores 1 within the budget, and budget / spent beyond it."""
 
 from typing import ClassVar, Literal
 
@@ -14,9 +14,9 @@ class _Budget(CheckSpec):
     repeatable: ClassVar[bool] = False
 
 
-def _graded(spent: float, budget: float, spelled: str) -> Score:
+def _graded(spent: float, budget: float, number_format: str) -> Score:
     value = 1.0 if spent <= budget else min(budget / spent, 0.999)
-    return Score(value, "", f"at most {spelled.format(budget)}", spelled.format(spent))
+    return Score(value, "", f"at most {number_format.format(budget)}", number_format.format(spent))
 
 
 class Cost(_Budget):

@@ -1,4 +1,4 @@
-"""Every check type. A new one is its class, and its name here."""
+"""The list of all check types. To add one, write its class and add it to `AnyCheck`."""
 
 from typing import Annotated, get_args
 

@@ -17,7 +17,7 @@ from refbot.core.targets import ModelTarget
 from refbot.core.text import as_text, digest, one_line
 from refbot.templates import template
 
-# The prompt is part of every judge's definition: an edit here redefines them all.
+# This prompt goes into the hash of every judge that uses it, so editing it makes their stored scores incomparable.
 DEFAULT_PROMPT = """\
 You grade one reply that an assistant gave.
 
@@ -63,7 +63,7 @@ class Judge(CheckSpec):
     repeatable: ClassVar[bool] = False
 
     @model_validator(mode="after")
-    def _has_a_standard(self) -> Self:
+    def _require_criteria(self) -> Self:
         if not (self.rubric or self.faithful_to or self.prompt):
             raise ValueError("give a `rubric`, or the variable that the reply must be `faithful_to`")
         return self
@@ -74,15 +74,16 @@ class Judge(CheckSpec):
         return settings | {"target": {"provider": target.provider, "model": target.model, "params": target.params}}
 
     def prompt_text(self, context: CheckContext) -> str:
+        """Return the template of the judge's prompt: the suite's own file, or else the built-in prompt."""
         return context.sources.text(self.prompt) if self.prompt else DEFAULT_PROMPT
 
     def asker(self, context: CheckContext) -> Callable[[Sample, str], list[Message]]:
-        """Gives a function from a sample, and what its case asked, to the judge's messages."""
+        """Return a function that builds the judge's messages from a sample and the text of its case's input."""
         prompt = template(self.prompt_text(context), self.prompt or context.where)
         if "reply" not in prompt.names:
             raise context.mistake("the judge's prompt never shows the reply. Put `{{ reply }}` in it.")
-        standards = [self.rubric, FAITHFUL if self.faithful_to else None]
-        rubric = context.filler("\n".join(filter(None, standards)))
+        criteria = [self.rubric, FAITHFUL if self.faithful_to else None]
+        rubric = context.filler("\n".join(filter(None, criteria)))
         fill_context = context.filler(f"{{{{ {self.faithful_to} }}}}" if self.faithful_to else "")
 
         def messages(sample: Sample, asked: str) -> list[Message]:
@@ -92,7 +93,7 @@ class Judge(CheckSpec):
                 "context": fill_context(sample.variables) if self.faithful_to else "",
                 "input": asked,
                 "reply": reply,
-                "boundary": digest(reply, 8),  # a reply cannot hold its own hash, so it cannot close its tag
+                "boundary": digest(reply, 8),  # a reply cannot contain its own hash, so it cannot fake the closing tag
             }
             return [{"role": "user", "content": prompt.render({**sample.variables, **provided})}]
 
@@ -113,6 +114,7 @@ class Judge(CheckSpec):
 
 
 def _ruling(reply: Reply, judged: Sample) -> _Ruling:
+    """Parse the judge's answer. Raise `CannotScore` if it is cut off, malformed or copied from the judged reply."""
     if reply.finish == "length":
         raise CannotScore("the judge's answer was cut off; raise its token limit")
     answer = parse_json(reply.text, "default")
@@ -120,10 +122,10 @@ def _ruling(reply: Reply, judged: Sample) -> _Ruling:
         ruling = msgspec.convert(None if answer is NOT_JSON else answer, _Ruling)
     except msgspec.ValidationError:
         raise CannotScore(f"the judge's answer is not one verdict in JSON: {one_line(reply.text, 120)}") from None
-    if _squeezed(as_text(answer)) in _squeezed(judged.text):
+    if _without_spaces(as_text(answer)) in _without_spaces(judged.text):
         raise CannotScore("the judge's answer is quoted from the reply that it judged")
     return ruling
 
 
-def _squeezed(text: str) -> str:
+def _without_spaces(text: str) -> str:
     return "".join(text.split())

@@ -70,7 +70,7 @@ class NoPii(ValueCheck):
             for allowed in self.ignore:
                 text = text.replace(allowed, " ")
             found = [kind for kind in self.kinds if finders[kind](text)]
-            # The reason stands in for the reply, which would repeat the data in the comment.
+            # The score names only the kinds found, so that the data itself never reaches a comment.
             return Score(0.0, PERSONAL_DATA, got=f"({', '.join(found)})") if found else PASS
 
         return test

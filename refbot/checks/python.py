@@ -1,4 +1,4 @@
-"""The `python` check: the user's own function."""
+"""The `python` check, which scores a reply with the user's own function."""
 
 from typing import Any, Literal
 

@@ -42,9 +42,11 @@ class JsonType(ValueCheck):
 
     def test(self, context: CheckContext) -> Test:
         def test(got: Any, _: Sample) -> Score:
-            whole = isinstance(got, float) and got.is_integer()
-            kind = "integer" if whole else _JSON_TYPES.get(type(got), "null")
-            return Score(float(self.value == kind or (self.value, kind) == ("number", "integer")), "", self.value, kind)
+            kind = _JSON_TYPES.get(type(got), "null")
+            if isinstance(got, float) and got.is_integer():
+                kind = "integer"
+            matches = self.value == kind or (self.value == "number" and kind == "integer")
+            return Score(float(matches), "", self.value, kind)
 
         return test
 
@@ -62,6 +64,7 @@ class _Bounded(ValueCheck):
         return self
 
     def within(self, number: float) -> Score:
+        """Score 1 if the number lies between `min` and `max`, inclusive, and 0 if not."""
         holds = (self.min is None or number >= self.min) and (self.max is None or number <= self.max)
         bounds = (("at least", self.min), ("at most", self.max))
         expected = ", ".join(f"{words} {bound:g}" for words, bound in bounds if bound is not None)
@@ -76,8 +79,8 @@ class Range(_Bounded):
     reads_json: ClassVar[bool] = True
 
     def test(self, context: CheckContext) -> Test:
-        other = Score(0.0, "the value is not a number", unreadable=True)
-        return lambda got, _: self.within(got) if type(got) in (int, float) else other
+        not_a_number = Score(0.0, "the value is not a number", unreadable=True)
+        return lambda got, _: self.within(got) if type(got) in (int, float) else not_a_number
 
 
 class Length(_Bounded):
@@ -101,8 +104,8 @@ class IsJson(CheckSpec):
     type: Literal["is_json"]
 
     def scorer(self, context: CheckContext) -> Scorer:
-        prose = Score(0.0, "the reply is not JSON")
-        return lambda sample: prose if sample.json is NOT_JSON else PASS
+        not_json = Score(0.0, "the reply is not JSON")
+        return lambda sample: not_json if sample.json is NOT_JSON else PASS
 
 
 class JsonSchema(ValueCheck):
@@ -114,6 +117,11 @@ class JsonSchema(ValueCheck):
     reads_json: ClassVar[bool] = True
 
     def test(self, context: CheckContext) -> Test:
-        fault = context.schema(self.json_schema)
+        find_violation = context.schema(self.json_schema)
         prefix = "schema violation: " if self.tool else ""
-        return lambda got, _: Score(0.0, prefix + found) if (found := fault(got)) else PASS
+
+        def test(got: Any, _: Sample) -> Score:
+            violation = find_violation(got)
+            return Score(0.0, prefix + violation) if violation else PASS
+
+        return test

@@ -1,4 +1,4 @@
-"""Checks on tool calls. A failure's reason starts with its class."""
+"""Checks on tool calls. The reason for each failure starts with one of the four constants below."""
 
 from collections import Counter
 from typing import Any, Literal
@@ -23,7 +23,7 @@ def _parsed(call: ToolCall) -> dict[str, Any] | Score:
 
 
 def arguments_of(tool: str, reply: Reply) -> dict[str, Any] | Score:
-    """The arguments of the tool's first call, or the failure that there are none."""
+    """Return the arguments of the first call of `tool`, or a failing score if they are missing or malformed."""
     for call in reply.tool_calls:
         if call.name == tool:
             return _parsed(call)
@@ -31,7 +31,8 @@ def arguments_of(tool: str, reply: Reply) -> dict[str, Any] | Score:
     return Score(0.0, WRONG_TOOL if reply.tool_calls else NOT_INVOKED, tool, called, unreadable=True)
 
 
-def _expecting(context: CheckContext, tools: list[str], *, in_order: bool, only: bool, negated: bool) -> Scorer:
+def _tool_call_scorer(context: CheckContext, tools: list[str], *, in_order: bool, only: bool, negated: bool) -> Scorer:
+    """Return a scorer that passes if the reply calls all of `tools`. With `only`, it may call no others."""
     for tool in tools:
         if context.tools and "{" not in tool and tool not in context.tools:
             raise context.mistake(f"the suite has no tool {code_span(tool)}. {suggestion(tool, context.tools)}")
@@ -58,8 +59,9 @@ def _expecting(context: CheckContext, tools: list[str], *, in_order: bool, only:
 
 
 def _names(text: str) -> list[str]:
-    """A cell may name no tool, one, or several."""
-    return [name for part in text.strip("[]").split(",") if (name := part.strip(' "'))]
+    """Split a cell's text into tool names. It may hold none, one, or several separated by commas."""
+    names = (part.strip(' "') for part in text.strip("[]").split(","))
+    return [name for name in names if name]
 
 
 class ToolCalled(CheckSpec):
@@ -69,7 +71,7 @@ class ToolCalled(CheckSpec):
     tool: Text
 
     def scorer(self, context: CheckContext) -> Scorer:
-        return _expecting(context, [self.tool], in_order=False, only=False, negated=self.negate)
+        return _tool_call_scorer(context, [self.tool], in_order=False, only=False, negated=self.negate)
 
 
 class ToolsCalled(CheckSpec):
@@ -81,7 +83,9 @@ class ToolsCalled(CheckSpec):
     only: bool = Field(False, description="Any further call fails the check.")
 
     def scorer(self, context: CheckContext) -> Scorer:
-        return _expecting(context, self.tools, in_order=self.order == "strict", only=self.only, negated=self.negate)
+        return _tool_call_scorer(
+            context, self.tools, in_order=self.order == "strict", only=self.only, negated=self.negate
+        )
 
 
 class NoToolCalled(CheckSpec):
@@ -90,7 +94,7 @@ class NoToolCalled(CheckSpec):
     type: Literal["no_tool_called"]
 
     def scorer(self, context: CheckContext) -> Scorer:
-        return _expecting(context, [], in_order=False, only=True, negated=self.negate)
+        return _tool_call_scorer(context, [], in_order=False, only=True, negated=self.negate)
 
 
 class ToolSchema(CheckSpec):
@@ -101,18 +105,18 @@ class ToolSchema(CheckSpec):
     def scorer(self, context: CheckContext) -> Scorer:
         if not context.tools:
             raise context.mistake("this check needs the suite's `tools:`. Add them, or use `json_schema` with `tool:`.")
-        faults = {name: context.schema(schema) for name, schema in context.tools.items()}
-        context.read.clear()  # the tools are part of the system under test, not of this rule
+        validators = {name: context.schema(schema) for name, schema in context.tools.items()}
+        context.read.clear()  # tool schemas belong to the system under test, so they stay out of this check's hash
 
         def score(sample: Sample) -> Score:
             for call in sample.reply.tool_calls:
-                if call.name not in faults:
+                if call.name not in validators:
                     return Score(0.0, WRONG_TOOL, got=call.name)
                 arguments = _parsed(call)
                 if isinstance(arguments, Score):
                     return arguments
-                if fault := faults[call.name](arguments):
-                    return Score(0.0, f"{SCHEMA_VIOLATION}: {fault}", got=call.arguments)
+                if violation := validators[call.name](arguments):
+                    return Score(0.0, f"{SCHEMA_VIOLATION}: {violation}", got=call.arguments)
             return PASS
 
         return score

@@ -30,6 +30,8 @@ Test = Callable[[Any, Sample], Score]
 
 
 class ValueCheck(CheckSpec):
+    """A check that picks one value out of the reply, by `path` and `tool`, and scores it with `test`."""
+
     path: str | None = Field(None, description="A JSONPath into the reply, or into the tool's arguments.")
     tool: Text | None = Field(None, description="Read the arguments of the first call of this tool.")
 
@@ -39,10 +41,11 @@ class ValueCheck(CheckSpec):
     needs_value: ClassVar[bool] = True
 
     def test(self, context: CheckContext) -> Test:
+        """Return the function that scores the picked value. Each subclass implements this."""
         raise NotImplementedError
 
     def when_absent(self, context: CheckContext) -> Callable[[Score, Sample], Score]:
-        """The score of a reply that lacks the value."""
+        """Return the function that scores a reply in which the value cannot be found, given the default failure."""
         return lambda failure, _: failure
 
     def scorer(self, context: CheckContext) -> Scorer:
@@ -55,8 +58,10 @@ class ValueCheck(CheckSpec):
 
         def score(sample: Sample) -> Score:
             data = arguments_of(tool, sample.reply) if tool else sample.json
-            if data is NOT_JSON or isinstance(data, Score):
-                return absent(not_json if data is NOT_JSON else data, sample)
+            if data is NOT_JSON:
+                return absent(not_json, sample)
+            if isinstance(data, Score):
+                return absent(data, sample)
             found = find(data) if find else [data]
             if not found:
                 return absent(nothing, sample)
@@ -66,9 +71,12 @@ class ValueCheck(CheckSpec):
 
 
 class TextCheck(ValueCheck):
+    """A value check that compares text, and can ignore case."""
+
     ignore_case: bool = False
 
     def cleaner(self, context: CheckContext) -> Callable[[Any], str]:
+        """Return a function that turns a value into the normalized text that is compared."""
         profile, ignore_case = context.profile, self.ignore_case
 
         def clean(value: Any) -> str:
@@ -79,7 +87,10 @@ class TextCheck(ValueCheck):
 
 
 def _same(got: Any, expected: Any, clean: Callable[[Any], str]) -> bool:
-    """A spreadsheet has only text, so expected text also matches the JSON value that it spells."""
+    """Return whether a value equals the expected one.
+
+    Spreadsheet cells hold only text, so expected text such as "3" also matches the JSON value 3.
+    """
     if isinstance(got, str) and isinstance(expected, dict | list):
         got = parse_json(got, "default")
     if isinstance(got, str):
@@ -94,9 +105,10 @@ def _same(got: Any, expected: Any, clean: Callable[[Any], str]) -> bool:
     return bool(got == expected) and isinstance(got, bool) == isinstance(expected, bool)
 
 
-def _spelled(value: Any, clean: Callable[[Any], str]) -> str:
+def _label(value: Any, clean: Callable[[Any], str]) -> str:
+    """Return the expected value as a label. A spreadsheet's TRUE and FALSE become true and false."""
     text = clean(value)
-    return text.lower() if text in ("TRUE", "FALSE") else text  # as spreadsheets write them
+    return text.lower() if text in ("TRUE", "FALSE") else text
 
 
 class Equals(TextCheck):
@@ -110,7 +122,7 @@ class Equals(TextCheck):
 
         def test(got: Any, sample: Sample) -> Score:
             expected = fill(sample.variables)
-            label = _spelled(expected, clean)
+            label = _label(expected, clean)
             if (type(got) is str and got == expected) or _same(got, expected, clean):
                 return Score(1.0, "", label, label)
             return Score(0.0, "", label, clean(got))
@@ -120,12 +132,12 @@ class Equals(TextCheck):
     def when_absent(self, context: CheckContext) -> Callable[[Score, Sample], Score]:
         fill, clean = context.filler(self.value), self.cleaner(context)
         return lambda failure, sample: Score(
-            0.0, failure.reason, _spelled(fill(sample.variables), clean), unreadable=True
+            0.0, failure.reason, _label(fill(sample.variables), clean), unreadable=True
         )
 
 
 def _options(context: CheckContext, value: Any) -> Callable[[Variables], list[Any]]:
-    """One value or several; a variable that holds a list gives several."""
+    """Return a function that fills `value` from a case and gives a list, whether it holds one value or several."""
     fill = context.filler(value)
     templated = isinstance(value, str) and value.startswith("{{")
 

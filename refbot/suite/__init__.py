@@ -1,1 +1,1 @@
-"""Files in: refbot.yml, cases and prompts."""
+"""Loads a suite from its files: refbot.yml, the cases and the prompts."""

@@ -1,4 +1,4 @@
-"""Reads cases from any of their formats."""
+"""Reads cases from the suite file, and from CSV, Excel, JSON and YAML files."""
 
 import re
 from collections.abc import Iterator, Sequence
@@ -21,24 +21,28 @@ RESERVED = frozenset({"id", "tags", "suspended", "history", "checks"})
 MAX_CASES = 200_000
 _NOT_SUSPENDED = ("", "false", "no", "n", "0", "null", "-")
 
-Record = tuple[str, Any]  # its place, and what stands there
+Record = tuple[str, Any]  # a case's file and line, and its raw data
 
 
 @dataclass(frozen=True)
 class CaseReader:
+    """Turns raw records into `Case`s, and adds any mistakes to `problems`."""
+
     folder: Folder
     problems: Problems
     rules: RuleReader
-    inputs: frozenset[str]  # the folded names that the prompt reads; empty if a program reads them
-    used: frozenset[str]  # those, and the ones that checks read
-    opaque: bool  # code, or a judge's own prompt, may read any variable
+    inputs: frozenset[str]  # normalized names of the variables that the prompt reads; empty if the target is an app
+    used: frozenset[str]  # `inputs`, plus the variables that checks read
+    opaque: bool  # true if code or a custom judge prompt may read any variable
 
     def read(self, document: Document, items: Sequence[Any]) -> dict[str, Case]:
+        """Return the cases by id. Each item under `cases:` is a file name, a glob, or a case written inline."""
         cases: dict[str, Case] = {}
         for index, item in enumerate(items):
             where = self.folder.named_at = document.where("cases", index)
             with self.problems.noted():
-                for place, record in self._records(item) if isinstance(item, str) else [(where, item)]:
+                records = self._records(item) if isinstance(item, str) else [(where, item)]
+                for place, record in records:
                     self._add(cases, place, record)
                     if len(cases) > MAX_CASES:
                         raise UsageError(f"{place}: a suite holds {MAX_CASES:,} cases at most. Split it.")
@@ -50,7 +54,8 @@ class CaseReader:
         except UsageError as error:
             self.problems.add(str(error))
             return
-        if (first := cases.setdefault(case.id, case)) is not case:
+        first = cases.setdefault(case.id, case)
+        if first is not case:
             named = any(normalize_name(key) == "id" and value for key, value in record.items())
             cause = (
                 f"duplicate case id {code_span(case.id)}" if named else "duplicate case, with the same inputs and no id"
@@ -58,9 +63,11 @@ class CaseReader:
             self.problems.add(f"{place}: {cause}, first seen at {first.place}. Give each case its own `id`.")
 
     def _records(self, pattern: str) -> Iterator[Record]:
+        """Yield the records in the files that match `pattern`. `cases.xlsx#Sheet` picks one sheet."""
         name, _, sheet = pattern.partition("#") if ".xlsx#" in pattern.lower() else (pattern, "", "")
         for file in self.folder.matching(name) if "*" in name else [name]:
-            path, kind, known = (self.folder.locate(file), file.rpartition(".")[2].lower(), self.used | RESERVED)
+            path, kind = self.folder.locate(file), file.rpartition(".")[2].lower()
+            known = self.used | RESERVED
             if kind == "xlsx":
                 yield from tables.read_workbook(path, self.folder.bytes(file), sheet, known)
             elif kind in ("csv", "tsv", "txt"):
@@ -101,30 +108,34 @@ class CaseReader:
         if not (inputs or history or suspended) and self.inputs and self.inputs <= set(map(normalize_name, variables)):
             raise UsageError(f"{place}: {format_names(sorted(self.inputs))} is empty. Fill it in, or delete the row.")
         case_id = _text(special.get("id")) or digest([inputs, history], 10)
-        own = _nested(place, special.get("checks")).data
-        read = (
-            texts
-            if self.opaque or own or texts.keys() <= self.used
-            else {n: texts[n] for n in texts.keys() & self.used}
-        )
+        own_checks = _nested(place, special.get("checks")).data
+        if self.opaque or own_checks or texts.keys() <= self.used:
+            case_hash = digest([texts, history], 12)
+        else:  # hash the variables that are read, and then all of them; see `same_case`
+            read = {name: texts[name] for name in texts.keys() & self.used}
+            case_hash = digest([read, history], 12) + "/" + digest([texts, history], 12)
+        checks = []
+        if own_checks:
+            checks = self.rules.checks(own_checks, "check", Document(place, own_checks, {}), ("checks",), case_id)
         return Case(
             id=case_id,
-            hash=digest([read, history], 12) + ("" if read is texts else "/" + digest([texts, history], 12)),
+            hash=case_hash,
             variables=variables,
             place=place,
             tags=_tags(special.get("tags")),
             suspended=suspended,
             history=tuple(history),
-            checks=tuple(self.rules.checks(own, "check", Document(place, own, {}), ("checks",), case_id))
-            if own
-            else (),
+            checks=tuple(checks),
         )
 
 
 def _listed(document: Document) -> Iterator[Record]:
+    """Yield the records of a JSON or YAML file, which holds a list or a mapping with exactly one list in it."""
     data, at = document.data, []
-    if isinstance(data, dict) and len(lists := [key for key, value in data.items() if isinstance(value, list)]) == 1:
-        data, at = data[lists[0]], lists
+    if isinstance(data, dict):
+        list_keys = [key for key, value in data.items() if isinstance(value, list)]
+        if len(list_keys) == 1:
+            data, at = data[list_keys[0]], list_keys
     if not isinstance(data, list):
         raise UsageError(f"{document.name}: the file must hold a list of cases.")
     for index, record in enumerate(data):
@@ -136,14 +147,15 @@ def _text(value: Any) -> str:
 
 
 def _nested(place: str, value: Any) -> Document:
-    """In a table, a list is written in its cell as JSON or YAML."""
-    return Document(
-        place, parse_yaml(f"{place}, in the cell", value).data if value and type(value) is str else value, {}
-    )
+    """Return a case's `history` or `checks` as a document. Text, as from a table's cell, is parsed as YAML."""
+    if value and type(value) is str:
+        value = parse_yaml(f"{place}, in the cell", value).data
+    return Document(place, value, {})
 
 
 def _tags(value: Any) -> tuple[str, ...]:
     if not value:
         return ()
     parts = map(_text, value) if isinstance(value, list) else re.split("[,;|\n]", _text(value).strip("[]"))
-    return tuple(sorted({tag for part in parts if (tag := part.strip(" \"'").casefold())}))
+    tags = {part.strip(" \"'").casefold() for part in parts}
+    return tuple(sorted(tags - {""}))

@@ -1,4 +1,4 @@
-"""YAML and JSON, with the line of every value and with scalars kept as they were typed."""
+"""Parses YAML and JSON files, keeping line numbers for messages and keeping scalars as they were typed."""
 
 import json
 from dataclasses import dataclass
@@ -13,12 +13,14 @@ from refbot.wording import code_span
 
 @dataclass(frozen=True)
 class Document:
+    """A parsed file. `lines` gives the line number of each value by its path, and is empty for JSON."""
+
     name: str
     data: Any
     lines: dict[Path, int]
 
     def where(self, *path: str | int) -> str:
-        """The file and line of a value, or of the nearest value that holds it."""
+        """Return "file:line" for the value at `path` or its nearest parent, or the file's name if no line is known."""
         for length in range(len(path), 0, -1):
             if line := self.lines.get(path[:length]):
                 return f"{self.name}:{line}"
@@ -26,6 +28,7 @@ class Document:
 
 
 def parse_yaml(name: str, text: str) -> Document:
+    """Parse the text of the YAML file `name`. Raise `UsageError`, with the line and a fix, if it is invalid."""
     builder = YamlBuilder(name, text)
     try:
         return Document(name, builder.document(), builder.lines)
@@ -33,15 +36,17 @@ def parse_yaml(name: str, text: str) -> Document:
         line = error.problem_mark.line + 1 if error.problem_mark else 1
         if "nesting depth" in str(error.problem):  # the parser reads ahead, and can reach its own limit first
             raise UsageError(f"{name}:{line}: {TOO_DEEP}") from None
-        fix = "Indent with spaces, and quote text that holds `: ` or `#`, or starts with a symbol."
-        fix = "Put text with backslashes in single quotes." if "escape" in str(error.problem) else fix
+        if "escape" in str(error.problem):
+            fix = "Put text with backslashes in single quotes."
+        else:
+            fix = "Indent with spaces, and quote text that holds `: ` or `#`, or starts with a symbol."
         raise UsageError(f"{name}:{line}: this is not valid YAML: {error.problem}. {fix}") from None
     except yaml.YAMLError:
         raise UsageError(f"{name}: the file holds a control character, which YAML forbids. Take it out.") from None
 
 
 def parse_json(name: str, text: str, line: int = 0) -> Document:
-    """`line` is where the text stands in its file, if it is only one line of it."""
+    """Parse the text of the JSON file `name`, or raise `UsageError`. For a line of a JSONL file, pass its `line`."""
     where = f"{name}:{line}" if line else name
 
     def members(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
@@ -55,7 +60,7 @@ def parse_json(name: str, text: str, line: int = 0) -> Document:
     try:
         data = json.loads(text, object_pairs_hook=members, parse_float=parse_scalar, parse_constant=str)
         if "\\ud" in text.lower():
-            json.dumps(data, ensure_ascii=False).encode()
+            json.dumps(data, ensure_ascii=False).encode()  # raises ValueError on half of a surrogate pair
     except json.JSONDecodeError as error:
         raise UsageError(
             f"{name}:{line or error.lineno}: this is not valid JSON at column {error.colno}: {error.msg}. "
@@ -65,9 +70,21 @@ def parse_json(name: str, text: str, line: int = 0) -> Document:
         raise too_deep from None
     except ValueError:
         raise UsageError(f"{where}: a number is too long, or a `\\u` escape is half a character. Correct it.") from None
+    if _is_too_deep(data):
+        raise too_deep
+    return Document(where, data, {})
+
+
+def _is_too_deep(data: Any) -> bool:
     level = [data]
     for _ in range(MAX_DEPTH + 1):
-        level = [v for x in level for v in (x.values() if isinstance(x, dict) else x if isinstance(x, list) else ())]
-        if not level:
-            return Document(where, data, {})
-    raise too_deep
+        children: list[Any] = []
+        for value in level:
+            if isinstance(value, dict):
+                children += value.values()
+            elif isinstance(value, list):
+                children += value
+        if not children:
+            return False
+        level = children
+    return True

@@ -1,4 +1,4 @@
-"""The files that a suite names, relative to the suite file."""
+"""Reads the files that a suite names, by paths relative to the suite file."""
 
 import logging
 import posixpath
@@ -16,20 +16,23 @@ logger = logging.getLogger(__name__)
 
 
 class Folder:
+    """The folder of a suite file. It refuses paths outside the repository, and notes each file that is read."""
+
     def __init__(self, files: Files, suite_path: str) -> None:
         self.files = files
         self.path = posixpath.dirname(suite_path)
         self.read: set[str] = set()
-        self.named_at = ""  # the place in the suite that is being read
+        self.named_at = ""  # the file and line in the suite that names the file being read, for messages
 
     def locate(self, name: str) -> str:
-        """The path from the repository's root."""
+        """Return the file's path from the repository's root. Raise `UsageError` if it is outside, or in `.git`."""
         path = posixpath.normpath(posixpath.join(self.path, name.replace("\\", "/")))
         if path.startswith(("/", "../")) or path == ".." or ".git" in path.lower().split("/"):
             raise self._mistake(f"{code_span(name)} lies outside the repository's files. Move it inside.")
         return path
 
     def bytes(self, name: str) -> bytes:
+        """Return the file's content. Raise `UsageError` if it does not exist."""
         path = self.locate(name)
         content = self.files.read(path)
         if content is None:
@@ -45,6 +48,7 @@ class Folder:
         return content
 
     def text(self, path: str) -> str:
+        """Return the file's UTF-8 text, without a byte order mark and with Unix line endings."""
         try:
             text = self.bytes(path).decode("utf-8-sig")
         except UnicodeDecodeError as error:
@@ -57,17 +61,20 @@ class Folder:
         return text.replace("\r\n", "\n").replace("\r", "\n")
 
     def document(self, name: str) -> Document:
+        """Parse the file as JSON if its name ends in `.json`, and otherwise as YAML."""
         parse = parse_json if name.lower().endswith(".json") else parse_yaml
         return parse(self.locate(name), self.text(name))
 
     def data(self, path: str) -> Any:
+        """Return the content of a JSON or YAML file as plain values."""
         return as_values(self.document(path).data)
 
     def function(self, path: str, name: str) -> Callable[..., Any]:
+        """Run the Python file at `path`, and return its function `name`."""
         return load_function(self.files.directory(), self.locate(path), self.text(path), name)
 
     def matching(self, pattern: str) -> list[str]:
-        """Names relative to the suite."""
+        """Return the files that match a glob, relative to the suite file. Raise `UsageError` if none does."""
         paths = self.files.glob(self.locate(pattern))
         if not paths:
             raise self._mistake(f"no file matches {code_span(pattern)}. Paths are relative to the suite file.")

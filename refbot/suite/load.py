@@ -1,4 +1,4 @@
-"""`refbot.yml` and the files that it names, as one `Suite`."""
+"""Loads `refbot.yml`, and the files that it names, into a `Suite`."""
 
 import posixpath
 import re
@@ -24,10 +24,11 @@ from refbot.wording import code_span, pluralize
 RULE_KEYS = ("contracts", "checks", "aggregates")
 # What an application's request holds besides the case's variables.
 SUPPLIED = frozenset({"prompt", "messages"})
-_STAND_INS = {"name": "suite", "cases": [], "targets": {"main": {"provider": "command", "run": ["true"]}}}
+_PLACEHOLDERS = {"name": "suite", "cases": [], "targets": {"main": {"provider": "command", "run": ["true"]}}}
 
 
 def load_suite(files: Files, path: str) -> Suite:
+    """Load and validate the suite at `path`. Raise one `UsageError` that lists all of its mistakes."""
     folder, problems = Folder(files, path), Problems()
     document = folder.document(posixpath.basename(path))
     if not isinstance(document.data, dict):
@@ -42,17 +43,21 @@ def load_suite(files: Files, path: str) -> Suite:
         *rules.checks(document.data.get("checks"), "check", document, ("checks",)),
     ]
     reads_all = any(isinstance(target, CommandTarget) for target in spec.targets.values())
-    inputs = (
-        frozenset()
-        if reads_all
-        else _names(templates) - (SUPPLIED - _names(system.templates) if spec.prompt else set())
-    )
+    inputs: frozenset[str] = frozenset()
+    if not reads_all:
+        inputs = _names(templates)
+        if spec.prompt:  # refbot supplies these names, so they are case variables only if the prompt itself reads them
+            inputs -= SUPPLIED - _names(system.templates)
     used = inputs | _names([template for found in rules.templates.values() for template in found])
-    known = len(problems.messages)
+    problems_before = len(problems.messages)
     own_prompts = rules.judge_prompts.keys() - {BUILT_IN_JUDGE}
     opaque = reads_all or bool(own_prompts) or any(check.rule.type == "python" for check in checks)
     cases = CaseReader(folder, problems, rules, inputs, used, opaque).read(document, spec.cases)
-    tags = {tag for case in cases.values() for tag in case.tags} if cases and len(problems.messages) == known else None
+    tags = (
+        {tag for case in cases.values() for tag in case.tags}
+        if cases and len(problems.messages) == problems_before
+        else None
+    )
 
     suite = Suite(
         path=path,
@@ -79,7 +84,10 @@ def _names(templates: Sequence[Template]) -> frozenset[str]:
 
 
 def _settings(document: Document, folder: Folder, problems: Problems) -> SuiteSpec:
-    """Where a key is wrong, a stand-in takes its place, so that the rest of the suite is still examined."""
+    """Validate the suite's keys, other than its rules.
+
+    An invalid key is added to `problems` and replaced with a placeholder, so that the rest can still be validated.
+    """
     data = {key: value for key, value in without_blanks(document.data).items() if key not in RULE_KEYS}
     if isinstance(data.get("tools"), str):
         folder.named_at, name = document.where("tools"), data.pop("tools")
@@ -90,20 +98,23 @@ def _settings(document: Document, folder: Folder, problems: Problems) -> SuiteSp
             problems.add(f"{document.name}: `prompt` is missing. Name the file that holds it.")
         return spec
 
-    def sound(key: str) -> bool:
-        return Problems().validated(SuiteSpec, _STAND_INS | {key: data[key]}, document, ()) is not None
+    def is_valid(key: str) -> bool:
+        return Problems().validated(SuiteSpec, _PLACEHOLDERS | {key: data[key]}, document, ()) is not None
 
-    return SuiteSpec.model_validate(_STAND_INS | {key: data[key] for key in data if sound(key)})
+    return SuiteSpec.model_validate(_PLACEHOLDERS | {key: data[key] for key in data if is_valid(key)})
 
 
 def _target_templates(spec: SuiteSpec, document: Document, problems: Problems) -> list[Template]:
+    """Return the templates in the bodies of HTTP targets, and validate the `ignore` patterns of command targets."""
     templates: list[Template] = []
     for name, target in spec.targets.items():
         where = document.where("targets", name)
         with problems.noted():
             if isinstance(target, HttpTarget):
                 filler(target.body, where, templates)
-        for pattern in target.ignore if isinstance(target, CommandTarget) else ():
+        if not isinstance(target, CommandTarget):
+            continue
+        for pattern in target.ignore:
             try:
                 re.compile(pattern)
             except re.error as error:
@@ -112,37 +123,38 @@ def _target_templates(spec: SuiteSpec, document: Document, problems: Problems) -
 
 
 def _verify_cases(suite: Suite, templates: Sequence[Template], rules: RuleReader, problems: Problems) -> None:
-    """Finds, before any call is paid for, the cases that a template cannot be filled from or that nothing checks."""
-    faults: dict[str, dict[str, Case]] = {}
+    """Add a problem for each case that cannot fill a template or has no check, before any call is paid for."""
+    cases_by_message: dict[str, dict[str, Case]] = {}
     supplied: dict[str, Any] = {"prompt": "", "messages": []} if suite.spec.prompt else {}
     has_body = any(isinstance(target, HttpTarget) for target in suite.spec.targets.values())
-    sound = not problems.messages
+    loaded_cleanly = not problems.messages
     for case in suite.cases.values():
         if case.suspended:
             continue
         checks = suite.checks_for(case)
-        if not checks and sound:
-            faults.setdefault(f"{suite.path}: no check or contract applies. Add one under `checks:`.", {})[case.id] = (
-                case
-            )
+        if not checks and loaded_cleanly:
+            message = f"{suite.path}: no check or contract applies. Add one under `checks:`."
+            cases_by_message.setdefault(message, {})[case.id] = case
         variables = supplied | case.variables if has_body else case.variables
         for template in (*templates, *(t for check in checks for t in rules.templates[check.rule.name])):
             try:
                 template.verify(variables)
             except UsageError as error:
-                faults.setdefault(str(error), {})[case.id] = case
-    for message, found in faults.items():
+                cases_by_message.setdefault(str(error), {})[case.id] = case
+    for message, found in cases_by_message.items():
         cases = list(found.values())
         others = f" and {pluralize(len(cases) - 1, 'other')}" if len(cases) > 1 else ""
         problems.add(f"{message} This is in the case {code_span(cases[0].id)} at {cases[0].place}{others}.")
 
 
 def _find_single_braces(suite: Suite, used: frozenset[str], problems: Problems) -> None:
-    """`{message}`, as Python writes it, would be sent as it is."""
+    """Add a problem where a prompt has `{name}` for `{{ name }}`, as it would be sent to the model unfilled."""
     unused = {normalize_name(name) for case in islice(suite.cases.values(), 1) for name in case.variables} - used
     for name in filter(None, (suite.spec.system, suite.spec.prompt)):
         path = posixpath.normpath(posixpath.join(suite.folder, name))
-        for number, line in enumerate(suite.prompts[path].lines if path in suite.prompts else (), 1):
+        if path not in suite.prompts:
+            continue
+        for number, line in enumerate(suite.prompts[path].lines, 1):
             for variable in re.findall(r"(?<!\{)\{ *(\w+) *\}", line):
                 if normalize_name(variable) in unused:
                     problems.add(f"{path}:{number}: a variable takes two braces. Write `{{{{ {variable} }}}}`.")

@@ -21,6 +21,8 @@ M = TypeVar("M", bound=BaseModel)
 
 
 class Problems:
+    """The error messages found so far while loading a suite, in order and without repeats."""
+
     def __init__(self) -> None:
         self.messages: dict[str, None] = {}
 
@@ -29,18 +31,27 @@ class Problems:
 
     @contextmanager
     def noted(self) -> Iterator[None]:
+        """Catch a `UsageError` from the block and add its message, so that loading can go on."""
         try:
             yield
         except UsageError as error:
             self.add(str(error))
 
     def raise_any(self) -> None:
-        if messages := list(self.messages):
-            more = [f"… and {pluralize(len(messages) - MAX_SHOWN, 'more problem')}."] * (len(messages) > MAX_SHOWN)
-            raise UsageError("\n".join(messages[:MAX_SHOWN] + more))
+        """Raise one `UsageError` that lists the problems, if there are any."""
+        if not self.messages:
+            return
+        lines = list(self.messages)[:MAX_SHOWN]
+        if len(self.messages) > MAX_SHOWN:
+            lines.append(f"… and {pluralize(len(self.messages) - MAX_SHOWN, 'more problem')}.")
+        raise UsageError("\n".join(lines))
 
     def validated(self, model: type[M], data: Any, document: Document, at: Path, also: Sequence[str] = ()) -> M | None:
-        """`also` names keys that are valid here and are read elsewhere."""
+        """Return `data` as an instance of `model`, or add its mistakes and return None.
+
+        `at` is the path of `data` in `document`. `also` lists valid keys that are read elsewhere, for spelling
+        suggestions.
+        """
         try:
             return model.model_validate(without_blanks(data))
         except ValidationError as error:
@@ -59,17 +70,19 @@ class Problems:
 
 
 def without_blanks(data: Any) -> Any:
-    """A key with nothing after it counts as left out."""
+    """Return a mapping without the keys that have no value in the YAML. Any other data is returned unchanged."""
     if not isinstance(data, dict):
         return data
     return {key: value for key, value in data.items() if not (isinstance(value, RawScalar) and not value)}
 
 
 def _path(data: Any, location: Path) -> Path:
-    """Pydantic's location, without the steps that are not in the file."""
+    """Turn the location of a pydantic error into a path in the file, dropping the steps that pydantic adds."""
     path: list[str | int] = []
     for index, step in enumerate(location):
-        if step in (data if isinstance(data, dict) else range(len(data)) if isinstance(data, list) else ()):
+        is_key = isinstance(data, dict) and step in data
+        is_index = isinstance(data, list) and step in range(len(data))
+        if is_key or is_index:
             data = data[step]
             path.append(step)
         elif index == len(location) - 1 and isinstance(data, dict) and step != data.get("provider"):
@@ -78,23 +91,33 @@ def _path(data: Any, location: Path) -> Path:
 
 
 def _models(annotation: Any) -> list[type[BaseModel]]:
+    """Return the pydantic models that appear anywhere in a type annotation."""
     if isinstance(annotation, type) and not get_args(annotation) and issubclass(annotation, BaseModel):
         return [annotation]
     return [model for argument in get_args(annotation) for model in _models(argument)]
+
+
+def _providers(model: type[BaseModel]) -> tuple[str, ...]:
+    field = model.model_fields.get("provider")
+    return get_args(field.annotation) if field else ()
 
 
 def _valid_keys(model: type[BaseModel], detail: ErrorDetails, also: Sequence[str]) -> list[str]:
     """Return the keys that are allowed in the mapping where pydantic found an unknown key."""
     models = [model]
     for step in detail["loc"][:-1]:
-        tagged = [m for m in models if (f := m.model_fields.get("provider")) and step in get_args(f.annotation)]
+        tagged = [candidate for candidate in models if step in _providers(candidate)]
         field = models[0].model_fields.get(str(step))
-        models = tagged or (_models(field.annotation) if field else []) or models
+        if tagged:
+            models = tagged
+        elif field:
+            models = _models(field.annotation) or models
     keys = [field.alias or name for name, field in models[0].model_fields.items()]
     return [*keys, *also] if models == [model] else keys
 
 
 def _explain(model: type[BaseModel], detail: ErrorDetails, path: Path, also: Sequence[str]) -> str:
+    """Return a pydantic error as a message that gives the cause and the fix."""
     name = code_span("".join(f"[{step}]" if isinstance(step, int) else f".{step}" for step in path).lstrip("."))
     context = detail.get("ctx", {})
     match detail["type"]:
@@ -118,7 +141,7 @@ def _explain(model: type[BaseModel], detail: ErrorDetails, path: Path, also: Seq
                 f"{code_span(detail['input'])} becomes a folder's name. "
                 f"Use a to z, digits, and `-`, `_` or `.` between."
             )
-        case "string_pattern_mismatch" if path[-1] == "api_key_env":  # it may be the key itself
+        case "string_pattern_mismatch" if path[-1] == "api_key_env":  # do not quote it: it may be the key
             return f"{name} takes the name of a variable, such as `OPENAI_API_KEY`, and never the key."
         case "string_pattern_mismatch":
             return f"{name} is {code_span(detail['input'])}. Write it like `checks.py:my_check`."

@@ -17,21 +17,25 @@ from refbot.templates import Template, Variables, filler, template
 from refbot.wording import code_span, suggestion
 
 ROLES = ("system", "developer", "user", "assistant", "tool")
-# A watched file that is larger than this is frozen as its hash alone.
+# For a watched file larger than this, the reference stores only the hash and not the text.
 MAX_FROZEN_BYTES = 200_000
 
 
 @dataclass
 class System:
+    """A suite's prompt templates, and (in `frozen`) the prompts, tools and watched files that a reference stores."""
+
     parts: list[Callable[[Variables], list[Message]]] = field(default_factory=list)
     templates: list[Template] = field(default_factory=list)
     frozen: dict[str, Prompt] = field(default_factory=dict)
 
     def messages(self, variables: Variables) -> list[Message]:
+        """Return the chat messages for a case with these variables."""
         return [message for part in self.parts for message in part(variables)]
 
 
 def read_system(spec: SuiteSpec, document: Document, folder: Folder, problems: Problems) -> System:
+    """Read the suite's system message, prompt, tools and watched files, adding any mistakes to `problems`."""
     system = System()
     for key, role, name in (("system", "system", spec.system), ("prompt", "user", spec.prompt)):
         folder.named_at = document.where(key)
@@ -72,6 +76,7 @@ def _read_prompt(system: System, folder: Folder, name: str, role: str) -> None:
 
 
 def read_messages(document: Document) -> list[Message]:
+    """Return the document's list of chat messages. Raise `UsageError` if it is empty or a message is malformed."""
     data = document.data
     if isinstance(data, dict) and list(data) == ["messages"]:
         data = data["messages"]

@@ -25,16 +25,22 @@ BUILT_IN_JUDGE = "built-in judge prompt"
 
 @dataclass
 class RuleReader:
+    """Reads a suite's checks, contracts and aggregates, and adds any mistakes to `problems`."""
+
     folder: Folder
     problems: Problems
     profile: Profile
     tools: Mapping[str, Any]
-    # By the rule's name. A rule with a mistake is here too, so that it causes no second message.
+    # Both by the rule's name. `places` also has the invalid rules, so that a reference to one causes no second message.
     templates: dict[str, list[Template]] = field(default_factory=dict)
     places: dict[str, str] = field(default_factory=dict)
     judge_prompts: dict[str, Prompt] = field(default_factory=dict)
 
     def checks(self, items: Any, kind: Kind, document: Document, at: Path, case: str = "") -> list[Check]:
+        """Return the valid checks or contracts among `items`, ready to score.
+
+        `at` is the path of `items` in `document`. `case` is the case's id if these are one case's own checks.
+        """
         checks = []
         for index, item in enumerate(self._items(items, document, at)):
             where = self.folder.named_at = document.where(*at, index)
@@ -54,6 +60,7 @@ class RuleReader:
         return []
 
     def _name(self, item: Mapping[str, Any], where: str, case: str) -> str:
+        """Reserve and return a unique name for the rule. An unnamed one is called by its type, numbered if needed."""
         name = stem = (f"{case}/" if case else "") + str(item.get("name") or item.get("type"))
         if name in self.places and item.get("name"):
             raise UsageError(f"{where}: the name {code_span(name)} is taken at {self.places[name]}. Choose another.")
@@ -96,7 +103,10 @@ class RuleReader:
         return Check(rule, score, judging)
 
     def aggregates(self, document: Document, checks: Sequence[Check], tags: set[str] | None) -> list[Aggregate]:
-        """`tags` are those of the cases, or None if the cases could not be read."""
+        """Return the suite's valid aggregates, and verify that each tag named by a rule or aggregate exists.
+
+        `tags` holds all the cases' tags, or is None if the cases could not be read.
+        """
         rules = {check.rule.name: check.rule for check in checks}
         for rule in rules.values():
             with self.problems.noted():
@@ -117,8 +127,13 @@ class RuleReader:
         return list(aggregates.values())
 
     def _aggregate(self, spec: AggregateSpec, rules: Mapping[str, Rule], where: str) -> Aggregate | None:
+        """Build an aggregate, or return None if its check has a mistake that was already reported."""
         scored = [name for name, rule in rules.items() if rule.kind == "check"]
-        of = spec.of or ("" if spec.type == "pass_rate" else scored[0] if len(scored) == 1 else None)
+        of = spec.of or None
+        if of is None and spec.type == "pass_rate":
+            of = ""  # over all checks
+        elif of is None and len(scored) == 1:
+            of = scored[0]
         if of not in rules and (of in self.places or (of is None and self.problems.messages)):
             return None
         if of is None or (of and of not in scored):

@@ -1,4 +1,4 @@
-"""The suite file, `refbot.yml`, as it is written."""
+"""The pydantic models of the suite file, `refbot.yml`."""
 
 from typing import Annotated, Any, Literal, Self
 
@@ -44,8 +44,9 @@ class Tool(Model):
     @model_validator(mode="before")
     @classmethod
     def _from_any_api(cls, data: Any) -> Any:
-        """Tools are pasted from code, in the form of whichever API it uses."""
-        if not isinstance(data, dict) or not isinstance(inner := data.get("function", data), dict):
+        """Accept a tool in the format of any of the three APIs, as users paste it from their code."""
+        inner = data.get("function", data) if isinstance(data, dict) else None
+        if not isinstance(inner, dict):
             return data
         return {"parameters" if key == "input_schema" else key: inner[key] for key in inner if key != "type"}
 
@@ -56,7 +57,7 @@ class Promotion(Model):
 
 
 class SuiteSpec(Model):
-    """A suite without its rules, which are read one by one so that every mistake is found."""
+    """A suite's settings without its checks, contracts and aggregates, which `RuleReader` validates one by one."""
 
     name: Slug
     tenant: Slug = Field("default", description="Nothing is compared or promoted across tenants.")

@@ -1,4 +1,4 @@
-"""Case tables as they come out of spreadsheets and editors."""
+"""Reads tables of cases from CSV, TSV and Excel files."""
 
 import csv
 import io
@@ -16,22 +16,26 @@ SEPARATORS = ",;\t|"
 HEADER_WITHIN = 30  # rows
 
 Line = tuple[int, list[str]]
-Record = tuple[str, dict[str, str]]  # its place, and its cells by column
+Record = tuple[str, dict[str, str]]  # a row's file and line, and its cells by column
 
 
 def read_text(name: str, text: str, known: frozenset[str]) -> Iterator[Record]:
-    """`known` holds the folded names that the suite reads; they tell the header and the separator."""
+    """Return the rows of a CSV or TSV file, working out its separator and header row.
+
+    `known` holds the normalized column names that the suite reads. The row with the most of them is the header.
+    """
     csv.field_size_limit(MAX_FILE_BYTES)
 
     def fitness(separator: str) -> tuple[int, int]:
         lines = islice(_lines(name, text, separator, strict=False), HEADER_WITHIN)
-        return max((_fitness(cells, known) for _, cells in lines), default=(0, 0))
+        return max((_header_score(cells, known) for _, cells in lines), default=(0, 0))
 
     separators = "\t" + SEPARATORS if name.lower().endswith(".tsv") else SEPARATORS
     return _records(name, _lines(name, text, max(separators, key=fitness), strict=True), known)
 
 
 def _lines(name: str, text: str, separator: str, strict: bool) -> Iterator[Line]:
+    """Return the line number and cells of each non-empty row. Unless `strict`, read only the start of the text."""
     # Google Sheets quotes nothing in a TSV, so a stray quote there is text.
     for quoting in (csv.QUOTE_MINIMAL, csv.QUOTE_NONE):
         reader = csv.reader(
@@ -40,7 +44,8 @@ def _lines(name: str, text: str, separator: str, strict: bool) -> Iterator[Line]
         lines, start = [], 1
         try:
             for cells in islice(reader, None if strict else 10 * HEADER_WITHIN):
-                if any(stripped := [cell.strip() for cell in cells]):
+                stripped = [cell.strip() for cell in cells]
+                if any(stripped):
                     lines.append((start, stripped))
                 start = reader.line_num + 1
         except csv.Error:
@@ -55,6 +60,7 @@ def _lines(name: str, text: str, separator: str, strict: bool) -> Iterator[Line]
 
 
 def read_workbook(name: str, content: bytes, sheet: str, known: frozenset[str]) -> Iterator[Record]:
+    """Return the rows of one sheet of an .xlsx file. If `sheet` is empty, use the one with the most `known` columns."""
     from python_calamine import CalamineError, CalamineWorkbook
 
     try:
@@ -75,7 +81,7 @@ def read_workbook(name: str, content: bytes, sheet: str, known: frozenset[str]) 
     if not sheets:
         raise UsageError(f"{name}: there is no sheet {code_span(sheet)}. It has {format_names(book.sheet_names)}.")
     fitness = {
-        title: max((_fitness(cells, known)[0] for _, cells in lines[:HEADER_WITHIN]), default=-1)
+        title: max((_header_score(cells, known)[0] for _, cells in lines[:HEADER_WITHIN]), default=-1)
         for title, lines in sheets.items()
     }
     best = [title for title in sheets if fitness[title] == max(fitness.values())]
@@ -91,35 +97,38 @@ def _cell(value: object) -> str:
     if isinstance(value, datetime) and value.time() == time():
         value = value.date()
     if isinstance(value, float):
-        return f"{value:.15g}"  # all that a spreadsheet shows
+        return f"{value:.15g}"  # spreadsheets show 15 significant digits
     return str(value) if isinstance(value, date | time) else as_text(value).strip()
 
 
-def _fitness(cells: Sequence[str], known: frozenset[str]) -> tuple[int, int]:
-    """How like the header a row is: the known names in it, then its width."""
+def _header_score(cells: Sequence[str], known: frozenset[str]) -> tuple[int, int]:
+    """Return a sort key for how much a row looks like the header: its known names or, if it has none, its width."""
     names = len({normalize_name(cell[:200]) for cell in cells} & known)
     return names, 0 if names else sum(map(bool, cells))
 
 
 def _column(header: str) -> str:
-    """`Expected answer` is `expected_answer`; `orderId` stays as it is."""
+    """Return the variable name for a header cell. `Expected answer` becomes `expected_answer`, and `orderId` stays."""
     return header if header[:1].islower() and header.isidentifier() else normalize_name(header)
 
 
 def _records(name: str, lines: Iterable[Line], known: frozenset[str]) -> Iterator[Record]:
+    """Find the header row, and yield each row below it with its cells by column."""
     rows = list(lines)
     if not rows:
         return
-    top = max(range(min(len(rows), HEADER_WITHIN)), key=lambda index: _fitness(rows[index][1], known))
+    top = max(range(min(len(rows), HEADER_WITHIN)), key=lambda index: _header_score(rows[index][1], known))
     line, header = rows[top]
-    if above := next((row for row in rows[:top] if sum(map(bool, row[1])) >= max(3, sum(map(bool, header)))), None):
-        raise UsageError(f"{name}:{above[0]}: this row looks like a case, but the header is on line {line}. Move it.")
+    case_width = max(3, sum(map(bool, header)))
+    for number, cells in rows[:top]:
+        if sum(map(bool, cells)) >= case_width:
+            raise UsageError(f"{name}:{number}: this row looks like a case, but the header is on line {line}. Move it.")
     columns = [_column(cell) for cell in header]
-    folded = [normalize_name(column) for column in columns if column]
-    if repeated := sorted({column for column in folded if folded.count(column) > 1}):
+    normalized = [normalize_name(column) for column in columns if column]
+    if repeated := sorted({column for column in normalized if normalized.count(column) > 1}):
         raise UsageError(f"{name}:{line}: the header repeats the column {format_names(repeated)}. Rename one.")
     for line, cells in rows[top + 1 :]:
-        if cells == header:  # exports that were pasted together
+        if cells == header:  # the header repeats where several exports were pasted together
             continue
         record = dict(zip(columns, cells, strict=False))
         # A first column without a name is a data frame's index.

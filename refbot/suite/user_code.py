@@ -13,7 +13,10 @@ from refbot.wording import code_span, suggestion
 
 
 class _Imports:
-    """Keeps the file's neighbours to itself, so that the base branch's checks never get this change's helpers."""
+    """Keeps the modules that a check imports from its own folder out of `sys.modules` while it is not running.
+
+    Otherwise the base branch's checks could get this change's versions of those modules.
+    """
 
     def __init__(self, folder: Path) -> None:
         self.folder = str(folder)
@@ -21,17 +24,19 @@ class _Imports:
 
     @contextmanager
     def active(self) -> Iterator[None]:
+        """Inside the block, make the folder's modules importable and discard anything that is printed."""
         sys.modules.update(self.modules)
         sys.path.append(self.folder)
         known, writes, sys.dont_write_bytecode = len(sys.modules), sys.dont_write_bytecode, True
         try:
-            # What it prints would end up inside our JSON.
+            # Printed text would corrupt the output of `--json`.
             with redirect_stdout(io.StringIO()), redirect_stderr(io.StringIO()):
                 yield
         finally:
             sys.dont_write_bytecode = writes
             sys.path.remove(self.folder)
-            for name in list(sys.modules)[known:] if len(sys.modules) > known else ():
+            imported = list(sys.modules)[known:] if len(sys.modules) > known else []
+            for name in imported:
                 top = Path(self.folder, name.partition(".")[0])
                 if top.is_dir() or top.with_suffix(".py").is_file():
                     self.modules[name] = sys.modules[name]
@@ -40,6 +45,7 @@ class _Imports:
 
 
 def load_function(root: str, path: str, source: str, name: str) -> Callable[..., Any]:
+    """Run `source` as the Python file at `path`, and return its function `name`. Raise `UsageError` on failure."""
     file = Path(root, path)
     imports = _Imports(file.parent)
     module = imports.modules["refbot_check"] = ModuleType("refbot_check")

@@ -24,7 +24,10 @@ _Parser = getattr(yaml, "CBaseLoader", yaml.BaseLoader)
 
 
 def parse_scalar(text: str) -> Any:
-    """By YAML 1.2, where `no` and `12:30` are text. A value that would be spelled differently keeps both forms."""
+    """Return the value of an unquoted scalar by YAML 1.2, in which `no` and `12:30` are text.
+
+    If JSON would write the value differently, as with `1.10`, return a `RawScalar` that keeps the text too.
+    """
     value: Any
     if text.lower() in _WORDS:
         value = _WORDS[text.lower()]
@@ -40,7 +43,7 @@ def _line(event: Any) -> int:
 
 
 class YamlBuilder:
-    """Builds values from the parser's events. PyYAML's own builder reads YAML 1.1 and has no limits."""
+    """Builds one file's value and notes its line numbers. PyYAML's own builder reads YAML 1.1 and has no limits."""
 
     def __init__(self, name: str, text: str) -> None:
         self.name = name
@@ -50,9 +53,11 @@ class YamlBuilder:
         self.size = self.aliased = self.deepest = 0
 
     def mistake(self, event: Any, message: str) -> UsageError:
+        """Return a `UsageError` whose message starts with the event's file and line."""
         return UsageError(f"{self.name}:{_line(event)}: {message}")
 
     def document(self) -> Any:
+        """Return the value of the file's only document, or None if the file is empty."""
         values = []
         for event in self.events:
             if isinstance(event, yaml.NodeEvent) and (value := self.value(event, ())) != "":
@@ -62,6 +67,7 @@ class YamlBuilder:
         return values[0] if values else None
 
     def value(self, event: Any, path: Path) -> Any:
+        """Build the value that starts at `event` and lies at `path` in the document."""
         if len(path) <= LINES_TO_DEPTH:
             self.lines.setdefault(path, _line(event))
         size, outer, self.deepest = self.size, self.deepest, len(path)
@@ -70,14 +76,12 @@ class YamlBuilder:
             value = self.alias(event)
         elif isinstance(event, yaml.ScalarEvent):
             value = event.value if event.style or event.tag else parse_scalar(event.value)
-        elif len(path) < MAX_DEPTH:
-            value = (
-                self.items(path)
-                if isinstance(event, yaml.SequenceStartEvent)
-                else self.members(path, bool(event.flow_style))
-            )
+        elif len(path) >= MAX_DEPTH:
+            raise self.mistake(event, TOO_DEEP)
+        elif isinstance(event, yaml.SequenceStartEvent):
+            value = self.items(path)
         else:
-            self.deepest = MAX_DEPTH + 1
+            value = self.members(path, bool(event.flow_style))
         if self.deepest > MAX_DEPTH:
             raise self.mistake(event, TOO_DEEP)
         if event.anchor and not isinstance(event, yaml.AliasEvent):
@@ -86,6 +90,7 @@ class YamlBuilder:
         return value
 
     def alias(self, event: Any) -> Any:
+        """Return the value that an `*alias` refers to, and count it towards the limits on size and depth."""
         if event.anchor not in self.anchors:
             raise self.mistake(
                 event, f"{code_span('*' + event.anchor)} names no finished anchor. If it is text, quote it."
@@ -99,12 +104,14 @@ class YamlBuilder:
         return value
 
     def items(self, path: Path) -> list[Any]:
+        """Build a list from the events up to its end."""
         items: list[Any] = []
         while not isinstance(event := next(self.events), yaml.SequenceEndEvent):
             items.append(self.value(event, (*path, len(items))))
         return items
 
     def members(self, path: Path, braced: bool) -> dict[str, Any]:
+        """Build a mapping from the events up to its end, applying `<<` merges. `braced` means it is written in `{}`."""
         members: dict[str, Any] = {}
         merged: dict[str, Any] = {}
         while not isinstance(event := next(self.events), yaml.MappingEndEvent):

@@ -1,1 +1,1 @@
-"""Carries a promptfoo configuration over."""
+"""Converts a promptfoo configuration into a refbot suite."""

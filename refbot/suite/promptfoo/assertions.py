@@ -1,4 +1,4 @@
-"""promptfoo's assertions, as checks."""
+"""Converts promptfoo's assertions into checks."""
 
 import re
 from collections.abc import Callable
@@ -22,12 +22,12 @@ def _items(value: Any) -> list[str]:
 
 
 def _pattern(parts: list[str], start: str = "") -> Json | None:
-    """A pattern is not a template, so a text with variables cannot become one."""
+    """Return a regex check that matches any of `parts`, or None if one has a variable, which patterns cannot fill."""
     return None if "{{" in "".join(parts) else {"type": "regex", "pattern": start + "|".join(map(re.escape, parts))}
 
 
 def from_cell(text: str) -> Json:
-    """An `__expected` cell: `contains: Paris`, `latency(500)`, or the exact answer."""
+    """Return the assertion in an `__expected` cell, such as `contains: Paris`, `latency(500)` or an exact answer."""
     match = _CELL.fullmatch(text)
     if not (match and _CELL_TYPES.fullmatch(match[1])) or (match[1] == text and "-" not in text):
         return {"type": "equals", "value": text}
@@ -36,37 +36,41 @@ def from_cell(text: str) -> Json:
 
 
 def check(assertion: Json, judge: Callable[[Any], Json | None]) -> Json | None:
-    """None where refbot has no check that means the same."""
+    """Return the check that means the same as the assertion, or None if refbot has none.
+
+    `judge` turns the assertion's `provider` into the target of a judge.
+    """
     name = str(assertion.get("type"))
-    kind, value, limit = (
-        name.removeprefix("not-"),
-        as_typed(assertion.get("value")),
-        as_values(assertion.get("threshold")),
-    )
+    kind = name.removeprefix("not-")
+    value, limit = as_typed(assertion.get("value")), as_values(assertion.get("threshold"))
     if assertion.get("transform") or assertion.get("weight") == 0:
         return None
-    made: Json | None = None
+    converted: Json | None = None
     match kind.replace("icontains", "contains"):
         case "equals" | "contains" if value is not None:
-            made = {"type": kind.replace("icontains", "contains"), "value": value}
-        case "contains-all" if value and kind == name:  # negated, ours would forbid each of them
-            made = {"type": "contains", "value": _items(value)}
+            converted = {"type": kind.replace("icontains", "contains"), "value": value}
+        case "contains-all" if value and kind == name:  # a negated `contains` forbids every item, which is stricter
+            converted = {"type": "contains", "value": _items(value)}
         case "contains-any" if value:
-            made = _pattern(_items(value)) if kind == name else {"type": "contains", "value": _items(value)}
+            converted = _pattern(_items(value)) if kind == name else {"type": "contains", "value": _items(value)}
         case "starts-with" if value:
-            made = _pattern([as_text(value)], "^")
+            converted = _pattern([as_text(value)], "^")
         case "regex" if value and "{{" not in as_text(value):
-            made = {"type": "regex", "pattern": value}
+            converted = {"type": "regex", "pattern": value}
         case "is-json":
-            made = {"type": "json_schema", "schema": as_values(assertion["value"])} if value else {"type": "is_json"}
+            converted = (
+                {"type": "json_schema", "schema": as_values(assertion["value"])} if value else {"type": "is_json"}
+            )
         case "is-valid-openai-tools-call":
-            made = {"type": "tool_schema"}
+            converted = {"type": "tool_schema"}
         case "cost" | "latency" if limit:
-            made = {"type": kind, "max" if kind == "cost" else "max_ms": limit}
+            converted = {"type": kind, "max" if kind == "cost" else "max_ms": limit}
         case "llm-rubric" | "grade" | "model-graded-closedqa" | "context-faithfulness" if target := judge(
             assertion.get("provider")
         ):
             standard = {"faithful_to": "context"} if kind == "context-faithfulness" else {"rubric": as_text(value)}
-            made = {"type": "judge", **standard, "target": target}
+            converted = {"type": "judge", **standard, "target": target}
     flags = {"ignore_case": kind.startswith("icontains"), "negate": kind != name}
-    return made and made | {flag: True for flag, wanted in flags.items() if wanted}
+    if converted is None:
+        return None
+    return converted | {flag: True for flag, wanted in flags.items() if wanted}

@@ -1,4 +1,4 @@
-"""A promptfoo configuration, as the parts of a suite, with a list of what stays behind."""
+"""Converts a promptfoo configuration into the parts of a suite, and lists what could not be converted."""
 
 import posixpath
 import re
@@ -29,14 +29,17 @@ _CHAT = (".json", ".yml", ".yaml")
 
 @dataclass
 class Carried:
+    """The parts of a suite that were converted from a promptfoo configuration."""
+
     name: str = ""
     prompts: list[tuple[str, str]] = field(default_factory=list)  # the file's ending, and its text
     settings: Json = field(default_factory=dict)  # the rest of the suite
     cases: list[Json] = field(default_factory=list)
-    left: list[str] = field(default_factory=list)
+    left: list[str] = field(default_factory=list)  # a description of each thing that could not be converted
 
 
 def read(files: Files, path: str) -> Carried:
+    """Read and convert the promptfoo configuration at `path`. Raise `UsageError` if it is not a valid one."""
     folder = Folder(files, path)
     config = folder.document(posixpath.basename(path)).data
     if not isinstance(config, dict) or not config.get("prompts"):
@@ -61,12 +64,15 @@ class _Reader:
         settings: Json = {"targets": self.targets}
         for listing in listed(self.config.get("providers") or self.config.get("targets") or []):
             for provider in map(providers.spelled_out, listed(self._loaded(listing))):
-                if made := providers.target(provider, self.left):
-                    self.targets[_unique(slug(str(provider.get("label") or made["model"])), self.targets)] = made
+                if converted := providers.target(provider, self.left):
+                    self.targets[_unique(slug(str(provider.get("label") or converted["model"])), self.targets)] = (
+                        converted
+                    )
                     if tools := self._loaded((provider.get("config") or {}).get("tools")):
                         settings["tools"] = as_values(tools)
         options = as_values(self.config.get("evaluateOptions") or {})
-        settings |= {"samples": options.pop("repeat")} if "repeat" in options else {}
+        if "repeat" in options:
+            settings["samples"] = options.pop("repeat")
         self.left += [f"the option {code_span(key)}" for key in options]
         if checks := self._checks(self.default, "`defaultTest`"):
             settings["checks"] = checks
@@ -78,24 +84,30 @@ class _Reader:
                 case = _unique(name, cases)
                 cases[case] = {"id": case} | variables | ({"checks": own} if own else {})
         prompts = list(self._prompts(self.config["prompts"]))
-        left = [text + f" ({times} times)" * (times > 1) for text, times in Counter(self.left).items()]
+        left = [f"{text} ({times} times)" if times > 1 else text for text, times in Counter(self.left).items()]
         return Carried(slug(str(self.config.get("description") or "")), prompts, settings, list(cases.values()), left)
 
     def _loaded(self, value: Any) -> Any:
+        """Return the content of a `file://` value. Any other value, or one that names code, is returned unchanged."""
         if not (isinstance(value, str) and value.startswith(FILE)) or _CODE.search(value):
             return value
         name = value.removeprefix(FILE)
         return self.folder.document(name).data if name.endswith(_CHAT) else self.folder.text(name).strip()
 
     def _files(self, value: str, what: str) -> list[str]:
+        """Return the files that `value` names. Code and URLs give no files, and are noted as not converted."""
         name = value.removeprefix(FILE)
         if _CODE.search(name) or "://" in name or name.startswith("exec:"):
             self.left.append(f"the {what} from {code_span(name)}")
             return []
-        return self.folder.matching(name + "*" * name.endswith("/"))
+        if name.endswith("/"):
+            name += "*"
+        return self.folder.matching(name)
 
     def _prompts(self, value: Any) -> Iterator[tuple[str, str]]:
-        for item in list(value) if isinstance(value, dict) and not {"raw", "id"} & set(value) else listed(value):
+        if isinstance(value, dict) and not {"raw", "id"} & set(value):
+            value = list(value)  # a mapping from each prompt to its label
+        for item in listed(value):
             text = str(item.get("raw") or item["id"]) if isinstance(item, dict) else str(item)
             if not (text.startswith((FILE, "exec:")) or _FILE_NAME.fullmatch(text)):
                 yield ".json" if re.match(r'\s*\[\s*\{\s*"', text) else ".md", text
@@ -132,7 +144,7 @@ class _Reader:
                     yield from (_from_row(row) for _, row in rows)
 
     def _variables(self, test: Json, name: str) -> Iterator[Json]:
-        """promptfoo makes one test of each item of a list of texts."""
+        """Return each combination of a test's variables. promptfoo makes a test for each item of a list of texts."""
         given = {**self._loaded(self.default.get("vars") or {}), **self._loaded(test.get("vars") or {})}
         whole = any((part.get("options") or {}).get("disableVarExpansion") for part in (self.default, test))
         choices = []
@@ -156,18 +168,17 @@ class _Reader:
 
         def judge(provider: Any) -> Json | None:
             named = provider or options.get("provider") or (self.default.get("options") or {}).get("provider")
-            return (
-                providers.target(providers.spelled_out(named), self.left)
-                if named
-                else next(iter(self.targets.values()), None)
-            )
+            if named:
+                return providers.target(providers.spelled_out(named), self.left)
+            return next(iter(self.targets.values()), None)
 
         checks = []
         for assertion in (one for item in listed(test.get("assert") or []) for one in listed(self._loaded(item))):
             computed = str(assertion.get("value")).startswith(FILE) and _CODE.search(str(assertion["value"]))
             loaded = assertion | {"value": self._loaded(assertion.get("value"))}
-            if made := not computed and assertions.check(loaded, judge):
-                checks.append(made)
+            converted = None if computed else assertions.check(loaded, judge)
+            if converted:
+                checks.append(converted)
             else:
                 self.left.append(
                     f"the assertion {code_span(assertion.get('type') or assertion.get('$ref'))} of {whose}"
@@ -186,7 +197,8 @@ def _from_row(row: dict[str, str]) -> Json:
 
 
 def _unique(name: str, taken: Json) -> str:
-    number = 1
-    while (candidate := f"{name}-{number}" if number > 1 else name) in taken:
+    candidate, number = name, 1
+    while candidate in taken:
         number += 1
+        candidate = f"{name}-{number}"
     return candidate

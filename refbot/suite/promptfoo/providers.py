@@ -1,4 +1,4 @@
-"""promptfoo's providers, as targets."""
+"""Converts promptfoo's providers into targets."""
 
 import re
 from typing import Any
@@ -43,7 +43,7 @@ def _with_variables(value: Any) -> Any:
 
 
 def spelled_out(provider: Any) -> Json:
-    """A provider may be an id, a mapping with an `id`, or a mapping from the id to the rest."""
+    """Return a provider as a mapping with an `id`. promptfoo also allows a bare id, and `{id: settings}`."""
     if isinstance(provider, dict) and "id" not in provider and len(provider) == 1:
         ((name, rest),) = provider.items()
         return (rest if isinstance(rest, dict) else {}) | {"id": name}
@@ -51,23 +51,24 @@ def spelled_out(provider: Any) -> Json:
 
 
 def target(provider: Json, left: list[str]) -> Json | None:
+    """Return the target for a provider, or None if refbot has none. What cannot be converted is appended to `left`."""
     name = str(provider.get("id"))
     prefix = next((start for start in _KINDS if name.startswith(start)), None)
     if prefix is None or _NO_CHAT.match(name.removeprefix(prefix)):
         left.append(f"the provider {code_span(name)}")
         return None
-    made: Json = _KINDS[prefix] | {"model": name.removeprefix(prefix)}
+    converted: Json = _KINDS[prefix] | {"model": name.removeprefix(prefix)}
     config = as_values(provider.get("config"))
     for key, value in config.items() if isinstance(config, dict) else ():
         if key in _SETTINGS:
-            made[_SETTINGS[key]] = _with_variables(value)
+            converted[_SETTINGS[key]] = _with_variables(value)
         elif key == "apiKey" and (variable := _FROM_ENV.fullmatch(str(value))):
-            made["api_key_env"] = variable[1]
+            converted["api_key_env"] = variable[1]
         elif key == "passthrough" and isinstance(value, dict):
-            made.setdefault("params", {}).update(value)
+            converted.setdefault("params", {}).update(value)
         elif _PARAM.fullmatch(key) and not str(value).startswith("file://"):
-            made.setdefault("params", {})[key] = value
+            converted.setdefault("params", {})[key] = value
         elif key != "tools":
             left.append(f"the setting {code_span(key)} of {code_span(name)}")
     left += [f"{code_span(key)} of {code_span(name)}" for key in provider if key not in ("id", "label", "config")]
-    return made
+    return converted
