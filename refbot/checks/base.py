@@ -73,11 +73,14 @@ Scorer = Callable[[Sample], Score]
 class Sources(Protocol):
     """Reads the files that a check names. Paths are relative to the suite file."""
 
-    def text(self, path: str) -> str: ...
+    def text(self, path: str) -> str:
+        """Return the file's text."""
 
-    def data(self, path: str) -> Any: ...
+    def data(self, path: str) -> Any:
+        """Return the content of a JSON or YAML file."""
 
-    def function(self, path: str, name: str) -> Callable[..., Any]: ...
+    def function(self, path: str, name: str) -> Callable[..., Any]:
+        """Return the function `name` from a Python file."""
 
 
 @dataclass

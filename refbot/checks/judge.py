@@ -69,6 +69,7 @@ class Judge(CheckSpec):
         return self
 
     def definition(self) -> dict[str, Any]:
+        """Return the settings that affect the score. Of the target, only the provider, model and params count."""
         target = self.target
         settings = {key: value for key, value in super().definition().items() if key != "prompt"}
         return settings | {"target": {"provider": target.provider, "model": target.model, "params": target.params}}

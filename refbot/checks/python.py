@@ -17,6 +17,7 @@ class Python(CheckSpec):
     function: str = Field(pattern=r"^.+\.py:\w+$", description="`file.py:function`")
 
     def definition(self) -> dict[str, Any]:
+        """Return the settings that affect the score, with the function's name but not its file's name."""
         return super().definition() | {"function": self.function.rpartition(":")[2]}
 
     def scorer(self, context: CheckContext) -> Scorer:

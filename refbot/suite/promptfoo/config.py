@@ -61,6 +61,7 @@ class _Reader:
         self.targets: dict[str, Json] = {}
 
     def carried(self) -> Carried:
+        """Convert the whole configuration: its providers, options, assertions, tests and prompts."""
         settings: Json = {"targets": self.targets}
         for listing in listed(self.config.get("providers") or self.config.get("targets") or []):
             for provider in map(providers.spelled_out, listed(self._loaded(listing))):
