@@ -2,9 +2,18 @@
 
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from functools import cache, lru_cache
-from typing import Any
+from typing import Any, NoReturn
 
-from jinja2 import StrictUndefined, TemplateError, TemplateSyntaxError, Undefined, meta, nodes
+from jinja2 import (
+    FunctionLoader,
+    StrictUndefined,
+    TemplateAssertionError,
+    TemplateError,
+    TemplateSyntaxError,
+    Undefined,
+    meta,
+    nodes,
+)
 from jinja2.exceptions import SecurityError
 from jinja2.runtime import Context
 from jinja2.sandbox import ImmutableSandboxedEnvironment
@@ -29,14 +38,23 @@ class _Sandbox(ImmutableSandboxedEnvironment):
             raise SecurityError(f"`**` takes numbers up to {MAX_EXPONENT}")
         for repeated, times in ((left, right), (right, left)):
             if isinstance(repeated, str | list | tuple) and len(repeated) * times > MAX_OUTPUT:
-                raise SecurityError(f"the output passes the limit of {MAX_OUTPUT:,} characters")
+                raise SecurityError(f"the output exceeds the limit of {MAX_OUTPUT:,} characters")
         return super().call_binop(context, operator, left, right)
+
+
+def _refuse_file(name: str) -> NoReturn:
+    raise SecurityError(
+        f"it asks for the file {code_span(name)}, but `include`, `import` and `extends` are not supported. "
+        "Copy that text into the template"
+    )
 
 
 @cache
 def _sandbox() -> _Sandbox:
     sandbox = _Sandbox(
-        undefined=StrictUndefined, finalize=lambda value: value if isinstance(value, Undefined) else as_text(value)
+        loader=FunctionLoader(_refuse_file),
+        undefined=StrictUndefined,
+        finalize=lambda value: value if isinstance(value, Undefined) else as_text(value),
     )
     # Without `random` a case always makes the same request. Without `range`, loops cover only the case's own data.
     sandbox.globals.clear()
@@ -55,10 +73,7 @@ class Template:
             self.names = frozenset(meta.find_undeclared_variables(tree))
             self._compiled = None if self._pieces is not None else _sandbox().from_string(source)
         except TemplateSyntaxError as error:
-            raise UsageError(
-                f"{where}, line {error.lineno}: the template cannot be read: {error.message}. "
-                "Put text that is not a template between {% raw %} and {% endraw %}."
-            ) from None
+            raise UsageError(f"{where}, line {error.lineno}: {_explain_syntax(error)}") from None
         except RecursionError:
             raise UsageError(f"{where}: the template is nested too deeply. Simplify it.") from None
 
@@ -83,7 +98,17 @@ class Template:
             if repr(name) in str(error):
                 optional = f" If it is optional, test `{name} is defined`." if self._compiled else ""
                 return f"the variable {code_span(name)} is undefined. {suggestion(name, values)}{optional}"
-        return f"the template failed: {error}."
+        return f"the template failed: {str(error).rstrip('.')}."
+
+
+def _explain_syntax(error: TemplateSyntaxError) -> str:
+    """Return the cause and the fix of a syntax error, with Jinja's names for the closing braces spelled out."""
+    cause = (error.message or "").rstrip(".")
+    cause = cause.replace("'end of print statement'", "`}}`").replace("'end of statement block'", "`%}`")
+    fix = "Put text that is not a template between {% raw %} and {% endraw %}."
+    if isinstance(error, TemplateAssertionError):  # valid syntax, but with an unknown filter or test
+        fix = "Check the spelling. All of Jinja's built-in filters are available, except `random`."
+    return f"the template cannot be read: {cause}. {fix}"
 
 
 def _plain_pieces(tree: nodes.Template) -> list[tuple[str, bool]] | None:
@@ -117,7 +142,7 @@ def _limited(chunks: Iterable[str]) -> Iterator[str]:
     for chunk in chunks:
         size += len(chunk) + 1
         if size > MAX_OUTPUT:
-            raise SecurityError(f"the output passes the limit of {MAX_OUTPUT:,} characters")
+            raise SecurityError(f"the output exceeds the limit of {MAX_OUTPUT:,} characters")
         yield chunk
 
 

@@ -193,6 +193,8 @@ class CheckSpec(Model):
             if plain.unreadable:
                 return plain
             expected = f"not {plain.expected}" if plain.expected else ""
-            return Score(1 - plain.value, f"`{self.type}` holds, and must not", expected, plain.got)
+            return Score(
+                1 - plain.value, f"`{self.type}` passed, but `negate` requires it to fail", expected, plain.got
+            )
 
         return negated

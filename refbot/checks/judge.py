@@ -107,7 +107,9 @@ class Judge(CheckSpec):
             rulings = [_ruling(reply, sample) for reply in (sample.judge_replies or {})[context.name]]
             verdict, votes = Counter(ruling.verdict for ruling in rulings).most_common(1)[0]
             if votes / len(rulings) < self.min_agreement - 1e-9:
-                raise CannotScore(f"only {votes} of the judge's {len(rulings)} answers agree, under `min_agreement`")
+                raise CannotScore(
+                    f"only {votes} of the judge's {len(rulings)} answers agree, which is less than `min_agreement`"
+                )
             reason = next(ruling.reason for ruling in rulings if ruling.verdict == verdict)
             return Score(sum(ruling.verdict == "pass" for ruling in rulings) / len(rulings), reason)
 
@@ -124,7 +126,7 @@ def _ruling(reply: Reply, judged: Sample) -> _Ruling:
     except msgspec.ValidationError:
         raise CannotScore(f"the judge's answer is not one verdict in JSON: {one_line(reply.text, 120)}") from None
     if _without_spaces(as_text(answer)) in _without_spaces(judged.text):
-        raise CannotScore("the judge's answer is quoted from the reply that it judged")
+        raise CannotScore("the judge's answer is quoted from the reply that it judged, so it cannot be trusted")
     return ruling
 
 

@@ -45,12 +45,12 @@ def _share(value: Any) -> float:
             return float(text)
         return float(Fraction(text[:-1]) / 100 if text.endswith("%") else Fraction(text))
     except (ValueError, ZeroDivisionError):
-        raise ValueError("write a share such as 0.7, 2/3 or 70%") from None
+        raise ValueError("write a number from 0 to 1, a fraction or a percentage, such as 0.7, 2/3 or 70%") from None
 
 
 def _within_one(value: float) -> float:
     if not 0 <= value <= 1:
-        raise ValueError(f"a share lies between 0 and 1; for {value:g} per cent write {value:g}%")
+        raise ValueError(f"the value must be between 0 and 1; for {value:g} per cent write {value:g}%")
     return value
 
 

@@ -23,7 +23,7 @@ class Files(Protocol):
 
 def too_large(path: str) -> UsageError:
     """Return the error for a file that is larger than `MAX_FILE_BYTES`."""
-    return UsageError(f"{path}: the file passes the limit of {MAX_FILE_BYTES // 10**6} MB. Split it.")
+    return UsageError(f"{path}: the file exceeds the limit of {MAX_FILE_BYTES // 10**6} MB. Split it.")
 
 
 def matches(path: str, pattern: str) -> bool:

@@ -88,5 +88,5 @@ def read_event(context: Context) -> Event:
         return msgspec.json.decode(context.event_path.read_bytes(), type=Event)
     except (OSError, msgspec.DecodeError) as error:
         raise UsageError(
-            f"{context.event_path}: this is no event of GitHub's ({error}). Check GITHUB_EVENT_PATH."
+            f"{context.event_path}: this file is not a GitHub event ({error}). Check GITHUB_EVENT_PATH."
         ) from None

@@ -80,7 +80,7 @@ class CaseReader:
                 yield from _listed(self.folder.document(file))
             else:
                 raise UsageError(
-                    f"{self.folder.named_at}: {code_span(file)} is no .csv, .tsv, .xlsx, .json, .jsonl or .yml file."
+                    f"{self.folder.named_at}: {code_span(file)} is not a .csv, .tsv, .xlsx, .json, .jsonl or .yml file."
                 )
 
     def _case(self, place: str, record: Any) -> Case:

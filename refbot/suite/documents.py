@@ -69,7 +69,9 @@ def parse_json(name: str, text: str, line: int = 0) -> Document:
     except RecursionError:
         raise too_deep from None
     except ValueError:
-        raise UsageError(f"{where}: a number is too long, or a `\\u` escape is half a character. Correct it.") from None
+        raise UsageError(
+            f"{where}: a number is too long, or a `\\u` escape lacks the other half of its surrogate pair. Correct it."
+        ) from None
     if _is_too_deep(data):
         raise too_deep
     return Document(where, data, {})

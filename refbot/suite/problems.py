@@ -138,15 +138,15 @@ def _explain(model: type[BaseModel], detail: ErrorDetails, path: Path, also: Seq
             return f"{name}: {context['error']}."
         case "string_pattern_mismatch" if "A-Za-z0-9]+" in context["pattern"]:
             return (
-                f"{code_span(detail['input'])} becomes a folder's name. "
-                f"Use a to z, digits, and `-`, `_` or `.` between."
+                f"{code_span(detail['input'])} cannot be used, because this name becomes a folder's name. "
+                f"Use letters from a to z and digits, with `-`, `_` or `.` only between them."
             )
         case "string_pattern_mismatch" if path[-1] == "api_key_env":  # do not quote it: it may be the key
             return f"{name} takes the name of a variable, such as `OPENAI_API_KEY`, and never the key."
         case "string_pattern_mismatch":
             return f"{name} is {code_span(detail['input'])}. Write it like `checks.py:my_check`."
         case "model_type" if path[-1] == "target":
-            return "a judge has a `target` of its own, such as `{provider: openai, model: gpt-4o-mini}`."
+            return "a judge needs a whole `target` of its own, such as `{provider: openai, model: gpt-4o-mini}`."
         case "model_type" | "dict_type" | "model_attributes_type":
             return f"{name} must be a set of `key: value` lines, and is {code_span(detail['input'], 40)}."
     return f"{name} is {code_span(detail['input'], 40)}. {detail['msg'].replace('Input', 'It')}."

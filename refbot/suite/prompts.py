@@ -42,7 +42,7 @@ def read_system(spec: SuiteSpec, document: Document, folder: Folder, problems: P
         with problems.noted():
             if name and ("\n" in name or "{{" in name):
                 raise UsageError(
-                    f"{folder.named_at}: `{key}` names a file. Move this text into one, such as `{key}.md`."
+                    f"{folder.named_at}: `{key}` takes the name of a file. Move this text into one, such as `{key}.md`."
                 )
             if name:
                 _read_prompt(system, folder, name, role)

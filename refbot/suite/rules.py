@@ -75,10 +75,12 @@ class RuleReader:
         context = CheckContext(name, where, self.profile, self.folder, self.tools)
         if kind == "check" and spec.allow is not None:
             raise context.mistake(
-                "`allow` is for contracts. Move this under `contracts:`, or put a floor on an aggregate."
+                "`allow` is for contracts. Move this under `contracts:`, or give an aggregate a `threshold`."
             )
         if kind == "contract" and spec.tolerance:
-            raise context.mistake("a contract is never compared, so it has no `tolerance`. Use `allow`.")
+            raise context.mistake(
+                "a contract is never compared with the reference, so it has no `tolerance`. Use `allow`."
+            )
         score, judging = spec.prepare(context), None
         if isinstance(spec, Judge):
             judging = Judging(spec.target, spec.samples, spec.asker(context))
@@ -137,14 +139,18 @@ class RuleReader:
         if of not in rules and (of in self.places or (of is None and self.problems.messages)):
             return None
         if of is None or (of and of not in scored):
-            cause = f"{code_span(of)} is not under `checks:`" if of else "say which check this is `of`"
+            cause = (
+                f"{code_span(of)} is not under `checks:`"
+                if of
+                else "this aggregate needs `of:` with the name of a check"
+            )
             raise UsageError(f"{where}: {cause}. {suggestion(of or '', scored)}")
         tag = spec.tag.casefold() if spec.tag else None
         name = spec.name or spec.type + "".join(f" [{part}]" for part in (spec.label, tag) if part)
         aggregate = Aggregate(name, spec.type, of, spec.label, tag, spec.per, spec.threshold, spec.tolerance)
         if aggregate.needs_labels and not rules[of].compares_labels:
             raise UsageError(
-                f"{where}: {spec.type} needs labels. Make it `of` a plain `equals` or `tool_called` check."
+                f"{where}: {spec.type} needs labels. Set `of:` to an `equals` or `tool_called` check without `negate`."
             )
         return aggregate
 

@@ -21,15 +21,18 @@ class AggregateSpec(Model):
     label: Text | None = Field(None, description="The positive label. Without it, the mean over all labels.")
     tag: Text | None = Field(None, description="Only cases with this tag.")
     per: Literal["label", "tag"] | None = Field(None, description="One figure for each label or tag.")
-    threshold: Share | None = Field(None, description="The floor.")
+    threshold: Share | None = Field(None, description="The lowest value that passes.")
     tolerance: Share = Field(0, description="The smallest change worth reporting.")
 
     @model_validator(mode="after")
     def _is_coherent(self) -> Self:
         if (self.label or self.per == "label") and self.type not in ("precision", "recall", "f1"):
-            raise ValueError("only precision, recall and f1 go by label; `recall` is a label's accuracy")
+            raise ValueError("only precision, recall and f1 take a label; for the accuracy on one label, use `recall`")
         if self.per and getattr(self, self.per):
-            raise ValueError(f"`per: {self.per}` covers every {self.per}; take out one of the two")
+            raise ValueError(
+                f"`per: {self.per}` covers every {self.per}, "
+                f"so it cannot be combined with `{self.per}:`; take out one of them"
+            )
         return self
 
 
@@ -70,10 +73,14 @@ class SuiteSpec(Model):
     tools: Annotated[list[Tool], BeforeValidator(listed, json_schema_input_type=str | list[dict[str, Any]])] = Field(
         [], description="Functions that the model may call, or a file of them."
     )
-    watch: Texts = Field([], description="Files or globs that are frozen in the reference and diffed.")
+    watch: Texts = Field(
+        [], description="Files or globs that the reference keeps a copy of, so that reports can show their changes."
+    )
     samples: int = Field(1, ge=1, le=50, description="Replies for each case in one run.")
     normalization: Profile = "default"
-    environment: dict[str, Text] = Field({}, description="Anything else that a reference depends on.")
+    environment: dict[str, Text] = Field(
+        {}, description="Names and values of anything else that affects replies, such as an index's version."
+    )
     promotion: Promotion = Field(default_factory=Promotion.model_construct)
     max_calls: int | None = Field(None, ge=1, description="Live calls that one command may make.")
     max_cost: float | None = Field(None, gt=0, description="US dollars that one command may spend.")

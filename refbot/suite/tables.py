@@ -135,7 +135,7 @@ def _records(name: str, lines: Iterable[Line], known: frozenset[str]) -> Iterato
         stray = (cell for index, cell in enumerate(cells) if index >= len(columns) or (index and not columns[index]))
         if (len(cells) > len(columns) or "" in record) and (cell := next(filter(None, stray), "")):
             raise UsageError(
-                f"{name}:{line}: the cell {code_span(cell, 40)} is under no column's name. "
+                f"{name}:{line}: the cell {code_span(cell, 40)} is in a column that has no name. "
                 "Quote text that holds the separator, or name the column."
             )
         record.pop("", None)

@@ -93,7 +93,9 @@ class YamlBuilder:
         """Return the value that an `*alias` refers to, and count it towards the limits on size and depth."""
         if event.anchor not in self.anchors:
             raise self.mistake(
-                event, f"{code_span('*' + event.anchor)} names no finished anchor. If it is text, quote it."
+                event,
+                f"{code_span('*' + event.anchor)} is read as a YAML alias, "
+                f"but no complete anchor of that name comes before it. If it is text, quote it.",
             )
         value, size, depth = self.anchors[event.anchor]
         self.size += size

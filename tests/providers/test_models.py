@@ -69,7 +69,7 @@ def test_a_login_in_the_address_is_sent_and_a_proxy_in_the_environment_is_used(p
 
 def test_a_suite_may_not_read_the_actions_token(project, model):
     project.set_target("api_key_env: INPUT_GITHUB_TOKEN")
-    assert "belongs to the runner" in project.refbot("run", env={"INPUT_GITHUB_TOKEN": "x" * 20}).text
+    assert "belongs to GitHub's runner" in project.refbot("run", env={"INPUT_GITHUB_TOKEN": "x" * 20}).text
     assert model.calls == 0
 
 

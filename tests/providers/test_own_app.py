@@ -156,7 +156,7 @@ def test_the_command_inherits_no_token_and_no_key(project):
 @pytest.mark.parametrize(
     ("fault", "message"),
     [
-        ("time.sleep(99)", "passed its timeout of 2 s"),
+        ("time.sleep(99)", "did not finish within its timeout of 2 s"),
         ("sys.exit('no database')", "exited with status 1. Its standard error ends: no database"),
         ("while True: print('x' * 9999)", "wrote more than the limit of 1 MB"),
     ],

@@ -72,7 +72,7 @@ def test_a_saved_file_is_the_same_suite_as_the_clean_one(project, name):
     [
         ("a.csv", table().encode("utf-16"), "a.csv:1: the file is not UTF-8"),
         ("a.csv", "id,message,expected\na,caf\xe9,x\n".encode("cp1252"), "a.csv:2: the file is not UTF-8"),
-        ("a.csv", "id,message,expected\na,one, two,x\n", "a.csv:2: the cell `x` is under no column's name"),
+        ("a.csv", "id,message,expected\na,one, two,x\n", "a.csv:2: the cell `x` is in a column that has no name"),
         ("a.csv", 'id,message,expected\na,"open,x\n', "a.csv:2: a quoted cell does not end"),
         ("a.csv", "id,message,Message,expected\n", "a.csv:1: the header repeats the column `message`"),
         ("a.csv", "id,message,expected\na,b,c\na,d,e\n", "a.csv:3: duplicate case id `a`, first seen at a.csv:2"),

@@ -28,7 +28,7 @@ import pytest
             "refbot.yml:11: `lable` is not under `checks:`. Did you mean `label`?",
         ),
         ("refbot.yml", "0.3", "70", "for 70 per cent write 70%"),
-        ("refbot.yml", "name: triage", "name: ../up", "`../up` becomes a folder's name"),
+        ("refbot.yml", "name: triage", "name: ../up", "`../up` cannot be used"),
         ("refbot.yml", "name: triage", "name: a\nname: b", "refbot.yml:2: the key `name` is repeated"),
         ("refbot.yml", "  main:", "\tmain:", "refbot.yml:5: this is not valid YAML"),
         ("refbot.yml", "prompt.md", "../outside.md", "lies outside the repository's files"),
@@ -50,12 +50,14 @@ import pytest
         ("refbot.yml", "model: tiny", "model: tiny, temperature: 0", "It goes under the target's `params:`"),
         ("refbot.yml", "${LLM_URL}", "localhost:1/v1", "an address starts with http://"),
         ("refbot.yml", "type: is_json", 'type: regex, pattern: "\\d"', "in single quotes"),
-        ("refbot.yml", "type: is_json", "type: judge, rubric: Kind, target: main", "a `target` of its own"),
+        ("refbot.yml", "type: is_json", "type: judge, rubric: Kind, target: main", "a whole `target` of its own"),
         ("refbot.yml", "{{ expected }}", "{{ expectd }}", "at cases.csv:2 and 11 others"),
         ("prompt.md", "{{ message }}", "{message}", "prompt.md:3: a variable takes two braces"),
         ("prompt.md", "message }}", "message", "prompt.md, line 3: the template cannot be read"),
         ("prompt.md", "message }}", "message.__class__ }}", "the template failed"),
-        ("prompt.md", "message }}", "message * 9999999 }}", "passes the limit of 5,000,000 characters"),
+        ("prompt.md", "message }}", "message * 9999999 }}", "exceeds the limit of 5,000,000 characters"),
+        ("prompt.md", "{{ message }}", "{{ message }}{% include 'tone.md' %}", "it asks for the file `tone.md`"),
+        ("prompt.md", "message }}", "message | uper }}", "Check the spelling"),
     ],
 )
 def test_a_mistake_names_its_file_place_cause_and_fix(project, model, name, old, new, message):
@@ -82,7 +84,7 @@ def test_a_link_out_of_the_repository_is_refused(project, tmp_path):
 
 def test_a_file_past_the_size_limit_is_refused(project):
     os.truncate(project.folder / "cases.csv", 100_000_001)
-    assert "cases.csv: the file passes the limit of 100 MB" in project.refbot("validate").text
+    assert "cases.csv: the file exceeds the limit of 100 MB" in project.refbot("validate").text
 
 
 @pytest.mark.parametrize("content", ["id,message,expected\n", "id,message,expected,suspended\na,b,c,later\n"])

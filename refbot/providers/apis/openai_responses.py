@@ -29,7 +29,7 @@ def _request(messages: Sequence[Message], tools: Sequence[Tool]) -> Json:
 def _parse(body: Json) -> Reply:
     status = body.get("status")
     if status in ("queued", "in_progress", "failed", "cancelled"):
-        raise CallError(f"the response is {status}, and holds no answer")
+        raise CallError(f"the response has the status {status}, so it holds no answer")
     output = body["output"]
     text = "".join(text_of(item["content"]) for item in output if item["type"] == "message")
     calls = tuple(tool_call(item["name"], item.get("arguments")) for item in output if item["type"] == "function_call")

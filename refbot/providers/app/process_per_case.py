@@ -110,7 +110,7 @@ class ProcessPerCase:
             if process.returncode is not None:
                 return f"exited with status {process.returncode}" if process.returncode else ""
             if time.monotonic() - started > self._timeout:
-                return f"passed its timeout of {self._timeout:g} s"
+                return f"did not finish within its timeout of {self._timeout:g} s"
 
     def _kill(self, group: int) -> None:
         with self._lock, suppress(ProcessLookupError, PermissionError):

@@ -89,7 +89,10 @@ class ModelProxy:
         method = environ["REQUEST_METHOD"]
         data = parse_json(body.decode(errors="replace")) if body else None
         if method not in ("GET", "POST") or data is NOT_JSON:
-            raise CallError(f"the command sent a {method} to {path}, and only GET and POST with JSON are recorded")
+            raise CallError(
+                f"the command sent a {method} to {path}, "
+                f"but refbot can record only GET requests and POST requests with a JSON body"
+            )
         data = self._without_ignored(data)
         query = environ.get("QUERY_STRING")
         address = f"{path}?{query}" if query else path

@@ -145,7 +145,7 @@ class Connection:
                     for chunk in response.iter_bytes():
                         content += chunk
                         if len(content) > MAX_RESPONSE_BYTES:
-                            raise CallError(f"the response passes the limit of {MAX_RESPONSE_BYTES // 10**6} MB")
+                            raise CallError(f"the response exceeds the limit of {MAX_RESPONSE_BYTES // 10**6} MB")
                         if time.monotonic() - started > timeout:
                             raise httpx.ReadTimeout("too slow")
             except (httpx.ConnectError, httpx.ConnectTimeout) as error:

@@ -72,7 +72,7 @@ def resolve(target: AnyTarget, env: Mapping[str, str], secrets: Secrets) -> Endp
     def read(name: str) -> str:
         if name.upper().startswith(RUNNER_PREFIXES):
             raise FatalProviderError(
-                f"a suite may not read {name}, which belongs to the runner; use a variable of your own"
+                f"a suite may not read {name}, which belongs to GitHub's runner; use a variable of your own"
             )
         return env.get(name, "").strip()
 

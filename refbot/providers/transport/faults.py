@@ -41,7 +41,9 @@ def error_for_status(
     # After a success, a 403 or 404 is about this request, such as one that a content filter stopped.
     if status == 401 or (status == 403 and not has_answered):
         fix = (
-            f"check {endpoint.key_name}" if endpoint.key_name else "name its variable with api_key_env or under headers"
+            f"check {endpoint.key_name}"
+            if endpoint.key_name
+            else "name the key's variable with api_key_env, or send the key under headers"
         )
         return FatalProviderError(f"the key was refused; {fix}. {detail}")
     if (status == 404 or 300 <= status < 400) and not has_answered:

@@ -43,7 +43,7 @@ def read(files: Files, path: str) -> Carried:
     folder = Folder(files, path)
     config = folder.document(posixpath.basename(path)).data
     if not isinstance(config, dict) or not config.get("prompts"):
-        raise UsageError(f"{path}: this has no `prompts`, so it is no promptfoo configuration.")
+        raise UsageError(f"{path}: this has no `prompts`, so it is not a promptfoo configuration.")
     folder.named_at = path
     try:
         return _Reader(folder, config).carried()
