@@ -6,14 +6,13 @@ from datetime import UTC, datetime
 from functools import cache
 from random import Random
 
-from refbot.core.build_reference import build_reference
-from refbot.core.calls import ReplySource as AnyTape
-from refbot.core.calls import Request, TargetOutput, fingerprint
+from refbot.core.calls import ReplySource, Request, TargetOutput, fingerprint
 from refbot.core.compare import Comparison, compare
+from refbot.core.promotion.build import build_reference
 from refbot.core.records.reference import Reference
 from refbot.core.records.replies import Reply
 from refbot.core.records.runs import Origin, Run
-from refbot.runner.replies import ReplySource
+from refbot.runner.replies import Live
 from refbot.runner.runner import Runner
 from refbot.suite.load import load_suite
 from refbot.suite.model import Target
@@ -105,7 +104,7 @@ class System:
         right = max(0, min(STEPS, round(self.dice.gauss(0.92 * chance, spread) * STEPS)))
         return "x" * right + "-" * (STEPS - right)
 
-    def answer(self, request: Request, tape: AnyTape) -> TargetOutput:
+    def answer(self, request: Request, replies: ReplySource) -> TargetOutput:
         self.calls += 1
         reply = Reply(json.dumps(dict(zip(CHECKS, map(self._said, self._today(request)), strict=True))))
         return TargetOutput(reply, (), fingerprint(reply))
@@ -121,8 +120,8 @@ class System:
 
     def run(self, run_id: str) -> tuple[Runner, Run]:
         self._moods.clear()
-        runner = Runner(target(self.setting), lambda _: self, ReplySource([]), live=True, concurrency=1)
-        return runner, runner.run_cases(run_id, ORIGIN)
+        runner = Runner(target(self.setting), lambda _: self, Live(run_id, None), concurrency=1)
+        return runner, runner.run_cases(ORIGIN)
 
     def reference(self) -> Reference:
         return build_reference([self.run(str(number))[1] for number in range(self.setting.runs)], [], ORIGIN.at)

@@ -1,1 +1,1 @@
-"""`refbot ci`: what the bot does on each event."""
+"""`refbot ci`: the GitHub Action. Start reading at `main.py`."""

@@ -1,124 +1,190 @@
-"""One target's part of the ledger, as the bot keeps it."""
+"""Writes one target's runs and status to the ledger."""
 
-from dataclasses import dataclass, field
-from dataclasses import replace as replaced
+import dataclasses
+from collections.abc import Callable, Sequence
 from datetime import datetime
 
 import msgspec
 from msgspec.structs import replace
 
-from refbot.bot.bot import Bot
-from refbot.core import lifecycle
+from refbot.bot.repository import ForgeRepository
+from refbot.core.files import Changes
 from refbot.core.paths import TargetPaths
-from refbot.core.promotion import Candidate
-from refbot.core.records.reference import FORMAT, Reference
+from refbot.core.promotion.candidate import Candidate
+from refbot.core.promotion.lifecycle import runs_to_keep
+from refbot.core.records.reference import FORMAT
+from refbot.core.records.runs import CaseResult
 from refbot.core.redaction import WITHHELD
-from refbot.git.remote import WHOLE_HISTORY
-from refbot.git.repository import CommitFiles
+from refbot.git.remote import WHOLE_HISTORY, branch_ref
+from refbot.git.repository import CommitFiles, same_file
+from refbot.github.step import Step
+from refbot.pipeline.live_runs import LiveRunner, Prepaid
 from refbot.pipeline.run_history import RunHistory
-from refbot.report import pages, references_page
-from refbot.report.overview import overview
-from refbot.store import history, ledger
-from refbot.store.ledger import Ledger, State
+from refbot.project.console import Clock
+from refbot.project.suites import LoadedSuites
+from refbot.report import formatting, pages, references_page
+from refbot.report.overview import build_overview
+from refbot.report.reasons import describe_passed_over
+from refbot.runner.evaluate import Evaluation
+from refbot.store import history as promotion_history
+from refbot.store import references
+from refbot.store.ledger import Ledger, LedgerState, run_path, state_path
+from refbot.store.recordings import RecordingStore
 from refbot.store.runs import StoredRun
 from refbot.suite.model import Target
 
+GIVE_UP_AFTER = 2  # A job stops making runs when this many have not qualified.
 
-@dataclass
+
 class TargetLedger:
-    bot: Bot
-    target: Target
-    reference: Reference | None
-    sent_hash: str | None
-    since: datetime | None = None  # set when only runs from now on are to count
-    evidence: RunHistory = field(init=False)
-    gone: set[TargetPaths] = field(default_factory=set)  # other targets, which no suite has any more
+    """One target's part of the ledger, for a job on a commit of the default branch."""
 
-    def __post_init__(self) -> None:
-        self.evidence = self._read(self.bot.ledger)
-        self._found = self.bot.ledger.state(self.target.paths)
+    def __init__(
+        self,
+        repository: ForgeRepository,
+        target: Target,
+        suites: LoadedSuites,
+        commit: str,
+        clock: Clock,
+        *,
+        sent_hash: str | None,
+        redact: bool,
+    ) -> None:
+        self._repository, self._suites, self._commit, self._clock = repository, suites, commit, clock
+        self._sent_hash, self.target, self.redact = sent_hash, target, redact
+        self._since: datetime | None = None
+        self.reference = references.read_active(suites.files, target.paths)
+        self.history = self._read(repository.ledger)
+        state = repository.ledger.state(target.paths)
+        # If the ledger was deleted, it may have held a regression whose issue is still open.
+        self.had_regression = bool(state.standing.trouble if state else self.reference)
 
-    def _read(self, version: Ledger) -> RunHistory:
-        return RunHistory.read(
-            self.bot.job, self.target, self.reference, version, for_bot=True, sent_hash=self.sent_hash
-        )
+    def count_runs_from_now(self) -> None:
+        """Ask for a new candidate, to which the runs so far do not count."""
+        self._since = self._clock()
 
     def candidate(self) -> Candidate:
-        return self.evidence.candidate(self.since)
+        return self.history.candidate(self._since)
 
-    def lacking(self) -> int:
-        candidate = self.candidate()
-        wanted = self.evidence.wants_candidate or self.since
-        return max(0, candidate.needed - len(candidate.qualifying)) if wanted else 0
+    def runs_needed(self) -> int:
+        """Return how many more runs must qualify. It is 0 if no new reference is due."""
+        return self.candidate().runs_lacking if self.history.wants_candidate or self._since else 0
 
-    def had_trouble(self) -> bool:
-        """A deleted ledger may have forgotten some."""
-        return bool(self._found.standing.trouble if self._found else self.reference)
+    def tip_if_unchanged(self, branch: str) -> CommitFiles | None:
+        """Fetch the branch, and return None if it has changed this target since the job's commit."""
+        remote, paths = self._repository.remote, self.target.paths
+        tip, ours = remote.fetch(branch_ref(branch)), CommitFiles(remote.git, self._commit)
+        same_files = all(same_file(tip, ours, path) for path in (*self.target.suite.files, paths.reference))
+        return tip if same_files and RecordingStore(tip).same_in(ours, paths) else None
 
-    def current_tip(self) -> CommitFiles | None:
-        """The default branch, unless it has changed this target since the job's commit."""
-        bot, place = self.bot, self.target.paths
-        tip, ours = bot.remote.fetch(f"refs/heads/{bot.default_branch}"), CommitFiles(bot.remote.git, bot.job.commit)
-        paths = (*self.target.suite.files, place.reference, place.recordings)
-        return tip if all(tip.listing.get(path) == ours.listing.get(path) for path in paths) else None
+    def add_run(self, stored: StoredRun) -> None:
+        """Save a run to the ledger, and write its README again."""
+        self._update(lambda ledger: self._changes(ledger, new_run=stored))
 
-    def enter(self, stored: StoredRun | None, trouble: str | None = None) -> None:
-        """Adds a run, or with `trouble` states the last word on the target; either way the page is rewritten."""
-        self.bot.ledger = ledger.update(self.bot.remote, lambda version: self._changes(version, stored, trouble))
-        self.evidence = self._read(self.bot.ledger)
+    def set_regression(self, summary: str) -> set[TargetPaths]:
+        """Save the target's open regression, or clear it with "". Drop the targets that are gone, and return them."""
+        removed: set[TargetPaths] = set()
 
-    def _changes(self, version: Ledger, stored: StoredRun | None, trouble: str | None) -> dict[str, bytes | None]:
-        job, place = self.bot.job, self.target.paths
-        evidence = self._read(version)
+        def change(ledger: Ledger) -> Changes:
+            gone = [paths for paths, state in ledger.states().items() if self._is_gone(paths, state)]
+            removed.update(gone)
+            return self._changes(ledger, regression=summary, gone=gone)
+
+        self._update(change)
+        return removed
+
+    def _read(self, ledger: Ledger) -> RunHistory:
+        return RunHistory.from_ledger(self.target, self.reference, ledger, self._clock(), self._sent_hash)
+
+    def _update(self, change: Callable[[Ledger], Changes]) -> None:
+        self._repository.update_ledger(change)
+        self.history = self._read(self._repository.ledger)
+
+    def _changes(
+        self,
+        ledger: Ledger,
+        new_run: StoredRun | None = None,
+        regression: str | None = None,
+        gone: Sequence[TargetPaths] = (),
+    ) -> Changes:
+        paths, history = self.target.paths, self._read(ledger)
         changes: dict[str, bytes | None] = {}
-        if stored and stored.run.id not in evidence.stored:
-            stored = self._slim(stored)
-            evidence = replaced(evidence, stored=evidence.stored | {stored.run.id: stored})
-            changes[ledger.run_path(place, stored.run.id)] = stored.encode(job.secrets)
-        kept = lifecycle.worth_keeping(evidence.runs, evidence.now, self.target.suite.spec.promotion.window_days)
-        changes |= {ledger.run_path(place, old): None for old in evidence.stored.keys() - {run.id for run in kept}}
-        evidence = replaced(evidence, stored={run.id: evidence.stored[run.id] for run in kept}, marked=evidence.drift)
+        if new_run and new_run.run.id not in history.stored:
+            new_run = self._without_unread_text(new_run)
+            history = dataclasses.replace(history, stored=history.stored | {new_run.run.id: new_run})
+            changes[run_path(paths, new_run.run.id)] = new_run.encode()
+        window = self.target.suite.spec.promotion.window_days
+        kept = {run.id: history.stored[run.id] for run in runs_to_keep(history.runs, history.now, window)}
+        changes |= {run_path(paths, expired): None for expired in history.stored.keys() - kept.keys()}
+        history = dataclasses.replace(history, stored=kept, stored_drift=history.drift)
 
-        states = version.states()
-        state = self._state(evidence, states.get(place), trouble)
-        if state != states.get(place):
-            changes[ledger.state_path(place)] = job.secrets.mask(msgspec.json.encode(state).decode()).encode()
-        for gone in [other for other in states if trouble is not None and self._is_gone(other, states[other])]:
-            changes |= dict.fromkeys(version.files_of(gone))
-            del states[gone]
-            self.gone.add(gone)
+        states = ledger.states()
+        state = self._state(history, states.get(paths), regression)
+        if state != states.get(paths):
+            changes[state_path(paths)] = msgspec.json.encode(state)
+        for removed in gone:
+            changes |= dict.fromkeys(ledger.files_of(removed))
+            del states[removed]
         if changes:
-            page = overview([one.standing for one in (states | {place: state}).values()], evidence.now)
-            changes["README.md"] = job.secrets.mask(references_page.markdown(page)).encode()
+            page = build_overview([one.standing for one in (states | {paths: state}).values()], history.now)
+            changes["README.md"] = references_page.markdown(page).encode()
             changes["trend.svg"] = pages.chart(page.targets).encode()
         return changes
 
-    def _state(self, evidence: RunHistory, old: State | None, trouble: str | None) -> State:
+    def _state(self, history: RunHistory, old: LedgerState | None, regression: str | None) -> LedgerState:
         seal = self.reference.seal if self.reference else ""
         retired = old.standing.retired if old else []
         if self.reference and (old is None or old.reference != seal):
-            retired = history.retired(
-                self.bot.remote.fetch(self.bot.job.commit, WHOLE_HISTORY), self.target.paths, self.reference
-            )
-        trouble = (old.standing.trouble if old else "") if trouble is None else trouble
-        return State(FORMAT, self.target.suite.path, evidence.drift, evidence.standing(retired, trouble), seal)
+            tip = self._repository.remote.fetch(self._commit, WHOLE_HISTORY)
+            retired = promotion_history.retired(tip, self.target.paths, self.reference)
+        if regression is None:
+            regression = old.standing.trouble if old else ""
+        return LedgerState(FORMAT, self.target.suite.path, history.drift, history.status(retired, regression), seal)
 
-    def _is_gone(self, place: TargetPaths, state: State) -> bool:
-        targets = self.bot.job.loaded[0]
+    def _is_gone(self, paths: TargetPaths, state: LedgerState) -> bool:
+        """Return True if a target's suite file is deleted, or was loaded and no longer has that target."""
+        targets = self._suites.targets
+        if any(target.paths == paths for target in targets):
+            return False
         loaded = any(target.suite.path == state.suite_path for target in targets)
-        return all(target.paths != place for target in targets) and (
-            loaded or not self.bot.job.files.glob(state.suite_path)
-        )
+        return loaded or not self._suites.files.glob(state.suite_path)
 
-    def _slim(self, stored: StoredRun) -> StoredRun:
-        """People read only the cases that went wrong. An error is shown on the References page."""
-        hidden = self.bot.job.redacts(self.target)
-        cases = {
-            case: replace(result, error=WITHHELD)
-            if hidden and result.error
-            else result
-            if result.notes
-            else replace(result, input="", reply="")
-            for case, result in stored.run.cases.items()
-        }
+    def _without_unread_text(self, stored: StoredRun) -> StoredRun:
+        """Drop the inputs and replies of the cases that passed. Redact errors, which the References page shows."""
+
+        def trimmed(result: CaseResult) -> CaseResult:
+            if self.redact and result.error:
+                return replace(result, error=WITHHELD)
+            return result if result.notes else replace(result, input="", reply="")
+
+        cases = {case: trimmed(result) for case, result in stored.run.cases.items()}
         return replace(stored, run=replace(stored.run, cases=cases))
+
+
+def collect_runs(
+    ledger: TargetLedger, runner: LiveRunner, step: Step, planned: int, prepaid: Prepaid | None, *, until_ready: bool
+) -> list[Evaluation]:
+    """Make live runs and save each to the ledger at once, so that a cancelled job loses at most one.
+
+    With `until_ready`, go on until the candidate has enough runs or too many have failed to qualify.
+    """
+    target, made = ledger.target, []
+    reasons: list[str] = []
+    until_ready = until_ready and not prepaid
+    spare = target.suite.spec.promotion.min_runs + GIVE_UP_AFTER if until_ready else 0
+    if prepaid:
+        source = runner.merged_runs(target, ledger.reference, prepaid)
+    else:
+        source = runner.runs(target, ledger.reference, planned, spare)
+    with source as runs:
+        for live in runs:
+            made.append(live.evaluation)
+            ledger.add_run(live.stored())
+            passed_over = describe_passed_over(ledger.candidate())
+            reasons += [why for run, why in passed_over if run.id == live.evaluation.run.id]
+            if until_ready and (not ledger.runs_needed() or len(reasons) >= GIVE_UP_AFTER):
+                break
+    if ledger.runs_needed() and reasons:
+        listed = "see `refbot status`" if ledger.redact else "; ".join(dict.fromkeys(reasons))
+        step.warn(f"{formatting.title(target.setup.slot)} stopped collecting runs, as they did not qualify: {listed}.")
+    return made

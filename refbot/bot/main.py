@@ -1,92 +1,70 @@
-"""Picks the activity for the event, and hands its outcome to the runner."""
+"""The action's entry point: builds the clients, picks the handler for the event, and publishes its result."""
 
-import os.path
-from collections.abc import Callable, Mapping
-from contextlib import ExitStack, closing, suppress
-from datetime import datetime
+from collections.abc import Mapping
+from contextlib import closing
 
-from refbot.bot import default_branch, pull_request
-from refbot.bot.bot import Bot
-from refbot.bot.slash_commands import on_comment
+from refbot.bot.events.comment import on_comment
+from refbot.bot.events.default_branch import on_default_branch
+from refbot.bot.events.other import on_other_event
+from refbot.bot.events.pull_request import on_pull_request, on_pull_request_target
+from refbot.bot.repository import ForgeRepository
+from refbot.bot.results import JobResult, publish
+from refbot.bot.services import Services
 from refbot.core.errors import Exit, RefbotError, UsageError
 from refbot.core.outcome import Outcome
-from refbot.git.remote import Remote
+from refbot.git.remote import Remote, branch_ref
 from refbot.github.client import GitHubClient
 from refbot.github.events import read_event
 from refbot.github.settings import Context, Inputs, from_environment
 from refbot.github.step import Step
-from refbot.report import comment, machine, pages, terminal
+from refbot.project.console import Clock, Console
+from refbot.project.redaction import RedactionPolicy
+from refbot.project.selection import Selection
 from refbot.store import shard_files
-from refbot.usecases.check import check
-from refbot.usecases.job import Console, Job, Options
-
-SCRATCH = ".refbot/runs"
+from refbot.workspace import Settings, Workspace, open_workspace
 
 
-def ci(env: Mapping[str, str], console: Console, clock: Callable[[], datetime]) -> Exit:
+def ci(env: Mapping[str, str], console: Console, clock: Clock) -> Exit:
+    """Handle the event that started this job, and return the step's exit code."""
     context, inputs = from_environment(Context), from_environment(Inputs)
     token = inputs.github_token or context.token
     console.secrets.add(token)
     if inputs.shard and inputs.merge:
         raise UsageError("A step is either a `shard` or the `merge`. Take out one of the two inputs.")
-    spend = (inputs.concurrency, inputs.max_calls, inputs.max_cost)
-    options = Options(inputs.suites, inputs.target, *spend, redact=inputs.redact, published=True)
-    with ExitStack() as stack:
-        job = stack.enter_context(closing(Job.at(context.workspace, options, env, console, clock)))
-        remote = stack.enter_context(closing(Remote(f"{context.url}.git", token, job.git, env, job.secrets)))
-        forge = stack.enter_context(closing(GitHubClient(context, token)))
-        bot = Bot(context, inputs, read_event(context), job, remote, forge, Step(context, job.secrets, console.command))
+    redaction = RedactionPolicy(inputs.redact, published=True)
+    settings = Settings(Selection(inputs.target), redaction, inputs.concurrency, inputs.max_calls, inputs.max_cost)
+    with (
+        closing(open_workspace(context.workspace, inputs.suites, settings, env, console, clock)) as workspace,
+        closing(Remote(f"{context.url}.git", token, workspace.checkout.git, env, console.secrets)) as remote,
+        closing(GitHubClient(context, token, console.secrets)) as github,
+    ):
+        step = Step(context, console.secrets, console.command)
+        repository = ForgeRepository(remote, step, workspace.loader)
+        services = Services(context, inputs, read_event(context), github, repository, step)
         if context.event_name == "issue_comment":
-            return on_comment(bot)
+            return on_comment(services, workspace)
         try:
-            outcome, venue = _act(bot)
+            result = _handle_event(services, workspace)
         except RefbotError as error:
-            outcome, venue = Outcome([], clock(), [(str(error), error.exit_code)]), comment.CommentContext()
-        if bot.shard and not outcome.problems:  # the merge gives the verdict
-            bot.step.outputs({"parts": shard_files.FOLDER})
+            result = JobResult(Outcome([], clock(), [error]))
+        if services.shard and not result.outcome.problems:  # The step that merges the shards gives the verdict.
+            step.outputs({"parts": shard_files.FOLDER})
             return Exit.FINE
-        _publish(bot, outcome, venue)
-        return outcome.exit_code
+        publish(result, step, console, workspace.checkout.files, inputs.step)
+        return result.outcome.exit_code
 
 
-def _act(bot: Bot) -> tuple[Outcome, comment.CommentContext]:
-    name, event, job = bot.context.event_name, bot.event, bot.job
-    if name in ("pull_request", "pull_request_target") and event.pull_request:
-        return pull_request.on_pull_request(bot, event.pull_request)
-    if not job.commit:
+def _handle_event(services: Services, workspace: Workspace) -> JobResult:
+    name, pull = services.context.event_name, services.event.pull_request
+    if name == "pull_request_target" and pull:
+        return on_pull_request_target(services, workspace, pull)
+    if not workspace.checkout.commit:
         raise UsageError("The workspace is no git checkout. Put `- uses: actions/checkout` before this step.")
-    venue = comment.CommentContext(commit=job.commit)
-    if name in ("push", "schedule", "workflow_dispatch") and bot.context.ref == f"refs/heads/{bot.default_branch}":
-        return default_branch.on_default_branch(bot), venue
-    job.console.log(f"On this {name} event only Lane A runs. Lane B, the comment and promotion are skipped.")
-    if event.merge_group:
-        base = bot.base(job, bot.remote.fetch(event.merge_group.base_sha))
-    else:
-        base = bot.base_branch(job, bot.default_branch, job.commit)
-    return check(job, base, gather=True), venue
-
-
-def _publish(bot: Bot, outcome: Outcome, venue: comment.CommentContext) -> None:
-    job = bot.job
-    for message, _ in outcome.problems:
-        job.console.log(message)
-    job.console.print_result(terminal.report(outcome, venue.base))
-    for annotation in machine.annotations(outcome):
-        bot.step.annotate(annotation)
-    outputs: dict[str, str] = {"verdict": outcome.verdict, "live_verdict": outcome.live_verdict or "skipped"}
-    outputs["promotion_pr"] = next(iter(bot.promotions), "")
-    reports = {
-        "json": ("report.json", machine.outcome_json),
-        "junit": ("junit.xml", machine.junit),
-        "html": ("report.html", pages.report),
-    }
-    with bot.warn_on_error():
-        folder = f"{SCRATCH}/reports-{bot.inputs.step}"
-        job.files.private_folder(folder, SCRATCH)
-        for kind, (name, render) in reports.items():
-            job.files.write(f"{folder}/{name}", job.secrets.mask(render(outcome)).encode())
-            # Relative, as the container's workspace has another path than the job's.
-            outputs[f"{kind}_report"] = os.path.relpath(job.files.root / folder / name, bot.context.workspace.resolve())
-    with suppress(RefbotError):
-        bot.step.summary(comment.step_summary(outcome, venue))
-    bot.step.outputs(outputs)
+    if name == "pull_request" and pull:
+        return on_pull_request(services, workspace, pull, pull.head.sha)
+    if name in ("push", "schedule", "workflow_dispatch") and services.context.ref == branch_ref(
+        services.default_branch
+    ):
+        with closing(workspace.on_checkout(workspace.checkout.as_default_branch())) as on_default:
+            return on_default_branch(services, on_default)
+    return on_other_event(services, workspace)

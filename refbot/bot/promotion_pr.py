@@ -1,153 +1,201 @@
-"""The promotion pull request: one for each target, kept in line with the evidence."""
+"""Opens, updates and closes the promotion pull request. Each target has at most one."""
 
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from urllib.parse import quote
 
-from refbot.bot.bot import Bot
 from refbot.core.compare import compare, stored_looks
 from refbot.core.errors import RefbotError
-from refbot.core.outcome import Proposal, first_prompts
+from refbot.core.outcome import Proposal
 from refbot.core.paths import TargetPaths
+from refbot.core.prompt_edits import first_prompts
 from refbot.core.records.reference import Reference
-from refbot.core.redaction import redacted_edit
+from refbot.core.redaction import redact_edit
 from refbot.core.text import digest
+from refbot.git.remote import Remote, branch_ref
 from refbot.git.repository import CommitFiles
+from refbot.github.client import GitHubClient
 from refbot.github.events import Pull
 from refbot.github.retries import GitHubError
+from refbot.github.step import Step
 from refbot.pipeline.base_branch import BaseBranch
+from refbot.pipeline.proposals import proposal_changes
 from refbot.pipeline.run_history import RunHistory
-from refbot.report import proposal as wording
-from refbot.store import history, references
-from refbot.usecases.promote import files_of
+from refbot.project.console import Console
+from refbot.report import proposal as proposal_text
+from refbot.store import history as promotion_history
+from refbot.store import references
+from refbot.store.recordings import RecordingStore
 from refbot.wording import code_span
 
-BRANCHES = "refbot/promote/"
+PROMOTION_BRANCHES = "refbot/promote/"
 WITHDRAWN = "<!-- refbot:withdrawn -->"
 
 
-def _folder(place: TargetPaths) -> str:
-    return f"{BRANCHES}{place.key.replace('.', '-')}/"  # git forbids `..` and `.lock`
+@dataclass(frozen=True)
+class PromotionSettings:
+    default_branch: str
+    repository_url: str
+    auto_merge: bool
 
 
-def _branch(evidence: RunHistory) -> str:
-    """Each candidate has its own, so a branch that a person took over never blocks the next one."""
-    setup, seal = evidence.target.setup, evidence.reference.seal if evidence.reference else ""
-    candidate = digest([seal, setup.baseline_key, setup.corpus_hash, evidence.sent_hash or ""], 8)
-    return _folder(evidence.target.paths) + candidate
+@dataclass(frozen=True)
+class _Branch:
+    """A candidate's branch, as it is on the forge."""
+
+    name: str
+    pull: Pull | None
+    files: CommitFiles | None  # None if the branch does not exist.
+    taken_over: bool  # A person has pushed to it.
+    offered: Reference | None  # The reference in the bot's open pull request.
+
+    @property
+    def has_reason(self) -> bool:
+        return bool(self.offered and self.offered.accepted)
 
 
-def sync_promotion_pr(
-    bot: Bot,
-    base: BaseBranch,
-    tip: CommitFiles,
-    evidence: RunHistory,
-    proposal: Proposal | None,
-    *,
-    withdraw: bool = False,
-) -> str:
-    """Gives the address of the open pull request, if there is one."""
-    branch, place = _branch(evidence), evidence.target.paths
-    pull = withdraw_others(bot, place, "the prompt, the suite or the reference has moved on", branch)
-    if not (pull or proposal):
-        return ""
-    pushed = bot.remote.fetch(f"refs/heads/{branch}", 2) if bot.remote.tip(branch) else None
-    taken_over = bool(pushed and not bot.remote.is_bots(pushed.commit))
-    offered = references.read(pushed, place) if pushed and pull and not taken_over else None
-    asked_for = bool(proposal and proposal.reference.accepted)
+@dataclass(frozen=True)
+class PromotionPulls:
+    github: GitHubClient
+    remote: Remote
+    step: Step
+    console: Console
+    settings: PromotionSettings
 
-    if offered and offered.accepted and not asked_for:
-        pass  # a person's decision stands
-    elif pull and withdraw:
-        _withdraw(bot, pull, "newer runs are worse than the reference")
-        return ""
-    elif proposal and taken_over:
-        message = f"A person pushed to {code_span(branch)}, so refbot leaves it alone. Delete it to get a new proposal."
-        if asked_for:
-            raise RefbotError(message)
-        bot.job.console.log(message)
-    elif proposal:
-        current = pushed and offered and _is_current(bot, pushed, offered, tip, proposal)
-        if asked_for or not (current if pull else _declined(bot, branch, proposal)):
-            pull = _offer(bot, tip, branch, pushed, pull, _with_its_past(bot, base, evidence, proposal))
-    if pull:
-        bot.promotions.append(pull.html_url)
-        bot.job.console.log(f"The promotion pull request is {pull.html_url}")
-    return pull.html_url if pull else ""
+    def sync(
+        self, history: RunHistory, proposal: Proposal | None, tip: CommitFiles, base: BaseBranch, *, redact: bool
+    ) -> str:
+        """Open or update the pull request for a proposal. Return the open pull request's address, or ""."""
+        pull = self._close_outdated(history)
+        if proposal is None:
+            return self._announce(pull)
+        branch = self._read_branch(history, pull)
+        requested = bool(proposal.reference.accepted)
+        if branch.taken_over:
+            message = (
+                f"A person pushed to {code_span(branch.name)}, so refbot leaves it alone. "
+                "Delete it to get a new proposal."
+            )
+            if requested:
+                raise RefbotError(message)
+            self.console.log(message)
+        elif requested or self._needs_offer(branch, tip, proposal):
+            pull = self._offer(branch, tip, _with_history(proposal, base, redact=redact))
+        return self._announce(pull)
 
+    def withdraw(self, history: RunHistory) -> str:
+        """Close the pull request after a regression, unless a person accepted it. Return its address if it stays."""
+        pull = self._close_outdated(history)
+        if pull and not self._read_branch(history, pull).has_reason:
+            self._close(pull, "newer runs are worse than the reference")
+            return ""
+        return self._announce(pull)
 
-def _is_current(bot: Bot, pushed: CommitFiles, offered: Reference, tip: CommitFiles, proposal: Proposal) -> bool:
-    """One more run that leaves the median as it is does not justify another review."""
-    new, path = proposal.reference, proposal.outcome.paths.recordings
-    parent = CommitFiles(bot.remote.git, bot.remote.git.parents(pushed.commit)[0])
-    return (
-        offered.runs[offered.median].id == new.runs[new.median].id
-        and {run.id for run in offered.runs} <= {run.id for run in new.runs}
-        and parent.listing.get(path) == tip.listing.get(path)
-    )
+    def close_others(self, paths: TargetPaths, why: str, branch: str = "") -> Pull | None:
+        """Close the target's promotion pull requests, except the one from `branch`, which is returned."""
+        pulls = {pull.head.ref: pull for pull in self.github.pulls("open") if pull.head.ref.startswith(_prefix(paths))}
+        kept = pulls.pop(branch, None)
+        for pull in pulls.values():
+            self._close(pull, why)
+        return kept
 
+    def _close_outdated(self, history: RunHistory) -> Pull | None:
+        why = "the prompt, the suite or the reference has moved on"
+        return self.close_others(history.target.paths, why, _branch_name(history))
 
-def _declined(bot: Bot, branch: str, proposal: Proposal) -> bool:
-    """After a person closes it, only a whole new set of runs opens it again."""
-    closed = bot.forge.pulls("closed", branch)
-    times = [
-        p.closed_at for p in closed if p.closed_at and not p.merged_at and not (p.body or "").startswith(WITHDRAWN)
-    ]
-    if not (times and proposal.candidate):
-        return False
-    fresh = sum(run.origin.at > max(times) for run in proposal.candidate.qualifying)
-    if fresh < proposal.candidate.needed:
-        bot.job.console.log(
-            f"A person closed the promotion pull request. {fresh}/{proposal.candidate.needed} runs are newer."
+    def _read_branch(self, history: RunHistory, pull: Pull | None) -> _Branch:
+        name = _branch_name(history)
+        files = self.remote.fetch(branch_ref(name), 2) if self.remote.tip(branch_ref(name)) else None
+        taken_over = bool(files and not self.remote.is_bots(files.commit))
+        offered = references.read(files, history.target.paths) if files and pull and not taken_over else None
+        return _Branch(name, pull, files, taken_over, offered)
+
+    def _announce(self, pull: Pull | None) -> str:
+        if pull is None:
+            return ""
+        self.console.log(f"The promotion pull request is {pull.html_url}")
+        return pull.html_url
+
+    def _needs_offer(self, branch: _Branch, tip: CommitFiles, proposal: Proposal) -> bool:
+        """Return True if the proposal should be pushed.
+
+        A person's decision stands, and one more run that leaves the median as it is does not justify another review.
+        """
+        if branch.pull is None:
+            return not self._was_declined(branch.name, proposal)
+        if branch.files is None or branch.offered is None:
+            return True
+        old, new = branch.offered, proposal.reference
+        parent = CommitFiles(self.remote.git, self.remote.git.parents(branch.files.commit)[0])
+        up_to_date = (
+            old.runs[old.median].id == new.runs[new.median].id
+            and {run.id for run in old.runs} <= {run.id for run in new.runs}
+            and RecordingStore(parent).same_in(tip, proposal.outcome.paths)
         )
-    return fresh < proposal.candidate.needed
+        return not (branch.has_reason or up_to_date)
+
+    def _was_declined(self, branch: str, proposal: Proposal) -> bool:
+        """Return True if a person closed the pull request, and a whole new set of runs has not been made since."""
+        closed = self.github.pulls("closed", branch)
+        times = [
+            p.closed_at for p in closed if p.closed_at and not p.merged_at and not (p.body or "").startswith(WITHDRAWN)
+        ]
+        if not (times and proposal.candidate):
+            return False
+        newer = sum(run.origin.at > max(times) for run in proposal.candidate.qualifying)
+        needed = proposal.candidate.needed
+        if newer < needed:
+            self.console.log(f"A person closed the promotion pull request. {newer}/{needed} runs are newer.")
+        return newer < needed
+
+    def _offer(self, branch: _Branch, tip: CommitFiles, proposal: Proposal) -> Pull:
+        title, body, pull = proposal_text.title(proposal), proposal_text.body(proposal), branch.pull
+        commit = self.remote.commit(tip.commit, proposal_changes(proposal), title)
+        self.remote.push(commit, branch_ref(branch.name), branch.files.commit if branch.files else "")
+        if pull:
+            self.github.edit_pull(pull.number, title=title, body=body)
+        else:
+            pull = self._open(branch.name, title, body)
+        if self.settings.auto_merge:
+            with self.step.warn_on_error():
+                self.github.auto_merge(pull.number)
+        return pull
+
+    def _open(self, branch: str, title: str, body: str) -> Pull:
+        base = self.settings.default_branch
+        try:
+            return self.github.open_pull(branch, base, title, body)
+        except GitHubError as error:
+            link = f"{self.settings.repository_url}/compare/{quote(base)}...{quote(branch)}?expand=1"
+            raise GitHubError(f"{error} The branch is ready, and this link opens the pull request: {link}") from None
+
+    def _close(self, pull: Pull, why: str) -> None:
+        body = f"{WITHDRAWN}\n**refbot closed this, as {why}.**\n\n{pull.body or ''}"
+        self.github.edit_pull(pull.number, state="closed", body=body)
+        tip = self.remote.tip(branch_ref(pull.head.ref))
+        if tip and self.remote.is_bots(self.remote.fetch(tip).commit):
+            self.remote.push("", branch_ref(pull.head.ref), tip)
 
 
-def _with_its_past(bot: Bot, base: BaseBranch, evidence: RunHistory, proposal: Proposal) -> Proposal:
-    if evidence.reference is None:
-        edits = first_prompts(proposal.reference)
-        edits = list(map(redacted_edit, edits)) if bot.job.redacts(evidence.target) else edits
-        return replace(proposal, outcome=replace(proposal.outcome, prompt_edits=edits))
+def _prefix(paths: TargetPaths) -> str:
+    return f"{PROMOTION_BRANCHES}{paths.key.replace('.', '-')}/"  # git forbids `..` and `.lock` in a branch name.
+
+
+def _branch_name(history: RunHistory) -> str:
+    """Return the candidate's branch. Each has its own, so a branch that a person took over never blocks the next."""
+    config, seal = history.target.setup, history.reference.seal if history.reference else ""
+    candidate = digest([seal, config.baseline_key, config.corpus_hash, history.sent_hash or ""], 8)
+    return _prefix(history.target.paths) + candidate
+
+
+def _with_history(proposal: Proposal, base: BaseBranch, *, redact: bool) -> Proposal:
+    """Add the comparison with the first reference ever approved. A first reference gets its whole prompts instead."""
+    outcome = proposal.outcome
+    if outcome.reference is None:
+        edits = [redact_edit(edit) if redact else edit for edit in first_prompts(proposal.reference)]
+        return replace(proposal, outcome=replace(outcome, explanation=replace(outcome.explanation, prompt_edits=edits)))
     tip = base.history()
-    past = (
-        [version for _, version in history.promotions(tip, evidence.target.paths) if not version.removed] if tip else []
-    )
+    past = [one for _, one in promotion_history.promotions(tip, outcome.paths) if not one.removed] if tip else []
     if len(past) < 2:
         return proposal
     run = proposal.reference.as_run()
     return replace(proposal, first=(past[-1], compare(past[-1], run, stored_looks(run))[0]))
-
-
-def _offer(
-    bot: Bot, tip: CommitFiles, branch: str, pushed: CommitFiles | None, pull: Pull | None, proposal: Proposal
-) -> Pull:
-    title, body = wording.title(proposal), bot.job.secrets.mask(wording.body(proposal))
-    bot.remote.push(bot.remote.commit(tip.commit, files_of(proposal), title), branch, pushed.commit if pushed else "")
-    if pull:
-        bot.forge.edit_pull(pull.number, title=title, body=body)
-    else:
-        try:
-            pull = bot.forge.open_pull(branch, bot.default_branch, title, body)
-        except GitHubError as error:
-            link = f"{bot.context.url}/compare/{quote(bot.default_branch)}...{quote(branch)}?expand=1"
-            raise GitHubError(f"{error} The branch is ready, and this link opens the pull request: {link}") from None
-    if bot.inputs.auto_merge:
-        with bot.warn_on_error():
-            bot.forge.auto_merge(pull.number)
-    return pull
-
-
-def withdraw_others(bot: Bot, place: TargetPaths, why: str, branch: str = "") -> Pull | None:
-    """Closes the target's pull requests, but for the one from `branch`, which it gives."""
-    pulls = {pull.head.ref: pull for pull in bot.forge.pulls("open") if pull.head.ref.startswith(_folder(place))}
-    kept = pulls.pop(branch, None)
-    for pull in pulls.values():
-        _withdraw(bot, pull, why)
-    return kept
-
-
-def _withdraw(bot: Bot, pull: Pull, why: str) -> None:
-    body = f"{WITHDRAWN}\n**refbot closed this, as {why}.**\n\n{pull.body or ''}"
-    bot.forge.edit_pull(pull.number, state="closed", body=body)
-    tip = bot.remote.tip(pull.head.ref)
-    if tip and bot.remote.is_bots(bot.remote.fetch(tip).commit):
-        bot.remote.push("", pull.head.ref, tip)

@@ -1,16 +1,17 @@
-"""Scores that fell on the default branch, and the one issue that says so."""
+"""Finds scores that fell on the default branch, and keeps one issue about them for each target."""
 
 from dataclasses import dataclass
 
-from refbot.bot.bot import Bot
+from refbot.core.gate.decision import GateDecision
 from refbot.core.outcome import Proposal, TargetOutcome
 from refbot.core.paths import TargetPaths
-from refbot.pipeline.base_branch import BaseBranch
-from refbot.pipeline.explanation import explained
+from refbot.github.client import GitHubClient
+from refbot.pipeline.explanation import Explainer
+from refbot.pipeline.live_runs import decide_on_scores
 from refbot.pipeline.run_history import RunHistory
-from refbot.report import proposal as wording
-from refbot.usecases.job import Job
-from refbot.usecases.look import stored_lane
+from refbot.report import proposal as proposal_text
+from refbot.report.messages import describe_finding
+from refbot.runner.evaluate import compare_stored_run
 
 RESOLVED = "**Resolved:** the latest runs show no loss against the reference."
 
@@ -22,55 +23,60 @@ class Regression:
 
     @property
     def summary(self) -> str:
-        return " ".join([self.cause, *(finding.message for finding in self.outcome.findings)])
+        return " ".join([self.cause, *map(describe_finding, self.outcome.decision.findings)])
 
 
-def marker(place: TargetPaths) -> str:
-    return f"<!-- refbot:trouble {place.key} -->"
+def issue_marker(paths: TargetPaths) -> str:
+    """Return the hidden first line by which refbot knows a target's issue."""
+    return f"<!-- refbot:trouble {paths.key} -->"
 
 
-def find(job: Job, base: BaseBranch, evidence: RunHistory, proposal: Proposal | None) -> Regression | None:
-    """From the ledger alone, so that every job comes to the same view. An outage is neither trouble nor recovery."""
-    target, reference = evidence.target, evidence.reference
-    if proposal:
-        return (
-            Regression("The candidate's median run is a loss against the reference.", proposal.outcome)
-            if proposal.losses
-            else None
-        )
-    if reference is None:
+def find_regression(history: RunHistory, proposal: Proposal | None, explainer: Explainer) -> Regression | None:
+    """Return the regression that the proposal, or else the latest run, shows.
+
+    Only the ledger is read, so every job comes to the same view. A run that could not be judged is left out.
+    """
+    target, reference = history.target, history.reference
+    if proposal and proposal.losses:
+        return Regression("The candidate's median run is a loss against the reference.", proposal.outcome)
+    if proposal or reference is None:
         return None
-    last = max(column.at for column in reference.runs)
-    own = [
-        r
-        for r in evidence.runs
-        if r.setup.matches(target.setup) and r.origin.at > last and r.status != "non-reproducible"
+    last = max(run.at for run in reference.runs)
+    newer = [
+        run
+        for run in history.runs
+        if run.setup.matches(target.setup) and run.origin.at > last and run.status != "non-reproducible"
     ]
-    if not own:
+    if not newer:
         return None
-    lane = stored_lane(job, target, reference, own[-1], stale=False)
-    if not (findings := [finding for finding in lane.findings if finding.kind in ("worse", "contract", "floor")]):
+    lane = decide_on_scores(compare_stored_run(target, reference, newer[-1]))
+    findings = tuple(finding for finding in lane.decision.findings if finding.is_regression)
+    if not findings:
         return None
     cause = "The latest live run is worse, and nothing that the suite depends on has changed."
     if not reference.setup.matches(target.setup):
         cause = "The candidate's latest live run is worse than the reference."
-    outcome = TargetOutcome(target.paths, reference, evidence.drift, None, lane, findings=findings)
-    return Regression(cause, explained(job, base, target, outcome, None, lane))
+    outcome = TargetOutcome(target.paths, GateDecision(findings), reference, history.drift, live=lane)
+    return Regression(cause, explainer.explain(target, outcome, lane.run))
 
 
-def keep_issue(bot: Bot, place: TargetPaths, trouble: Regression | None, *, goes_on: bool = False) -> None:
-    """While the same trouble `goes_on`, an issue that a person closed stays closed."""
-    issues = bot.forge.issues(marker(place))
-    if trouble is None:
+def sync_regression_issue(
+    github: GitHubClient, paths: TargetPaths, regression: Regression | None, *, ongoing: bool = False
+) -> None:
+    """Open, update or close the target's issue. While a regression is `ongoing`, an issue closed by hand stays so."""
+    marker = issue_marker(paths)
+    issues = github.issues(marker)
+    if regression is None:
         for issue in issues:
             body = (issue.body or "").replace("\n", f"\n{RESOLVED}\n\n", 1)
-            bot.forge.edit_issue(issue.number, state="closed", body=body)
+            github.edit_issue(issue.number, state="closed", body=body)
         return
-    if goes_on and not issues and (reference := trouble.outcome.reference):
-        closed = bot.forge.issues(marker(place), closed_since=reference.promoted)
+    reference = regression.outcome.reference
+    if ongoing and reference and not issues:
+        closed = github.issues(marker, closed_since=reference.promoted)
         issues = [issue for issue in closed if RESOLVED not in (issue.body or "")]
-    body = bot.job.secrets.mask(f"{marker(place)}\n{wording.issue(trouble.outcome, trouble.cause)}")
+    body = f"{marker}\n{proposal_text.issue(regression.outcome, regression.cause)}"
     if not issues:
-        bot.forge.open_issue(wording.issue_title(trouble.outcome), body)
+        github.open_issue(proposal_text.issue_title(regression.outcome), body)
     elif issues[0].body != body:
-        bot.forge.edit_issue(issues[0].number, body=body)
+        github.edit_issue(issues[0].number, body=body)

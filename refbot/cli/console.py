@@ -1,5 +1,6 @@
-"""All that refbot prints passes through here, with secrets masked and nothing in it that a runner would obey."""
+"""Prints all of refbot's output, with secrets masked and with GitHub's workflow commands escaped."""
 
+import logging
 import os
 import re
 import sys
@@ -19,6 +20,7 @@ _STYLE = re.compile(r"(\x1b\[\d{1,2}m)")
 class Console:
     def __init__(self) -> None:
         self.secrets = Secrets()
+        self.debug_log = DebugLog(self)
 
     def _echo(self, text: str, *, err: bool) -> None:
         masked = self.secrets.mask(text)
@@ -58,3 +60,23 @@ class Console:
                 self.log(f"{label}: {done:,} of {total:,} cases.")
 
         yield tick
+
+
+class DebugLog(logging.Handler):
+    """Sends refbot's debug log to the console, which masks it."""
+
+    def __init__(self, console: Console) -> None:
+        super().__init__()
+        self._console = console
+        self.setFormatter(logging.Formatter("debug %(relativeCreated)6d ms %(name)s: %(message)s"))
+
+    def emit(self, record: logging.LogRecord) -> None:
+        self._console.log(self.format(record))
+
+    def start(self) -> None:
+        logging.getLogger("refbot").addHandler(self)
+        logging.getLogger("refbot").setLevel(logging.DEBUG)
+
+    def stop(self) -> None:
+        logging.getLogger("refbot").removeHandler(self)
+        logging.getLogger("refbot").setLevel(logging.NOTSET)

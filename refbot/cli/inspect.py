@@ -10,9 +10,9 @@ from refbot.report import formatting
 
 
 def _save(file: Path, page: str) -> None:
-    from refbot.store.disk import write_atomic
+    from refbot.store.disk import write_masked
 
-    write_atomic(file.absolute(), options.console().secrets.mask(page).encode())
+    write_masked(file.absolute(), page, options.console().secrets)
     options.console().log(f"Wrote {file}.")
 
 
@@ -27,9 +27,9 @@ def status(as_json: bool, **flags: Any) -> None:
       git fetch && refbot status
     """
     from refbot.report import references_page
-    from refbot.usecases import look
+    from refbot.usecases.status import read_status
 
-    overview = look.status(options.open_job(**flags))
+    overview = read_status(options.workspace(**flags))
     options.show_data(overview, references_page.text(overview), as_json)
 
 
@@ -44,9 +44,9 @@ def history(as_json: bool, **flags: Any) -> None:
       refbot history --target main
     """
     from refbot.report import references_page
-    from refbot.usecases import look
+    from refbot.usecases.status import list_promotions
 
-    found = look.history(options.open_job(**flags))
+    found = list_promotions(options.workspace(**flags))
     text = "\n\n".join(references_page.history(formatting.title(slot), promotions) for slot, promotions in found)
     options.show_data({"targets": [{"slot": slot, "promotions": listed} for slot, listed in found]}, text, as_json)
 
@@ -68,9 +68,9 @@ def compare(old: str, new: str, as_json: bool, **flags: Any) -> int:
       refbot compare reference latest
       refbot compare HEAD~20:main reference:cheap
     """
-    from refbot.usecases.compare import compare
+    from refbot.usecases.compare import compare_stored
 
-    return options.show(compare(options.open_job(**flags), old, new), as_json, None)
+    return options.show(compare_stored(options.workspace(**flags), old, new), as_json, None)
 
 
 @click.command()
@@ -88,12 +88,11 @@ def report(output: Path, base: str, as_json: bool, **flags: Any) -> None:
     Example:
       refbot report --redact -o audit.html
     """
-    from refbot.pipeline.base_branch import BaseBranch
     from refbot.report import pages
-    from refbot.usecases import look
+    from refbot.usecases.report import report
 
-    job = options.open_job(published=True, **flags)
-    outcome = look.report(job, BaseBranch.local(job, base))
+    workspace = options.workspace(published=True, **flags)
+    outcome = report(workspace, workspace.base_branch(base))
     _save(output, pages.report(outcome))
     if as_json:
         options.show(outcome, as_json, base)
@@ -119,12 +118,13 @@ def dashboard(output: Path, serve: bool, port: int, as_json: bool, **flags: Any)
       refbot dashboard --serve
     """
     from refbot.report import pages
-    from refbot.usecases import dashboard, look
+    from refbot.usecases import dashboard
+    from refbot.usecases.status import read_current_status, read_status
 
-    job = options.open_job(**flags)
-    overview = look.status(job)
+    workspace = options.workspace(**flags)
+    overview = read_status(workspace)
     if serve:
-        dashboard.serve(job, port)
+        dashboard.serve(lambda: read_current_status(workspace), port, workspace.console)
     else:
         _save(output, pages.dashboard(overview))
         options.show_data(overview, "", as_json)

@@ -2,13 +2,14 @@
 
 import gc
 import io
+import logging
 import signal
 import sys
 from collections.abc import Sequence
 
 import click
 
-from refbot.cli import inspect, run, setup
+from refbot.cli import inspect, options, run, setup
 from refbot.cli.console import Console
 from refbot.core.errors import Exit, RefbotError
 from refbot.version import __version__
@@ -17,6 +18,7 @@ INTERRUPTED = 130
 
 
 @click.group(context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 80})
+@options.verbose
 @click.version_option(__version__, message="refbot %(version)s")
 def refbot() -> None:
     """Guards LLM features against regressions.
@@ -32,11 +34,19 @@ def refbot() -> None:
 for _module in (setup, run, inspect):
     for _command in vars(_module).values():
         if isinstance(_command, click.Command):
-            refbot.add_command(_command)
+            refbot.add_command(options.verbose(_command))
 
 
 def main(arguments: Sequence[str]) -> int:
+    """Run a command, and return its exit code. Every error becomes a message."""
     console = Console()
+    try:
+        return _run(arguments, console)
+    finally:
+        console.debug_log.stop()
+
+
+def _run(arguments: Sequence[str], console: Console) -> int:
     try:
         return int(refbot.main(arguments, "refbot", standalone_mode=False, obj=console) or Exit.FINE)
     except click.ClickException as error:
@@ -55,12 +65,13 @@ def main(arguments: Sequence[str]) -> int:
     except Exception as error:
         import traceback
 
+        logging.getLogger(__name__).debug("The whole traceback follows.", exc_info=True)
         frame = traceback.extract_tb(error.__traceback__)[-1]
         where = f"{frame.filename.rpartition('/refbot/')[2]}:{frame.lineno}"
         message, status = f"This is a bug in refbot {__version__}; please report it. {error!r} at {where}", Exit.BUG
     console.log(message)
     if "--json" in arguments:
-        from refbot.report.machine import to_json
+        from refbot.report.json import to_json
 
         console.data(
             to_json({"verdict": "unjudged", "exit_code": status, "errors": message.split("\n"), "targets": []})

@@ -1,7 +1,7 @@
-"""The flags that commands share, and the job that they describe."""
+"""The flags that commands share, the workspace that they describe, and how results are printed."""
 
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
@@ -12,7 +12,7 @@ from refbot.cli.console import Console
 
 if TYPE_CHECKING:  # `--version` and `--help` import nothing heavy
     from refbot.core.outcome import Outcome
-    from refbot.usecases.job import Job
+    from refbot.workspace import Workspace
 
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -54,6 +54,22 @@ spend = _together(
 )
 
 
+def _start_debug_log(_context: click.Context, _option: click.Parameter, wanted: bool) -> None:
+    if wanted:
+        console().debug_log.start()
+
+
+# GitHub sets RUNNER_DEBUG when a job is run again with debug logging.
+verbose = click.option(
+    "--verbose",
+    is_flag=True,
+    envvar="RUNNER_DEBUG",
+    expose_value=False,
+    callback=_start_debug_log,
+    help="Log each step, call and git command.",
+)
+
+
 def now() -> datetime:
     return datetime.now(UTC)
 
@@ -62,27 +78,40 @@ def console() -> Console:
     return click.get_current_context().find_root().ensure_object(Console)
 
 
-def open_job(**flags: Any) -> "Job":
-    """It is closed when the command ends."""
-    from refbot.usecases.job import Job, Options
+def workspace(
+    suites: Sequence[str],
+    target: str = "",
+    cases: Sequence[str] = (),
+    tags: Sequence[str] = (),
+    redact: bool = False,
+    published: bool = False,
+    **limits: Any,
+) -> "Workspace":
+    """Open the workspace that the flags describe. It is closed when the command ends."""
+    from refbot.project.redaction import RedactionPolicy
+    from refbot.project.selection import Selection
+    from refbot.workspace import Settings, open_workspace
 
-    job = Job.at(Path(), Options(**flags), os.environ, console(), now)
-    click.get_current_context().call_on_close(job.close)
-    return job
+    settings = Settings(Selection(target, cases, tags), RedactionPolicy(redact, published), **limits)
+    opened = open_workspace(Path(), suites, settings, os.environ, console(), now)
+    click.get_current_context().call_on_close(opened.close)
+    return opened
 
 
 def show(outcome: "Outcome", as_json: bool, base: str | None) -> int:
-    from refbot.report import machine, terminal
+    """Print an outcome as JSON or as text, and return its exit code."""
+    from refbot.report import terminal
+    from refbot.report.json import outcome_json
 
     if as_json:
-        console().data(machine.outcome_json(outcome))
+        console().data(outcome_json(outcome))
     else:
         console().print_result(terminal.report(outcome, base))
     return outcome.exit_code
 
 
 def show_data(value: object, text: str, as_json: bool) -> None:
-    from refbot.report.machine import to_json
+    from refbot.report.json import to_json
 
     if as_json:
         console().data(to_json(value))

@@ -1,5 +1,6 @@
 """The commands that run a suite."""
 
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -7,8 +8,7 @@ import click
 
 from refbot.cli import options
 from refbot.core.errors import Exit, UsageError
-from refbot.pipeline.live_runs import run_live, run_shard
-from refbot.store import shard_files
+from refbot.usecases.run import run_live
 
 
 @click.command()
@@ -24,11 +24,10 @@ def check(base: str, as_json: bool, **flags: Any) -> int:
     Example:
       refbot check --base origin/main
     """
-    from refbot.pipeline.base_branch import BaseBranch
     from refbot.usecases.check import check
 
-    job = options.open_job(**flags)
-    return options.show(check(job, BaseBranch.local(job, base)), as_json, base)
+    workspace = options.workspace(**flags)
+    return options.show(check(workspace, workspace.base_branch(base)), as_json, base)
 
 
 @click.command()
@@ -47,24 +46,23 @@ def record(base: str, everything: bool, dry_run: bool, as_json: bool, **flags: A
     Example:
       refbot record --base origin/main
     """
-    from refbot.pipeline.base_branch import BaseBranch
-    from refbot.pipeline.cost_estimate import estimate
-    from refbot.usecases import record
+    from refbot.usecases.record import estimate_recording, record
 
-    job = options.open_job(**flags)
+    workspace = options.workspace(**flags)
     if dry_run:
-        costs = [estimate(job, t, record.wanted(job, t, everything=everything)[1]) for t in job.targets()]
-        options.show_data({"estimates": costs}, "\n".join(map(str, costs)), as_json)
-        return Exit.FINE
-    against = BaseBranch.local(job, base)
-    faults = [why for target in job.targets() if (why := record.record(job, against, target, everything=everything))]
-    for fault in faults:
-        job.console.log(fault)
-    next_step = (
-        "" if faults else f"Next: run `refbot check{f' --base {base}' * bool(base)}`, and commit the recordings."
-    )
-    options.show_data({"written": list(job.written), "errors": faults}, next_step, as_json)
-    return Exit.UNJUDGED if faults else Exit.FINE
+        return _show_estimates(estimate_recording(workspace, everything=everything), as_json)
+    result = record(workspace, workspace.base_branch(base), everything=everything)
+    for error in result.errors:
+        workspace.console.log(error)
+    command = f"refbot check --base {base}" if base else "refbot check"
+    next_step = "" if result.errors else f"Next: run `{command}`, and commit the recordings."
+    options.show_data({"written": list(result.written), "errors": result.errors}, next_step, as_json)
+    return Exit.UNJUDGED if result.errors else Exit.FINE
+
+
+def _show_estimates(estimates: Sequence[object], as_json: bool) -> int:
+    options.show_data({"estimates": estimates}, "\n".join(map(str, estimates)), as_json)
+    return Exit.FINE
 
 
 @click.command()
@@ -91,27 +89,19 @@ def run(runs: int, base: str, shard: str | None, parts: Path, dry_run: bool, as_
     Example:
       refbot run --runs 3
     """
-    from refbot.core.records.shards import Shard
+    from refbot.store.shard_files import parse_shard
+    from refbot.usecases.run import estimate_runs, run_one_shard
 
-    pass
-    from refbot.pipeline.base_branch import BaseBranch
-    from refbot.pipeline.cost_estimate import estimate
-
-    job, share = options.open_job(**flags), Shard.parse(shard) if shard else None
+    workspace, share = options.workspace(**flags), parse_shard(shard) if shard else None
     if share and (flags["cases"] or flags["tags"]):
         raise UsageError("A shard is part of a whole run, so it takes no `--case` or `--tag`.")
     if dry_run:
-        chosen = [
-            (t, [c for c in t.suite.active(job.only(t)) if not share or share.holds(c.id)]) for t in job.targets()
-        ]
-        costs = [estimate(job, target, cases, runs) for target, cases in chosen]
-        options.show_data({"estimates": costs}, "\n".join(map(str, costs)), as_json)
-        return Exit.FINE
+        return _show_estimates(estimate_runs(workspace, share, runs), as_json)
     if share:
-        files = [str(run_shard(job, target, share, runs, parts)) for target in job.targets()]
+        files = list(map(str, run_one_shard(workspace, share, runs, parts)))
         options.show_data({"parts": files}, "Next: gather every shard's file, and run `refbot merge`.", as_json)
         return Exit.FINE
-    return options.show(run_live(job, BaseBranch.local(job, base), runs), as_json, base)
+    return options.show(run_live(workspace, workspace.base_branch(base), runs), as_json, base)
 
 
 @click.command()
@@ -128,16 +118,12 @@ def merge(paths: tuple[Path, ...], base: str, as_json: bool, **flags: Any) -> in
     Example:
       refbot merge refbot-parts
     """
-    pass
-    pass
-    from refbot.pipeline.base_branch import BaseBranch
+    from refbot.store import shard_files
+    from refbot.usecases.run import merge_shards
 
-    job = options.open_job(**flags)
-    return options.show(
-        run_live(job, BaseBranch.local(job, base), 0, shard_files.read(paths or [Path(shard_files.FOLDER)])),
-        as_json,
-        base,
-    )
+    workspace = options.workspace(**flags)
+    shards = shard_files.read(paths or [Path(shard_files.FOLDER)])
+    return options.show(merge_shards(workspace, workspace.base_branch(base), shards), as_json, base)
 
 
 @click.command()
@@ -153,20 +139,16 @@ def promote(accept: str | None, base: str, as_json: bool, **flags: Any) -> int:
       refbot promote --accept "refunds moved to another team"
     """
     from refbot.core.records.reference import Acceptance
-    from refbot.pipeline.base_branch import BaseBranch
     from refbot.report import terminal
+    from refbot.report.json import promotions_json
     from refbot.usecases.promote import promote
 
     if accept is not None and not accept.strip():
         raise UsageError('`--accept` needs a reason, as in `--accept "refunds moved to another team"`.')
-    job = options.open_job(**flags)
-    who = job.git.try_run("config", "user.name") if job.git else ""
-    proposals = promote(job, BaseBranch.local(job, base), Acceptance(accept.strip(), who) if accept else None)
-    promoted = [
-        {"path": p.outcome.paths.reference, "median": p.reference.runs[p.reference.median].id, "losses": p.losses}
-        for p in proposals
-    ]
-    options.show_data({"promoted": promoted}, terminal.promoted(proposals), as_json)
+    workspace = options.workspace(**flags)
+    accepted = Acceptance(accept.strip(), workspace.checkout.user_name()) if accept else None
+    proposals = promote(workspace, workspace.base_branch(base), accepted)
+    options.show_data(promotions_json(proposals), terminal.promoted(proposals), as_json)
     return Exit.FINE
 
 

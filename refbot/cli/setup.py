@@ -30,7 +30,7 @@ def init(provider: str, model: str, base_url: str, api_key_env: str, source: str
     from refbot.usecases.init import Starter, init
 
     options.console().print_result(
-        init(options.open_job(suites=[suite]), Starter(provider, model, base_url, api_key_env, action), source)
+        init(options.workspace(suites=[suite]), Starter(provider, model, base_url, api_key_env, action), source)
     )
 
 
@@ -47,7 +47,7 @@ def validate(as_json: bool, **flags: Any) -> None:
     from refbot.core.errors import UsageError
     from refbot.wording import pluralize
 
-    suites = {target.suite.path: target.suite for target in options.open_job(**flags).targets()}
+    suites = {target.suite.path: target.suite for target in options.workspace(**flags).targets()}
     if empty := [path for path, suite in suites.items() if not suite.active()]:
         raise UsageError(f"{empty[0]}: there is no case to judge. Add one, or lift a suspension.")
     sizes = {
@@ -85,6 +85,6 @@ def demo(output: Path) -> None:
     Example:
       refbot demo
     """
-    from refbot.usecases.demo import demo
+    from refbot.cli.demo import demo
 
     demo(output, os.environ, options.console(), options.now)

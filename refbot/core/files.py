@@ -1,11 +1,15 @@
 """The interface for reading a repository's files, whether they are on disk or in a commit."""
 
+from collections.abc import Mapping
 from fnmatch import fnmatchcase
 from typing import Protocol
 
 from refbot.core.errors import UsageError
 
 MAX_FILE_BYTES = 100_000_000
+
+
+Changes = Mapping[str, bytes | None]  # New contents by path. None deletes the file.
 
 
 class Files(Protocol):

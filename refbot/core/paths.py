@@ -7,7 +7,7 @@ from refbot.core.text import digest
 
 
 class TargetPaths(Struct, frozen=True, order=True):
-    """Where in a repository a target keeps its files."""
+    """A target's id and its suite's folder, from which the paths of its files follow."""
 
     folder: str
     slot: TargetId
@@ -18,10 +18,6 @@ class TargetPaths(Struct, frozen=True, order=True):
     @property
     def reference(self) -> str:
         return self.inside(f".refbot/{self.slot.tenant}/references/{self.slot.suite}/{self.slot.target}.json")
-
-    @property
-    def recordings(self) -> str:
-        return self.inside(f".refbot/{self.slot.tenant}/recordings/{self.slot.suite}/{self.slot.target}.jsonl")
 
     @property
     def scratch(self) -> str:

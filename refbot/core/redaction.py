@@ -1,35 +1,61 @@
-"""Keeps scores, and drops inputs, replies, judges' reasons and prompts."""
+"""Removes inputs, replies, judges' reasons and prompts from an outcome, and keeps its scores."""
+
+import dataclasses
 
 from msgspec.structs import replace
 
-from refbot.core.outcome import SETTINGS, LaneResult, PromptEdit
+from refbot.core.gate.decision import GateDecision
+from refbot.core.gate.findings import CasesUnjudged, ContractBroken, Finding
+from refbot.core.outcome import Explanation, LaneResult, TargetOutcome
+from refbot.core.prompt_edits import SETTINGS, PromptEdit
 from refbot.core.records.runs import CaseResult
 
 WITHHELD = "withheld, as this report is redacted"
 
 
-def _unquoted(result: CaseResult) -> CaseResult:
-    return replace(result, error=WITHHELD) if result.error else result
-
-
-def unquoted(lane: LaneResult) -> LaneResult:
-    """Without what findings quote: errors and contracts' reasons, which can hold a reply."""
-    cases = {case: _unquoted(result) for case, result in lane.run.cases.items()}
-    breaches = [replace(breach, reason=WITHHELD) for breach in lane.run.breaches]
-    comparison = lane.comparison and replace(
-        lane.comparison,
-        confusion=None,
-        undecided={case: look and _unquoted(look) for case, look in lane.comparison.undecided.items()},
+def redact(outcome: TargetOutcome) -> TargetOutcome:
+    """Return the outcome without any text from cases, prompts or models. The verdict stays the same."""
+    explanation = outcome.explanation
+    edits = [redact_edit(edit) for edit in explanation.prompt_edits]
+    return dataclasses.replace(
+        outcome,
+        decision=redact_decision(outcome.decision),
+        recorded=outcome.recorded and _redact_lane(outcome.recorded),
+        live=outcome.live and _redact_lane(outcome.live),
+        explanation=Explanation(edits, {}, explanation.case_locations),
     )
-    return LaneResult(replace(lane.run, cases=cases, breaches=breaches), comparison, lane.findings)
 
 
-def without_text(lane: LaneResult) -> LaneResult:
-    cases = {case: replace(r, input="", reply="", notes=None, labels=None) for case, r in lane.run.cases.items()}
-    return LaneResult(replace(lane.run, cases=cases, second_looks=[]), lane.comparison, lane.findings)
-
-
-def redacted_edit(edit: PromptEdit) -> PromptEdit:
+def redact_edit(edit: PromptEdit) -> PromptEdit:
+    """Return an edit that says only that the prompt changed. The model's settings stay visible."""
     if edit.name == SETTINGS:
         return edit
     return PromptEdit(edit.name, ["(the old text, redacted)"], ["(the new text, redacted)"], edit.on_base)
+
+
+def redact_decision(decision: GateDecision) -> GateDecision:
+    """Return the decision without errors and contracts' reasons, which can quote a reply."""
+    return dataclasses.replace(decision, findings=tuple(map(_redact_finding, decision.findings)))
+
+
+def _redact_finding(finding: Finding) -> Finding:
+    if isinstance(finding, ContractBroken):
+        return dataclasses.replace(finding, breach=replace(finding.breach, reason=WITHHELD))
+    if isinstance(finding, CasesUnjudged):
+        return dataclasses.replace(finding, errors=tuple(WITHHELD for _ in finding.errors))
+    return finding
+
+
+def _redact_result(result: CaseResult) -> CaseResult:
+    return replace(result, error=WITHHELD if result.error else "", input="", reply="", notes=None, labels=None)
+
+
+def _redact_lane(lane: LaneResult) -> LaneResult:
+    cases = {case: _redact_result(result) for case, result in lane.run.cases.items()}
+    breaches = [replace(breach, reason=WITHHELD) for breach in lane.run.breaches]
+    comparison = lane.comparison
+    if comparison:
+        undecided = {case: look and _redact_result(look) for case, look in comparison.undecided.items()}
+        comparison = replace(comparison, confusion=None, undecided=undecided)
+    run = replace(lane.run, cases=cases, breaches=breaches, second_looks=[])
+    return LaneResult(run, comparison, redact_decision(lane.decision))

@@ -1,4 +1,4 @@
-"""The forge's copy of the repository, reached through a scratch repository so that the checkout stays untouched."""
+"""Fetches from and pushes to the forge, in a temporary repository so that the user's checkout is untouched."""
 
 import base64
 import os
@@ -7,6 +7,7 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from refbot.core.errors import RefbotError
+from refbot.core.files import Changes
 from refbot.core.secrets import Secrets
 from refbot.git.repository import CommitFiles, Git, GitError
 from refbot.wording import code_span
@@ -16,15 +17,18 @@ WHOLE_HISTORY = 2**31 - 1
 _TRAILER = "Refbot-Tree"
 _DENIED = ("403", "401", "ermission", "Authentication failed", "could not read Username", "not allowed")
 
-Changes = Mapping[str, bytes | None]  # None deletes
-
 
 class PushConflictError(RefbotError):
     """Somebody else pushed first."""
 
 
+def branch_ref(branch: str) -> str:
+    return f"refs/heads/{branch}"
+
+
 class Remote:
     def __init__(self, url: str, token: str, checkout: Git | None, env: Mapping[str, str], secrets: Secrets) -> None:
+        self._secrets = secrets
         self._folder = tempfile.TemporaryDirectory(prefix="refbot-", ignore_cleanup_errors=True)
         credentials = base64.b64encode(f"x-access-token:{token}".encode()).decode()
         config = {
@@ -51,19 +55,21 @@ class Remote:
     def close(self) -> None:
         self._folder.cleanup()
 
-    def tip(self, branch: str) -> str:
-        """Empty if there is no such branch. A forge that cannot be reached is an error."""
-        name = f"refs/heads/{branch}"
+    def tip(self, name: str) -> str:
+        """Return the commit at a full ref, or "" if there is no such ref. An unreachable forge is an error."""
         listed = self._reach("ls-remote", "origin", name).split("\n")
         return next((line.split()[0] for line in listed if line.endswith(f"\t{name}")), "")
 
     def fetch(self, revision: str, depth: int = 1, *, contents: bool = False) -> CommitFiles:
-        """A commit id or a full ref. Without `contents`, a file is fetched only when it is read."""
-        sieve = "--no-filter" if contents else "--filter=blob:none"
-        self._reach("fetch", "--quiet", "--no-tags", f"--depth={depth}", sieve, "origin", f"+{revision}:refs/fetched")
+        """Fetch a commit id or a full ref. Without `contents`, each file is fetched only when it is read."""
+        filter_flag = "--no-filter" if contents else "--filter=blob:none"
+        self._reach(
+            "fetch", "--quiet", "--no-tags", f"--depth={depth}", filter_flag, "origin", f"+{revision}:refs/fetched"
+        )
         return CommitFiles(self.git, self.git.resolve("refs/fetched"))
 
-    def fork_point(self, base: str, head: str) -> str:
+    def merge_base(self, base: str, head: str) -> str:
+        """Return the commit at which two commits branched, fetching as much history as that takes."""
         for depth in (50, 1000, WHOLE_HISTORY):
             self.fetch(base, depth)
             self.fetch(head, depth)
@@ -72,13 +78,16 @@ class Remote:
         raise GitError(f"{base[:7]} and {head[:7]} have no common history. Rebase the change onto its base branch.")
 
     def commit(self, start: str, changes: Changes, message: str, *, orphan: bool = False) -> str:
-        """A commit of `start` with these changes. Its message names its tree, which an amendment would change."""
+        """Make a commit of `start` with these changes, with secrets masked, and return its id.
+
+        The message names the commit's tree, so that `is_bots` can tell when a person has amended it.
+        """
         index = str(self.git.folder / "refbot-index")
         self.git.run("read-tree", start or "--empty", GIT_INDEX_FILE=index)
         entries = (
             f"0 {'0' * len(start)}\t{path}\0"
             if content is None
-            else f"100644 {self.git.text('hash-object', '-w', '--stdin', stdin=content)}\t{path}\0"
+            else f"100644 {self.git.text('hash-object', '-w', '--stdin', stdin=self._masked(content))}\t{path}\0"
             for path, content in changes.items()
             if start or content is not None
         )
@@ -87,17 +96,24 @@ class Remote:
         parent = [] if orphan else ["-p", start]
         return self.git.text("commit-tree", tree, *parent, stdin=f"{message}\n\n{_TRAILER}: {tree}\n".encode())
 
+    def _masked(self, content: bytes) -> bytes:
+        return self._secrets.mask(content.decode()).encode()
+
     def is_bots(self, commit: str) -> bool:
+        """Return True if refbot made this commit and nobody has amended it."""
         tree, _, message = self.git.text("show", "-s", "--format=%T%n%B", commit).partition("\n")
         return f"{_TRAILER}: {tree}" in message
 
-    def push(self, commit: str, branch: str, expected: str) -> None:
-        """Moves the branch only if it still is at `expected`, which is empty for a new one. No commit deletes it."""
-        name = f"refs/heads/{branch}"
+    def push(self, commit: str, name: str, expected: str) -> None:
+        """Move a full ref to `commit`, but only if it is still at `expected`.
+
+        `expected` is "" for a new ref. If `commit` is "", the ref is deleted.
+        """
+        branch = name.removeprefix(branch_ref(""))
         try:
             self.git.run("push", "--quiet", f"--force-with-lease={name}:{expected}", "origin", f"{commit}:{name}")
         except GitError as error:
-            tip = self.tip(branch)
+            tip = self.tip(name)
             if tip == commit:  # it arrived, and only the answer was lost
                 return
             if tip != expected or "lock" in str(error):

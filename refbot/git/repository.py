@@ -1,5 +1,6 @@
-"""Reads commits. Nothing here changes a repository."""
+"""Runs git, and reads the files of a commit."""
 
+import logging
 import subprocess
 import tempfile
 from collections.abc import Mapping
@@ -7,15 +8,16 @@ from functools import cached_property
 from pathlib import Path
 
 from refbot.core.errors import RefbotError, UsageError
-from refbot.core.files import MAX_FILE_BYTES, matches, too_large
+from refbot.core.files import MAX_FILE_BYTES, Files, matches, too_large
 from refbot.core.text import one_line
 from refbot.wording import code_span
 
 TIMEOUT = 600
+logger = logging.getLogger(__name__)
 
 
 class GitError(RefbotError):
-    pass
+    """A git command failed."""
 
 
 class Git:
@@ -31,6 +33,7 @@ class Git:
             self._env |= {f"GIT_CONFIG_KEY_{index}": key, f"GIT_CONFIG_VALUE_{index}": value}
 
     def run(self, *arguments: str, stdin: bytes = b"", **env: str) -> bytes:
+        logger.debug("git %s", " ".join(arguments))
         try:
             done = subprocess.run(
                 ["git", *arguments],
@@ -53,22 +56,23 @@ class Git:
         return self.run(*arguments, stdin=stdin, **env).decode(errors="replace").rstrip("\n")
 
     def try_run(self, *arguments: str) -> str:
-        """Empty where git fails."""
+        """Return git's output, or "" if it fails."""
         try:
             return self.text(*arguments)
         except GitError:
             return ""
 
     def resolve(self, revision: str) -> str:
+        """Return the id of the commit that `revision` names, or "" if there is none."""
         return self.try_run("rev-parse", "--verify", "--quiet", "--end-of-options", f"{revision}^{{commit}}")
 
     def parents(self, commit: str) -> list[str]:
-        """Read from the commit itself, as a shallow clone hides them."""
+        """Return a commit's parents. They are read from the commit itself, because a shallow clone hides them."""
         header = self.text("cat-file", "commit", commit).partition("\n\n")[0]
         return [line.split()[1] for line in header.split("\n") if line.startswith("parent ")]
 
     def changes(self) -> tuple[list[str], list[str]]:
-        """The tracked files that differ from HEAD, and the untracked files and folders."""
+        """Return the tracked files that differ from HEAD, and the untracked files and folders."""
         # Reading a file of Git LFS needs its program, which the container lacks.
         flags = ("--porcelain", "-z", "--no-renames", "--untracked-files=normal", ":(exclude,attr:filter=lfs)")
         try:
@@ -79,6 +83,8 @@ class Git:
 
 
 class CommitFiles:
+    """The files of one commit, read without a checkout."""
+
     def __init__(self, git: Git, commit: str) -> None:
         self.git, self.commit = git, commit
         self._read: dict[str, bytes | None] = {}
@@ -99,7 +105,7 @@ class CommitFiles:
                 self._read[path] = content[:-1]
             elif path not in self.listing:
                 self._read[path] = None
-            elif header.endswith(b" missing"):  # never to be taken for "there is no reference"
+            elif header.endswith(b" missing"):  # This must not look like a file that does not exist.
                 raise GitError(f"{path} is in commit {self.commit[:7]}, but git cannot read it. Fetch again.")
             else:
                 raise UsageError(f"{path}: this is a link out of the repository's files.")
@@ -120,3 +126,10 @@ class CommitFiles:
 
     def directory(self) -> str:
         return str(Path(self._export.name, "tree"))
+
+
+def same_file(one: Files, other: Files, path: str) -> bool:
+    """Return True if the file is the same on both sides. Two commits are compared without fetching the file."""
+    if isinstance(one, CommitFiles) and isinstance(other, CommitFiles):
+        return one.listing.get(path) == other.listing.get(path)
+    return one.read(path) == other.read(path)

@@ -1,4 +1,7 @@
-"""The conversation with GitHub: comments, pull requests, issues and permissions. Gitea answers the same calls."""
+"""Calls GitHub's API for comments, pull requests, issues and permissions.
+
+Every text that it sends is masked here. It keeps to calls that Gitea also supports, so that tests can run on Gitea.
+"""
 
 import logging
 from collections.abc import Callable, Iterable
@@ -10,6 +13,7 @@ import msgspec
 from github import Auth, Github, GithubException
 from github.IssueComment import IssueComment
 
+from refbot.core.secrets import Secrets
 from refbot.github.events import Comment, Issue, Pull, login
 from refbot.github.retries import GitHubError, call
 from refbot.github.settings import Context
@@ -20,14 +24,14 @@ PULLS, ISSUES = "pull-requests: write", "issues: write"
 
 
 def _as(shape: type[T], found: Any) -> T:
-    """From the JSON at hand: PyGithub's attributes, and its `raw_data`, may each cost another request."""
+    """Convert the JSON that PyGithub already has. Its attributes and `raw_data` may each cost another request."""
     return msgspec.convert(found._rawData, shape)
 
 
 class GitHubClient:
-    def __init__(self, context: Context, token: str) -> None:
+    def __init__(self, context: Context, token: str, secrets: Secrets) -> None:
         logging.getLogger("github").setLevel(logging.ERROR)
-        self._name = context.repository
+        self._name, self._mask = context.repository, secrets.mask
         # PyGithub's own retries repeat POSTs and wait without bound.
         self._github = Github(
             auth=Auth.Token(token) if token else None,
@@ -44,6 +48,9 @@ class GitHubClient:
 
     def close(self) -> None:
         self._github.close()
+
+    def _masked(self, **texts: str) -> dict[str, Any]:
+        return {name: self._mask(text) for name, text in texts.items()}
 
     @cached_property
     def _me(self) -> str:
@@ -68,7 +75,7 @@ class GitHubClient:
         return level in ("admin", "write", "owner")
 
     def _marked(self, shape: type[T], marker: str, permission: str, listing: Callable[[], Iterable[Any]]) -> list[T]:
-        """Ours, and starting with the marker: a quote of it stands further in."""
+        """List what refbot wrote that starts with the marker. A quote of refbot's text has the marker further in."""
         found = call(f"list {shape.__name__.lower()}s", permission, lambda: [_as(shape, one) for one in listing()])
         return [one for one in found if (one.body or "").startswith(marker) and self.is_ours(one)]
 
@@ -76,11 +83,11 @@ class GitHubClient:
         return self._marked(Comment, marker, PULLS, lambda: self._repo.get_issue(number).get_comments())
 
     def add_comment(self, number: int, body: str, permission: str = PULLS) -> Comment:
-        """The body's first line is a marker that no other comment has."""
+        """Post a comment. Its first line must be a unique marker, by which a retry finds a comment that arrived."""
         return call(
             "comment",
             permission,
-            lambda: _as(Comment, self._repo.get_issue(number).create_comment(body)),
+            lambda: _as(Comment, self._repo.get_issue(number).create_comment(self._mask(body))),
             lambda: next(iter(self.comments(number, body.partition("\n")[0])), None),
         )
 
@@ -88,7 +95,7 @@ class GitHubClient:
         return IssueComment(self._github.requester, url=f"{self._repo.url}/issues/comments/{comment.id}")
 
     def edit_comment(self, comment: Comment, body: str) -> None:
-        call("edit its comment", PULLS, lambda: self._comment(comment).edit(body))
+        call("edit its comment", PULLS, lambda: self._comment(comment).edit(self._mask(body)))
 
     def delete_comment(self, comment: Comment) -> None:
         call("delete its second comment", PULLS, lambda: self._comment(comment).delete())
@@ -97,7 +104,7 @@ class GitHubClient:
         return call("read the pull request", PULLS, lambda: _as(Pull, self._repo.get_pull(number).complete()))
 
     def pulls(self, state: str, branch: str = "") -> list[Pull]:
-        """Those from this repository's own branches."""
+        """List the pull requests from this repository's own branches, or from one of them."""
         head: dict[str, Any] = {"head": f"{self._name.partition('/')[0]}:{branch}"} if branch else {}
         found = call("list pull requests", PULLS, lambda: [_as(Pull, p) for p in self._repo.get_pulls(state, **head)])
         return [p for p in found if p.state == state and p.is_from(self._name) and branch in ("", p.head.ref)]
@@ -106,17 +113,25 @@ class GitHubClient:
         return call(
             "open the promotion pull request",
             PULLS,
-            lambda: _as(Pull, self._repo.create_pull(base=base, head=branch, title=title, body=body)),
+            lambda: _as(Pull, self._repo.create_pull(base=base, head=branch, **self._masked(title=title, body=body))),
             lambda: next(iter(self.pulls("open", branch)), None),
         )
 
-    def edit_pull(self, number: int, **changes: Any) -> None:
-        call("edit the promotion pull request", PULLS, lambda: self._repo.get_pull(number).edit(**changes))
+    def edit_pull(self, number: int, **changes: str) -> None:
+        call(
+            "edit the promotion pull request",
+            PULLS,
+            lambda: self._repo.get_pull(number).edit(**self._masked(**changes)),
+        )
 
     def auto_merge(self, number: int) -> None:
         def ask() -> None:
             repo = self._repo
-            method = "SQUASH" if repo.allow_squash_merge else "REBASE" if repo.allow_merge_commit is False else "MERGE"
+            method = "MERGE"
+            if repo.allow_squash_merge:
+                method = "SQUASH"
+            elif repo.allow_merge_commit is False:
+                method = "REBASE"
             repo.get_pull(number).enable_automerge(method)
 
         try:
@@ -135,9 +150,9 @@ class GitHubClient:
         return call(
             "open an issue",
             ISSUES,
-            lambda: _as(Issue, self._repo.create_issue(title=title, body=body)),
+            lambda: _as(Issue, self._repo.create_issue(**self._masked(title=title, body=body))),
             lambda: next(iter(self.issues(body.partition("\n")[0])), None),
         )
 
-    def edit_issue(self, number: int, **changes: Any) -> None:
-        call("edit its issue", ISSUES, lambda: self._repo.get_issue(number).edit(**changes))
+    def edit_issue(self, number: int, **changes: str) -> None:
+        call("edit its issue", ISSUES, lambda: self._repo.get_issue(number).edit(**self._masked(**changes)))

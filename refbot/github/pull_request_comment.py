@@ -9,7 +9,7 @@ from refbot.github.client import GitHubClient
 
 @dataclass(frozen=True)
 class Reported:
-    """What the comment speaks of."""
+    """The workflow run and the commit that the comment reports on."""
 
     run: int
     commit: str
@@ -17,8 +17,8 @@ class Reported:
 
 
 class PullRequestComment:
-    def __init__(self, forge: GitHubClient, number: int, step: str) -> None:
-        self._forge, self._number = forge, number
+    def __init__(self, github: GitHubClient, number: int, step: str) -> None:
+        self._github, self._number = github, number
         self._marker = f"<!-- refbot:report {step} "
 
     def _reported(self, body: str | None) -> Reported | None:
@@ -26,12 +26,12 @@ class PullRequestComment:
         return Reported(int(match[1]), match[2], int(match[3])) if match else None
 
     def reported(self) -> Reported | None:
-        comments = self._forge.comments(self._number, self._marker)
+        comments = self._github.comments(self._number, self._marker)
         return self._reported(comments[0].body) if comments else None
 
-    def keep(self, body: str, run: int, commit: str, now: datetime, *, create: bool) -> None:
-        """Without `create`, it only keeps an existing comment true."""
-        comments = self._forge.comments(self._number, self._marker)
+    def upsert(self, body: str, run: int, commit: str, now: datetime, *, create: bool) -> None:
+        """Update the comment, or post it if there is none and `create` is set. An older job never overwrites it."""
+        comments = self._github.comments(self._number, self._marker)
         last = self._reported(comments[0].body) if comments else None
         since = int(now.timestamp())
         if last and last.commit == commit:
@@ -40,8 +40,8 @@ class PullRequestComment:
             return
         marked = f"{self._marker}run={run} commit={commit} since={since} -->\n{body}"
         if comments:
-            self._forge.edit_comment(comments[0], marked)
+            self._github.edit_comment(comments[0], marked)
         elif create:
-            self._forge.add_comment(self._number, marked)
+            self._github.add_comment(self._number, marked)
         for extra in comments[1:]:  # two jobs can both find none
-            self._forge.delete_comment(extra)
+            self._github.delete_comment(extra)

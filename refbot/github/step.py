@@ -1,12 +1,12 @@
-"""How a step talks to its runner: outputs, the summary and annotations."""
+"""Writes a workflow step's outputs, summary and annotations, with secrets masked."""
 
 import uuid
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
 from refbot.core.errors import RefbotError
-from refbot.core.outcome import Annotation
 from refbot.core.secrets import Secrets
 from refbot.core.text import escape_workflow_commands
 from refbot.github.settings import Context
@@ -28,18 +28,26 @@ class Step:
     def summary(self, markdown: str) -> None:
         self._append(self.context.step_summary, markdown + "\n\n")
 
-    def annotate(self, annotation: Annotation) -> None:
-        properties = {"file": annotation.file, "line": str(annotation.line or ""), "title": "refbot"}
+    def annotate(self, level: str, message: str, file: str = "", line: int = 0) -> None:
+        properties = {"file": file, "line": str(line or ""), "title": "refbot"}
         listed = ",".join(
             f"{key}={escape_workflow_commands(value).translate(_PROPERTY)}"
             for key, value in properties.items()
             if value
         )
-        message = escape_workflow_commands(self.secrets.mask(annotation.message)).translate(_MESSAGE)
-        self.command(f"::{annotation.level} {listed}::{message}")
+        text = escape_workflow_commands(self.secrets.mask(message)).translate(_MESSAGE)
+        self.command(f"::{level} {listed}::{text}")
+
+    @contextmanager
+    def warn_on_error(self) -> Iterator[None]:
+        """Turn an error into a warning. Only Lane A sets the verdict, so all other work runs inside this."""
+        try:
+            yield
+        except RefbotError as error:
+            self.warn(str(error))
 
     def warn(self, message: str) -> None:
-        self.annotate(Annotation("warning", message))
+        self.annotate("warning", message)
         self.summary(f"> [!WARNING]\n> {' '.join(message.split())}")
 
     def _append(self, file: Path | None, text: str) -> None:

@@ -1,75 +1,89 @@
-"""The base branch, which a change is judged against."""
+"""The base branch, against which a change is judged."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 
-from refbot.core import lifecycle
 from refbot.core.errors import UsageError
 from refbot.core.files import Files
 from refbot.core.paths import TargetPaths
+from refbot.core.promotion.lifecycle import drift_of
 from refbot.core.records.reference import Reference
 from refbot.core.records.status import Drift
 from refbot.git.repository import CommitFiles
+from refbot.project.checkout import Checkout
+from refbot.project.suites import LoadedSuites, SuiteLoader
 from refbot.store import references
 from refbot.store.ledger import Ledger
 from refbot.suite.model import Target
-from refbot.usecases.job import Job
 from refbot.wording import code_span
 
 
-@dataclass
+@dataclass(frozen=True)
 class BaseBranch:
-    job: Job
-    tip: Files  # holds the reference
-    fork: Files | None  # the change's starting point; None where the working tree is its own base
+    tip: Files  # The reference is read from here.
+    merge_base: Files | None  # Where the change started. It is None if the working tree is its own base.
     ledger: Ledger
-    history: Callable[[], CommitFiles | None]  # the tip, with its past at hand
-    _suites: dict[str, list[Target]] = field(default_factory=dict)
+    history: Callable[[], CommitFiles | None]  # Returns the tip, with its past commits fetched.
+    head: LoadedSuites  # The suites with the change.
+    loader: SuiteLoader
+    _old_targets: dict[str, list[Target]] = field(default_factory=dict)
 
-    @classmethod
-    def local(cls, job: Job, revision: str = "") -> "BaseBranch":
-        ledger, git = Ledger.last_fetched(job.git), job.git
-        if not revision:
-            return cls(
-                job, job.files, None, ledger, lambda: CommitFiles(git, job.commit) if git and job.commit else None
-            )
-        if git is None:
-            raise UsageError("`--base` needs a git repository. Run this inside one, or leave it out.")
-        if not (commit := git.resolve(revision) or git.resolve(f"origin/{revision}")):
-            raise UsageError(
-                f"git knows no commit {code_span(revision)}. Fetch it, or name another, such as `origin/main`."
-            )
-        # In the middle of a merge, the working tree already holds what is being merged.
-        heads = [head for head in (job.commit, git.resolve("MERGE_HEAD")) if head]
-        tip = CommitFiles(git, commit)
-        return cls(job, tip, CommitFiles(git, git.try_run("merge-base", commit, *heads) or commit), ledger, lambda: tip)
+    def paths_on_base(self, paths: TargetPaths) -> TargetPaths:
+        """Return where the base branch keeps a target's files. That differs if the change moves the suite."""
+        if self.merge_base is None or self.tip.read(paths.reference) is not None:
+            return paths
+        namesakes = set(map(references.paths_of, self.tip.glob(f"**/{TargetPaths('', paths.slot).reference}")))
+        unclaimed = namesakes.difference(target.paths for target in self.head.targets)
+        moved = [other for other in unclaimed if other and self.head.files.read(other.reference) is None]
+        return moved[0] if len(moved) == 1 else paths
 
-    def home(self, place: TargetPaths) -> TargetPaths:
-        """Where the base branch keeps this target's files: elsewhere, if this change moves the suite's folder."""
-        if self.fork is None or self.tip.read(place.reference) is not None:
-            return place
-        kept = (target.paths for target in self.job.loaded[0])
-        others = set(map(references.paths_of, self.tip.glob(f"**/{TargetPaths('', place.slot).reference}"))).difference(
-            kept
-        )
-        moved = [other for other in others if other and self.job.files.read(other.reference) is None]
-        return moved[0] if len(moved) == 1 else place
+    def reference(self, paths: TargetPaths) -> Reference | None:
+        return references.read_active(self.tip, self.paths_on_base(paths))
 
-    def reference(self, place: TargetPaths) -> Reference | None:
-        return references.read_active(self.tip, self.home(place))
+    def drift(self, paths: TargetPaths, reference: Reference | None) -> Drift | None:
+        """Return the drift that makes the reference STALE, or None if it is ACTIVE."""
+        state = self.ledger.state(self.paths_on_base(paths))
+        return drift_of(reference, state.drift if state else None)
 
-    def drift(self, place: TargetPaths, reference: Reference | None) -> Drift | None:
-        state = self.ledger.state(self.home(place))
-        return lifecycle.applies(state.drift if state else None, reference)
+    def target_before_change(self, target: Target, reference: Reference | None) -> Target | None:
+        """Return the target as it was at the merge base, or None if it was not there."""
+        suite_files = [target.setup.suite_file]
+        if reference:
+            suite_files.append(reference.setup.suite_file)
+        return self.find_old_target(self.paths_on_base(target.paths), suite_files)
 
-    def earlier(self, place: TargetPaths, *suite_files: str) -> Target | None:
-        """The target as it was before this change. A suite that did not load then had no targets."""
-        for path in map(place.inside, suite_files) if self.fork else ():
-            if self.fork and path not in self._suites:
+    def find_old_target(self, paths: TargetPaths, suite_files: Iterable[str]) -> Target | None:
+        """Look for a target in these suite files at the merge base. A suite that did not load had no targets."""
+        if self.merge_base is None:
+            return None
+        for path in map(paths.inside, suite_files):
+            if path not in self._old_targets:
                 try:
-                    self._suites[path] = self.job.load(self.fork, path).targets()
+                    self._old_targets[path] = self.loader.load(self.merge_base, path).targets()
                 except UsageError:
-                    self._suites[path] = []
-            if found := next((target for target in self._suites[path] if target.paths == place), None):
-                return found
+                    self._old_targets[path] = []
+            for target in self._old_targets[path]:
+                if target.paths == paths:
+                    return target
         return None
+
+
+def local_base_branch(checkout: Checkout, revision: str, head: LoadedSuites, loader: SuiteLoader) -> BaseBranch:
+    """Return the base branch at a revision of the local clone. With no revision, the working tree is its own base."""
+    git = checkout.git
+    ledger = Ledger.last_fetched(git)
+    if not revision:
+        committed = CommitFiles(git, checkout.commit) if git and checkout.commit else None
+        return BaseBranch(checkout.files, None, ledger, lambda: committed, head, loader)
+    if git is None:
+        raise UsageError("`--base` needs a git repository. Run this inside one, or leave it out.")
+    commit = git.resolve(revision) or git.resolve(f"origin/{revision}")
+    if not commit:
+        raise UsageError(
+            f"git knows no commit {code_span(revision)}. Fetch it, or name another, such as `origin/main`."
+        )
+    # In the middle of a merge, the working tree already holds what is being merged.
+    heads = filter(None, (checkout.commit, git.resolve("MERGE_HEAD")))
+    tip = CommitFiles(git, commit)
+    merge_base = CommitFiles(git, git.try_run("merge-base", commit, *heads) or commit)
+    return BaseBranch(tip, merge_base, ledger, lambda: tip, head, loader)

@@ -1,101 +1,94 @@
-"""What a change does to a target, besides moving its scores."""
+"""Works out what a change does to a target, apart from moving its scores."""
 
+import dataclasses
 import posixpath
 
 from msgspec.structs import replace
 
+from refbot.core.outcome import ChangeSummary
 from refbot.core.paths import TargetPaths
-from refbot.core.promotion import promotion_error
+from refbot.core.promotion.validity import InvalidPromotion, find_promotion_error
 from refbot.core.records.reference import Reference
 from refbot.core.records.runs import Run
-from refbot.core.targets import CommandTarget, destination
-from refbot.core.text import as_text
+from refbot.core.targets import CommandTarget
+from refbot.git.repository import same_file
 from refbot.pipeline.base_branch import BaseBranch
+from refbot.pipeline.credential_routes import credential_route_changes
 from refbot.store import references
 from refbot.store.formats import CorruptFileError
+from refbot.store.recordings import RecordingStore
 from refbot.suite.model import Target
-from refbot.wording import code_span
 
 
-def to_the_reference(
-    base: BaseBranch, place: TargetPaths, held: Reference | None, replay: Run | None
-) -> tuple[str, Reference | None]:
-    """Why the change to the reference file is no valid promotion, or else the promotion, if there is one."""
-    if base.fork is None:
-        return "it was edited by hand" if held and not held.intact else "", None
-    files, home = base.job.files, base.home(place)
-    if files.read(place.reference) == base.fork.read(home.reference) or (replay and replay.narrowed):
-        return "", None
-    try:
-        ours = references.read(files, place)
-    except CorruptFileError:
-        return "it can no longer be read", None
-    if ours is None:
-        return "it was deleted" if held else "", None
-    if ours == held:  # the same file, with other line ends
-        return "", None
-    why = promotion_error(ours, replay)
-    if held and ours.promoted < held.promoted:  # a revert: its reason was given for some other loss
-        ours = replace(ours, accepted=None)
-    return why, None if why else ours
-
-
-def is_adopting(base: BaseBranch, place: TargetPaths, held: Reference | None, replay: Run) -> bool:
-    """A team may add refbot with no key on their laptops."""
-    return (
-        base.fork is not None
-        and held is None
-        and any(result.unrecorded for result in replay.cases.values())
-        and base.tip.read(place.recordings) is None
-        and base.job.files.read(place.recordings) is None
-        and base.job.files.read(place.reference) == base.fork.read(place.reference)
+def analyse_change(base: BaseBranch, target: Target, reference: Reference | None, replay: Run) -> ChangeSummary:
+    """Compare the target's files with those at the merge base. `replay` is Lane A's run."""
+    summary = validate_reference_change(base, target.paths, reference, replay)
+    if base.merge_base is None:
+        return summary
+    earlier = base.target_before_change(target, reference)
+    same_reference = same_file(base.head.files, base.merge_base, target.paths.reference)
+    adopting = reference is None and same_reference and _never_recorded(base, target, replay)
+    rerouted = credential_route_changes(earlier, target)
+    edits_program = program_edited(base, target)
+    touched = (
+        earlier is None
+        or not earlier.setup.matches(target.setup)
+        or bool(rerouted)
+        # If an application's recordings no longer fit, its code now asks for something else.
+        or (target.setup.runs_program and bool(replay.errors) and not adopting)
+        or edits_program
+        or not same_reference
+        or not RecordingStore(base.head.files).same_in(base.merge_base, target.paths)
+    )
+    return dataclasses.replace(
+        summary, touched=touched, adopting=adopting, edits_program=edits_program, rerouted=tuple(rerouted)
     )
 
 
-def touches(base: BaseBranch, earlier: Target | None, target: Target, replay: Run, adopting: bool) -> bool:
-    """Whether the change alters something that the suite depends on."""
-    if base.fork is None or earlier is None or not earlier.setup.matches(target.setup):
-        return True
-    if isinstance(target.spec, CommandTarget) and replay.errors and not adopting:  # its code asks something else now
-        return True
-    return edits_the_program(base, target) or _differ(base, [target.paths.reference, target.paths.recordings])
+def validate_reference_change(
+    base: BaseBranch, paths: TargetPaths, reference: Reference | None, replay: Run | None
+) -> ChangeSummary:
+    """Return the promotion that the change carries, or why its edit of the reference file is not valid.
+
+    `reference` is the one on the base branch. `replay` is None if the target was removed.
+    """
+    if base.merge_base is None:
+        edited = reference and not reference.intact
+        return ChangeSummary(invalid_promotion=InvalidPromotion("edited") if edited else None)
+    old_file = base.merge_base.read(base.paths_on_base(paths).reference)
+    if base.head.files.read(paths.reference) == old_file or (replay and replay.narrowed):
+        return ChangeSummary()
+    try:
+        proposed = references.read(base.head.files, paths)
+    except CorruptFileError:
+        return ChangeSummary(invalid_promotion=InvalidPromotion("unreadable"))
+    if proposed == reference:  # Only the line endings differ.
+        return ChangeSummary()
+    error = find_promotion_error(proposed, replay) if proposed else InvalidPromotion("deleted")
+    if error or proposed is None:
+        return ChangeSummary(invalid_promotion=error)
+    if reference and proposed.promoted < reference.promoted:  # This is a revert. Its reason was for another loss.
+        proposed = replace(proposed, accepted=None)
+    return ChangeSummary(promoted=proposed)
 
 
-def edits_the_program(base: BaseBranch, target: Target) -> bool:
-    """As far as `run` names its files."""
-    arguments = target.spec.run if isinstance(target.spec, CommandTarget) else []
-    named = (posixpath.normpath(target.paths.inside(argument)) for argument in arguments)
-    return _differ(base, [path for path in named if base.fork and base.fork.glob(path) == [path]])
+def _never_recorded(base: BaseBranch, target: Target, replay: Run) -> bool:
+    """Return True if the target lacks replies and has no recordings, here or on the base branch.
+
+    With no reference either, this does not block, so that a team can add refbot without a local API key.
+    """
+    return (
+        any(result.unrecorded for result in replay.cases.values())
+        and not RecordingStore(base.tip).exists(target.paths)
+        and not RecordingStore(base.head.files).exists(target.paths)
+    )
 
 
-def _differ(base: BaseBranch, paths: list[str]) -> bool:
-    return any(base.fork and base.job.files.read(path) != base.fork.read(path) for path in paths)
-
-
-def _routes(target: Target) -> dict[str, dict[str, object]]:
-    judges = {f"The judge of {code_span(name)}": destination(spec) for name, spec in target.suite.judges.items()}
-    return {f"The target {code_span(target.setup.slot)}": destination(target.spec)} | judges
-
-
-def rerouting(earlier: Target | None, target: Target) -> list[str]:
-    """How the change moves where a key is sent."""
-    was = _routes(earlier) if earlier else {}
-
-    def spelled(route: dict[str, object], key: str) -> str:
-        return code_span(as_text(route[key]), 200) if key in route else "the default"
-
-    lines = []
-    for who, now in _routes(target).items():
-        old = was.get(who)
-        if old is None and _names_a_secret(now):
-            lines.append(f"{who} is new, with " + ", ".join(f"`{key}` {spelled(now, key)}" for key in now) + ".")
-        elif old is not None and old != now:
-            keys = (key for key in old | now if old.get(key) != now.get(key))
-            moves = (f"`{key}` was {spelled(old, key)} and is {spelled(now, key)}" for key in keys)
-            lines.append(f"{who}: {'; '.join(moves)}.")
-    return lines
-
-
-def _names_a_secret(route: dict[str, object]) -> bool:
-    """A variable that is the whole address is sent nowhere."""
-    return "api_key_env" in route or any("${" in as_text(value)[1:] for value in route.values())
+def program_edited(base: BaseBranch, target: Target) -> bool:
+    """Return True if the change edits a file that a `command` target names in `run`."""
+    if base.merge_base is None or not isinstance(target.spec, CommandTarget):
+        return False
+    named = (posixpath.normpath(target.paths.inside(argument)) for argument in target.spec.run)
+    return any(
+        base.merge_base.glob(path) == [path] and not same_file(base.head.files, base.merge_base, path) for path in named
+    )

@@ -1,67 +1,98 @@
-"""Adds to a judged target what its reader needs: the prompt diff, and the old replies."""
+"""Adds what a reader needs to a target's outcome: the prompt diff and the old replies. Redaction happens here."""
 
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
+from refbot.core.compare import Comparison
 from refbot.core.errors import RefbotError
-from refbot.core.outcome import LaneResult, PromptEdit, TargetOutcome, first_prompts, prompt_edits
+from refbot.core.outcome import Explanation, TargetOutcome
+from refbot.core.paths import TargetPaths
+from refbot.core.prompt_edits import PromptEdit, first_prompts, prompt_edits
 from refbot.core.records.reference import Reference
 from refbot.core.records.runs import Run
-from refbot.core.redaction import redacted_edit
+from refbot.core.redaction import redact
 from refbot.pipeline.base_branch import BaseBranch
-from refbot.store import history, recordings
+from refbot.pipeline.lane_a import CheckedTarget
+from refbot.project.checkout import Checkout
+from refbot.project.redaction import RedactionPolicy
+from refbot.report.selection import shown_lane
+from refbot.runner.evaluate import Evaluator
+from refbot.runner.replies import ReplayOnly
+from refbot.store import history
+from refbot.store.recordings import RecordingStore
 from refbot.suite.model import Target
-from refbot.usecases import lanes
-from refbot.usecases.job import Job
 
 MAX_OLD_REPLIES = 50
 
 
-def explained(
-    job: Job, base: BaseBranch, target: Target, outcome: TargetOutcome, before: LaneResult | None, own: LaneResult
-) -> TargetOutcome:
-    run, reference = (outcome.shown or own).run, outcome.reference
-    edits = _edits(reference, before.run if before else None, run, outcome.touched)
-    if outcome.adopting and outcome.touched and before is None:
-        edits = first_prompts(run)
-    blamed = {case for finding in outcome.findings for case in finding.cases[:MAX_OLD_REPLIES]}
-    places = {case: target.suite.cases[case].place for case in blamed}
-    if job.redacts(target):
-        return replace(outcome, prompt_edits=list(map(redacted_edit, edits)), case_places=places)
-    old = _old_replies(job, base, outcome, reference, before) if reference else {}
-    return replace(outcome, prompt_edits=edits, case_places=places, old_replies=old)
+@dataclass(frozen=True)
+class Explainer:
+    base: BaseBranch
+    evaluator: Evaluator
+    checkout: Checkout
+    redaction: RedactionPolicy
+
+    def explain(self, target: Target, outcome: TargetOutcome, run: Run, before: Run | None = None) -> TargetOutcome:
+        """Return the outcome ready to be reported. `run` is used if neither lane is shown."""
+        shown = shown_lane(outcome)
+        edits = _prompt_edits(outcome, before, shown.run if shown else run)
+        named = {case for finding in outcome.decision.findings for case in finding.cases[:MAX_OLD_REPLIES]}
+        locations = {case: target.suite.cases[case].place for case in named}
+        outcome = replace(outcome, suite_path=self.checkout.display_path(target.suite.path))
+        if self.redaction.applies_to(target):
+            return redact(replace(outcome, explanation=Explanation(edits, {}, locations)))
+        return replace(outcome, explanation=Explanation(edits, self._old_replies(outcome, before), locations))
+
+    def explain_checked(self, checked: CheckedTarget, outcome: TargetOutcome) -> TargetOutcome:
+        """Explain an outcome that started from Lane A's result."""
+        return self.explain(checked.target, outcome, checked.run, checked.run_before)
+
+    def _old_replies(self, outcome: TargetOutcome, before: Run | None) -> dict[str, str]:
+        """Return what the reference's median run replied to the cases whose scores moved."""
+        shown, reference = shown_lane(outcome), outcome.reference
+        if not (shown and shown.comparison and reference):
+            return {}
+        comparison = shown.comparison
+        found = _median_replies(before, comparison, reference) if before else {}
+        # For these checks the old answer was the expected label, which the report already has.
+        labelled = {rule.name for rule in reference.setup.rules if rule.compares_labels}
+        broken = comparison.leading("worse")[:MAX_OLD_REPLIES]
+        lacking = [shift.case for shift in broken if shift.case not in found and shift.check not in labelled]
+        if lacking:
+            with suppress(RefbotError):  # The verdict does not depend on the old replies.
+                for run in self._replay_at_promotion(outcome.paths, reference, lacking):
+                    found |= _median_replies(run, comparison, reference)
+        return found
+
+    def _replay_at_promotion(self, paths: TargetPaths, reference: Reference, cases: Sequence[str]) -> Iterator[Run]:
+        """Yield a replay of these cases at the commit that promoted the reference, if git still has it."""
+        paths = self.base.paths_on_base(paths)
+        files = history.at_promotion(self.base.history(), paths, reference)
+        if files is None:
+            return
+        suite = self.base.loader.load(files, paths.inside(reference.setup.suite_file))
+        for target in suite.targets():
+            if target.paths == paths:
+                replies = ReplayOnly(RecordingStore(files).load(paths))
+                yield self.evaluator.evaluate(target, replies, None, cases=[c for c in cases if c in suite.cases]).run
 
 
-def _edits(reference: Reference | None, before: Run | None, run: Run, touched: bool) -> list[PromptEdit]:
-    if before is None:
-        return prompt_edits(reference, run, on_base=not touched) if reference else []
-    return prompt_edits(before, run) + (prompt_edits(reference, before, on_base=True) if reference else [])
+def _prompt_edits(outcome: TargetOutcome, before: Run | None, run: Run) -> list[PromptEdit]:
+    reference, change = outcome.reference, outcome.change
+    if before:
+        inherited = prompt_edits(reference, before, on_base=True) if reference else []
+        return prompt_edits(before, run) + inherited
+    if change.adopting and change.touched:
+        return first_prompts(run)
+    return prompt_edits(reference, run, on_base=not change.touched) if reference else []
 
 
-def _old_replies(
-    job: Job, base: BaseBranch, outcome: TargetOutcome, reference: Reference, before: LaneResult | None
-) -> dict[str, str]:
-    """The median run's replies, from the recordings as they were when it was promoted."""
-    if not (outcome.shown and (comparison := outcome.shown.comparison)):
-        return {}
-
-    def medians(run: Run) -> dict[str, str]:
-        return {
-            shift.case: result.reply
-            for shift in comparison.shifts
-            if (result := run.cases.get(shift.case))
-            and result.fingerprint == reference.cases[shift.case].replies[reference.median]
-        }
-
-    found = medians(before.run) if before else {}
-    told = {rule.name for rule in reference.setup.rules if rule.compares_labels}  # the old answer is the expected one
-    lacking = [
-        s.case for s in comparison.leading("worse")[:MAX_OLD_REPLIES] if s.case not in found and s.check not in told
-    ]
-    with suppress(RefbotError):  # the verdict does not depend on them
-        if lacking and (files := history.at_promotion(base.history(), home := base.home(outcome.paths), reference)):
-            suite = job.load(files, home.inside(reference.setup.suite_file))
-            for then in (target for target in suite.targets() if target.paths == home):
-                cases = [case for case in lacking if case in suite.cases]
-                found |= medians(lanes.replay(job, then, recordings.read(files, home), None, cases).run)
-    return found
+def _median_replies(run: Run, comparison: Comparison, reference: Reference) -> dict[str, str]:
+    """Return the run's replies to the cases that moved, where they are the same as in the reference's median run."""
+    results = {shift.case: run.cases[shift.case] for shift in comparison.shifts if shift.case in run.cases}
+    return {
+        case: result.reply
+        for case, result in results.items()
+        if result.fingerprint == reference.cases[case].replies[reference.median]
+    }

@@ -1,146 +1,162 @@
-"""`refbot run` and `refbot merge`: Lane B."""
+"""Lane B: makes live runs, whole or in shards."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
-from datetime import timedelta
+from datetime import datetime, timedelta
 from pathlib import Path
 
 from refbot.core.errors import RefbotError
+from refbot.core.gate.decision import GateInput, decide
 from refbot.core.median import median
-from refbot.core.outcome import LaneResult, Outcome, TargetOutcome
-from refbot.core.promotion import failure_reason
+from refbot.core.outcome import LaneResult
 from refbot.core.records.reference import FORMAT, Reference
 from refbot.core.records.replies import Recording
+from refbot.core.records.runs import Run
 from refbot.core.records.shards import Shard, ShardResult
-from refbot.pipeline.base_branch import BaseBranch
-from refbot.pipeline.cost_estimate import announce
-from refbot.pipeline.explanation import explained
+from refbot.pipeline.cost_estimate import describe_planned_calls
+from refbot.project.console import Console, ConsoleProgress
+from refbot.project.redaction import RedactionPolicy
+from refbot.project.selection import Selection
+from refbot.project.spending import Spending
 from refbot.report import formatting
-from refbot.store import runs as run_files
+from refbot.report.reasons import describe_failure
+from refbot.runner.evaluate import Evaluation, Evaluator
+from refbot.runner.live_calls import LiveCalls
+from refbot.runner.replies import Live
 from refbot.store import shard_files
-from refbot.store.runs import StoredRun
+from refbot.store.runs import LocalRuns, StoredRun
 from refbot.suite.model import Target
-from refbot.usecases import lanes
-from refbot.usecases.job import Job
 from refbot.wording import pluralize
 
-Tapes = Mapping[str, Sequence[Recording]]  # replies that are already paid for, by the id of their run
+Prepaid = Mapping[str, Sequence[Recording]]  # Replies that are already paid for, by the id of their run.
 
 
 @dataclass(frozen=True)
-class Sampled:
-    lane: LaneResult
+class LiveRun:
+    """A live run, with the replies that would become the recordings if it were promoted."""
+
+    evaluation: Evaluation
     replies: list[Recording]
 
     def stored(self) -> StoredRun:
-        return StoredRun.of(self.lane.run, self.replies)
+        return StoredRun.of(self.evaluation.run, self.replies)
 
 
-def joined(job: Job, target: Target, parts: Mapping[str, ShardResult] | None) -> Tapes | None:
-    return None if parts is None else shard_files.join(parts, target.paths.key, target.setup, job.commit)
+@dataclass(frozen=True)
+class LiveRunner:
+    evaluator: Evaluator
+    spending: Spending
+    console: Console
+    selection: Selection
+    redaction: RedactionPolicy
+
+    @contextmanager
+    def runs(
+        self, target: Target, reference: Reference | None, planned: int, spare: int = 0
+    ) -> Iterator[Iterator[LiveRun]]:
+        """Give an iterator of the planned runs and `spare` more. Each is paid for only when it is taken."""
+        cases = self.selection.case_ids(target)
+        self._announce(target, cases, planned)
+        with self._live_calls(target, "run", planned, cases, []) as calls:
+
+            def make_runs() -> Iterator[LiveRun]:
+                for index in range(planned + spare):
+                    if calls.halted:
+                        return
+                    replies = Live(calls.run_id(index + 1), calls.caller(index))
+                    progress = ConsoleProgress(self.console, f"Run {index + 1}")
+                    made = self.evaluator.evaluate(target, replies, reference, cases=cases, progress=progress)
+                    if planned + spare > 1:
+                        self._log_result(target, index, made.run)
+                    yield LiveRun(made, replies.used)
+
+            yield make_runs()
+
+    @contextmanager
+    def merged_runs(self, target: Target, reference: Reference | None, prepaid: Prepaid) -> Iterator[Iterator[LiveRun]]:
+        """Give an iterator of the runs that shards paid for. Only second looks and missing replies are called."""
+        with self._live_calls(target, "run", 0, None, sorted(prepaid)) as calls:
+
+            def make_runs() -> Iterator[LiveRun]:
+                for index, (run_id, recorded) in enumerate(prepaid.items()):
+                    replies = Live(run_id, calls.caller(index), recorded)
+                    made = self.evaluator.evaluate(target, replies, reference)
+                    if len(prepaid) > 1:
+                        self._log_result(target, index, made.run)
+                    yield LiveRun(made, replies.used)
+
+            yield make_runs()
+
+    def run_shard(self, target: Target, shard: Shard, runs: int, commit: str, folder: Path) -> Path:
+        """Pay for one shard's first looks and write them to a file. The merge judges them, as it sees every case."""
+        cases = [case for case in target.suite.cases if shard.holds(case)]
+        self._announce(target, cases, runs)
+        config, paid, failure = target.setup, [], ""
+        with self.spending.live_calls(target, "shard", shard, runs) as calls:
+            for index in range(runs):
+                replies = Live(calls.run_id(index), calls.caller(index))
+                progress = ConsoleProgress(self.console, f"Run {index + 1}")
+                run = self.evaluator.evaluate(target, replies, None, cases=cases, progress=progress).run
+                if run.errors and not failure:
+                    failure = describe_failure(run)
+                paid.append(replies.used)
+            made_under = (config.baseline_key, config.corpus_hash, commit)
+            file = shard_files.write(
+                folder, ShardResult(FORMAT, calls.journal.batch, target.paths.key, shard, *made_under, paid)
+            )
+        size = pluralize(len(cases), "case")
+        self.console.log(f"Shard {shard} of {formatting.title(config.slot)}: {size}, in {file.name}.")
+        if failure:
+            raise RefbotError(f"In shard {shard}, {failure}. The merge will ask again for what is missing.")
+        return file
+
+    def _announce(self, target: Target, cases: Sequence[str] | None, runs: int) -> None:
+        """Say how many calls are about to be made, or raise an error if none can be."""
+        why = self.evaluator.providers.why_unavailable(target)
+        if why:
+            raise RefbotError(f"{formatting.title(target.setup.slot)} cannot be run live: {why}.")
+        self.console.log(describe_planned_calls(target, target.suite.active(cases), runs))
+
+    @contextmanager
+    def _live_calls(self, target: Target, *purpose: object) -> Iterator[LiveCalls]:
+        with self.spending.live_calls(target, *purpose) as calls:
+            before = calls.limit.calls
+            yield calls
+            if calls.limit.calls > before:
+                self.console.log(f"Made {pluralize(calls.limit.calls - before, 'live call')} in all.")
+
+    def _log_result(self, target: Target, index: int, run: Run) -> None:
+        failure = "" if self.redaction.applies_to(target) else describe_failure(run)
+        self.console.log(f"Run {index + 1} {run.status}: {failure or formatting.figures(run.figures)}.")
 
 
-def _require_provider(job: Job, target: Target) -> None:
-    if why := job.unavailable(target):
-        raise RefbotError(f"{formatting.title(target.setup.slot)} cannot be run live: {why}.")
+def join_shards(target: Target, results: Mapping[str, ShardResult], commit: str) -> Prepaid:
+    """Join the shards' files into the replies of whole runs. It is an error if a shard is missing or out of date."""
+    return shard_files.join(results, target.paths.key, target.setup, commit)
 
 
-@contextmanager
-def live_runs(
-    job: Job, target: Target, reference: Reference | None, planned: int, tapes: Tapes | None = None, spare: int = 0
-) -> Iterator[Iterator[Sampled]]:
-    """Each run is paid for only when it is taken. `spare` more can follow the planned ones."""
-    only = job.only(target)
-    if tapes is None:
-        _require_provider(job, target)
-        announce(job, target, target.suite.active(only), planned)
-    with job.account(target, "run", planned, only, sorted(tapes or ())) as account:
-        ids = list(tapes) if tapes else [account.run_id(number + 1) for number in range(planned + spare)]
-
-        def runs() -> Iterator[Sampled]:
-            for index, run_id in enumerate(ids):
-                if account.halted and not tapes:
-                    return
-                tape = account.tape(index, tapes[run_id] if tapes else ())
-                label = "" if tapes else f"Run {index + 1}"
-                lane = lanes.play(job, target, tape, reference, run_id=run_id, label=label, only=only)
-                if len(ids) > 1:
-                    why = "" if job.redacts(target) else failure_reason(lane.run)
-                    job.console.log(
-                        f"Run {index + 1} {lane.run.status}: {why or formatting.figures(lane.run.figures)}."
-                    )
-                yield Sampled(lane, tape.played)
-
-        before = account.meter.calls
-        yield runs()
-        if paid := account.meter.calls - before:
-            job.console.log(f"Made {pluralize(paid, 'live call')} in all.")
-
-
-def representative_run(made: Sequence[LaneResult]) -> LaneResult:
-    """The run that stands for several: one that went wrong, or else the median."""
-    for status in ("non-reproducible", "failed"):
-        if found := next((lane for lane in made if lane.run.status == status), None):
-            return found
-    chosen = median([lane.run for lane in made]).run
-    return next(lane for lane in made if lane.run is chosen)
-
-
-def run_and_keep(
-    job: Job, target: Target, reference: Reference | None, runs: int, tapes: Tapes | None = None
-) -> LaneResult:
-    expiry = job.clock() - timedelta(days=target.suite.spec.promotion.window_days)
+def save_runs(target: Target, runs: Iterable[LiveRun], local_runs: LocalRuns, now: datetime) -> Evaluation:
+    """Store each run beside the suite as it finishes, and return the one that stands for them all."""
+    expiry = now - timedelta(days=target.suite.spec.promotion.window_days)
     made = []
-    with live_runs(job, target, reference, runs, tapes) as samples:
-        for sampled in samples:
-            run_files.keep(job.files, target.paths, sampled.stored(), job.secrets, expiry)
-            made.append(sampled.lane)
+    for run in runs:
+        local_runs.save(target.paths, run.stored(), expiry)
+        made.append(run.evaluation)
     return representative_run(made)
 
 
-def run_live(job: Job, base: BaseBranch, runs: int, parts: Mapping[str, ShardResult] | None = None) -> Outcome:
-    outcomes = []
-    for target, tapes in [(target, joined(job, target, parts)) for target in job.targets()]:
-        reference = base.reference(target.paths)
-        drift = base.drift(target.paths, reference)
-        lane = lanes.advised(job, target, run_and_keep(job, target, reference, runs, tapes), stale=bool(drift))
-        outcome = TargetOutcome(
-            target.paths, reference, drift, None, lane, findings=lane.findings, suite_path=job.typed(target.suite.path)
-        )
-        outcomes.append(explained(job, base, target, outcome, None, lane))
-    return Outcome(outcomes, job.clock())
+def representative_run(made: Sequence[Evaluation]) -> Evaluation:
+    """Return the run to show for several: one that went wrong if there is one, or else the median."""
+    for status in ("non-reproducible", "failed"):
+        for evaluation in made:
+            if evaluation.run.status == status:
+                return evaluation
+    chosen = median([evaluation.run for evaluation in made]).run
+    return next(evaluation for evaluation in made if evaluation.run is chosen)
 
 
-def run_shard(job: Job, target: Target, shard: Shard, runs: int, folder: Path) -> Path:
-    """Pays for this shard's first looks. Judging them is left to the merge, which sees every case."""
-    _require_provider(job, target)
-    cases = [case for case in target.suite.cases if shard.holds(case)]
-    announce(job, target, target.suite.active(cases), runs)
-    replies, failed = [], ""
-    with job.account(target, "shard", shard, runs) as account:
-        for index in range(runs):
-            tape = account.tape(index)
-            made = lanes.play(
-                job, target, tape, None, run_id=account.run_id(index), label=f"Run {index + 1}", only=cases
-            )
-            failed = failed or (failure_reason(made.run) if made.run.errors else "")
-            replies.append(tape.played)
-        setup = target.setup
-        part = ShardResult(
-            FORMAT,
-            account.journal.batch,
-            target.paths.key,
-            shard,
-            setup.baseline_key,
-            setup.corpus_hash,
-            job.commit,
-            replies,
-        )
-        file = shard_files.write(folder, part)
-    job.console.log(
-        f"Shard {shard} of {formatting.title(setup.slot)}: {pluralize(len(cases), 'case')}, in {file.name}."
-    )
-    if failed:
-        raise RefbotError(f"In shard {shard}, {failed}. The merge will ask again for what is missing.")
-    return file
+def decide_on_scores(evaluation: Evaluation, *, stale: bool = False) -> LaneResult:
+    """Let the gate decide on a run's scores alone, without asking which change caused them."""
+    decision = decide(GateInput(evaluation.run, evaluation.comparison, stale=stale))
+    return LaneResult(evaluation.run, evaluation.comparison, decision)

@@ -1,54 +1,62 @@
-"""References whose suite, tenant or target is gone."""
+"""Finds the references whose suite, tenant or target was removed."""
 
 import posixpath
 from contextlib import suppress
+from dataclasses import replace
 
 from refbot.core.errors import UsageError
 from refbot.core.files import Files, matches
-from refbot.core.gate import GateInput, decide
+from refbot.core.gate.decision import decide_removal
 from refbot.core.outcome import TargetOutcome
 from refbot.core.paths import TargetPaths
+from refbot.git.repository import Git
 from refbot.pipeline.base_branch import BaseBranch
-from refbot.pipeline.change_analysis import to_the_reference
+from refbot.pipeline.change_analysis import validate_reference_change
 from refbot.store import references
-from refbot.usecases.job import Job
 
 
-def orphans(job: Job, base: BaseBranch) -> list[TargetOutcome]:
-    targets, broken = job.loaded
-    kept = {place for target in targets for place in (target.paths, base.home(target.paths))}
-    # A commit's listing is at hand, while a walk of the whole working tree could take long.
-    folders = ["**"] if base.fork else [posixpath.dirname(pattern) for pattern in job.options.suites]
-    paths = {path for folder in folders for path in base.tip.glob(posixpath.join(folder, references.PATTERN))}
-    found = []
-    for place in sorted(set(filter(None, map(references.paths_of, paths))) - kept):
-        if not (reference := references.read_active(base.tip, place)):
+def find_removed_targets(base: BaseBranch, git: Git | None) -> list[TargetOutcome]:
+    """Return the gate's outcome for each target that has a reference on the base branch but is in no suite now."""
+    head, found = base.head, []
+    for paths in _unclaimed_references(base):
+        reference = references.read_active(base.tip, paths)
+        if reference is None:
             continue
-        recorded = reference.setup.suite_file  # it may have been renamed since
-        earlier = base.earlier(place, recorded, *_suite_files(base.fork, place))
-        path = earlier.suite.path if earlier else place.inside(recorded)
-        gone_before = base.fork is not None and earlier is None
-        ours = any(matches(path, pattern) for pattern in job.options.suites)
-        if path in broken or (not ours and (gone_before or _is_another_steps(job, place, path))):
+        # The suite file may have been renamed since the promotion.
+        earlier = base.find_old_target(paths, [reference.setup.suite_file, *_suite_files(base.merge_base, paths)])
+        suite_path = earlier.suite.path if earlier else paths.inside(reference.setup.suite_file)
+        inherited = base.merge_base is not None and earlier is None
+        ours = any(matches(suite_path, pattern) for pattern in head.patterns)
+        if suite_path in head.errors or (not ours and (inherited or _still_exists(base, git, paths, suite_path))):
             continue
-        tampering, promoted = to_the_reference(base, place, reference, None)
-        accepted = promoted.accepted if promoted else None
-        findings = decide(GateInput(place.slot, None, tampering=tampering, accepted=accepted, gone_before=gone_before))
-        found.append(TargetOutcome(place, reference, findings=findings, promoted=promoted, touched=not gone_before))
+        change = replace(validate_reference_change(base, paths, reference, None), touched=not inherited)
+        decision = decide_removal(
+            paths.slot, accepted=bool(change.accepted), inherited=inherited, invalid_promotion=change.invalid_promotion
+        )
+        found.append(TargetOutcome(paths, decision, reference, change=change, removed=True))
     return found
 
 
-def _suite_files(files: Files | None, place: TargetPaths) -> list[str]:
-    return [posixpath.basename(path) for path in files.glob(place.inside("*.y*ml"))] if files else []
+def _unclaimed_references(base: BaseBranch) -> list[TargetPaths]:
+    claimed = {paths for target in base.head.targets for paths in (target.paths, base.paths_on_base(target.paths))}
+    # A commit's file list is already loaded, but walking a whole working tree could take long.
+    folders = ["**"] if base.merge_base else [posixpath.dirname(pattern) for pattern in base.head.patterns]
+    files = {path for folder in folders for path in base.tip.glob(posixpath.join(folder, references.PATTERN))}
+    return sorted(set(filter(None, map(references.paths_of, files))) - claimed)
 
 
-def _is_another_steps(job: Job, place: TargetPaths, path: str) -> bool:
-    """Whether a suite that this step does not run is still there, perhaps renamed or moved."""
-    if job.files.read(path) is not None:
+def _suite_files(files: Files | None, paths: TargetPaths) -> list[str]:
+    return [posixpath.basename(path) for path in files.glob(paths.inside("*.y*ml"))] if files else []
+
+
+def _still_exists(base: BaseBranch, git: Git | None, paths: TargetPaths, suite_path: str) -> bool:
+    """Return True if a suite that this step does not run is still there, perhaps renamed or moved."""
+    files = base.head.files
+    if files.read(suite_path) is not None:
         return True
-    for name in _suite_files(job.files, place):
+    for name in _suite_files(files, paths):
         with suppress(UsageError):
-            if any(target.paths == place for target in job.load(job.files, place.inside(name)).targets()):
+            if any(target.paths == paths for target in base.loader.load(files, paths.inside(name)).targets()):
                 return True
-    copies = job.git.try_run("ls-files", f"*{TargetPaths('', place.slot).reference}").split("\n") if job.git else []
-    return job.files.read(place.reference) is None and any(copies)
+    copies = git.try_run("ls-files", f"*{TargetPaths('', paths.slot).reference}") if git else ""
+    return files.read(paths.reference) is None and bool(copies)

@@ -1,20 +1,19 @@
-"""The stored runs of a target, and what they say about its reference."""
+"""A target's stored runs, and what they say about its reference and its next promotion."""
 
 from dataclasses import dataclass
 from datetime import datetime
 from functools import cached_property
 
-from refbot.core import lifecycle
-from refbot.core.promotion import Candidate, select_qualifying_runs
+from refbot.core.promotion.candidate import Candidate, select_qualifying_runs
+from refbot.core.promotion.lifecycle import detect_drift, drift_of, wants_candidate
 from refbot.core.records.reference import Reference
 from refbot.core.records.runs import Run
 from refbot.core.records.status import Drift, Progress, PromotionRecord, TargetStatus
-from refbot.report.overview import progress, trend, trusted
-from refbot.store import runs as run_files
+from refbot.report.overview import describe_progress, find_trend, summarize_reference
+from refbot.report.reasons import describe_drift
 from refbot.store.ledger import Ledger
-from refbot.store.runs import StoredRun
+from refbot.store.runs import LocalRuns, StoredRun
 from refbot.suite.model import Target
-from refbot.usecases.job import Job
 
 
 @dataclass(frozen=True)
@@ -22,46 +21,54 @@ class RunHistory:
     target: Target
     reference: Reference | None
     stored: dict[str, StoredRun]
-    marked: Drift | None  # in the ledger
+    stored_drift: Drift | None  # As the ledger has it.
     now: datetime
     for_bot: bool
-    sent_hash: str | None = None  # of the prompts that an application sends today, if known
+    sent_hash: str | None = None  # The hash of the prompts that an application sends today, if it is known.
 
     @classmethod
-    def read(
-        cls,
-        job: Job,
-        target: Target,
-        reference: Reference | None,
-        ledger: Ledger,
-        *,
-        for_bot: bool,
-        sent_hash: str | None = None,
+    def from_ledger(
+        cls, target: Target, reference: Reference | None, ledger: Ledger, now: datetime, sent_hash: str | None = None
     ) -> "RunHistory":
-        """The bot goes by the ledger alone; a person's own runs count besides."""
+        """Read the history that the bot goes by, which is the ledger alone."""
         state = ledger.state(target.paths)
-        stored = ledger.runs(target.paths) | ({} if for_bot else run_files.read_all(job.files, target.paths.runs))
-        return cls(target, reference, stored, state.drift if state else None, job.clock(), for_bot, sent_hash)
+        return cls(target, reference, ledger.runs(target.paths), state.drift if state else None, now, True, sent_hash)
+
+    @classmethod
+    def with_local_runs(
+        cls, target: Target, reference: Reference | None, ledger: Ledger, local_runs: LocalRuns, now: datetime
+    ) -> "RunHistory":
+        """Read the history that a person goes by, which is the ledger and their own runs."""
+        shared = cls.from_ledger(target, reference, ledger, now)
+        return cls(target, reference, shared.stored | local_runs.read(target.paths), shared.stored_drift, now, False)
 
     @property
     def runs(self) -> list[Run]:
+        """The runs, oldest first."""
         return sorted((one.run for one in self.stored.values()), key=lambda run: (run.origin.at, run.id))
 
     @cached_property
     def drift(self) -> Drift | None:
-        seen = lifecycle.observe(self.reference, self.runs) if self.reference and self.for_bot else None
-        return lifecycle.applies(self.marked, self.reference) or seen
+        """The drift that makes the reference STALE, or None. Only the bot detects new drift."""
+        known = drift_of(self.reference, self.stored_drift)
+        if known or self.reference is None or not self.for_bot:
+            return known
+        sign = detect_drift(self.reference, self.runs)
+        return Drift(self.reference.seal, sign.kind, sign.since, describe_drift(sign, self.reference)) if sign else None
 
     @property
     def wants_candidate(self) -> bool:
-        return lifecycle.wants_candidate(self.reference, self.target.setup, self.drift, self.sent_hash)
+        """Whether a new reference is due."""
+        return wants_candidate(self.reference, self.target.setup, self.drift, self.sent_hash)
 
     def candidate(self, since: datetime | None = None) -> Candidate:
-        policy, since = self.target.suite.spec.promotion, since or (self.drift.since if self.drift else None)
-        setup = self.target.setup
+        """Return the runs that count towards a promotion. Runs before `since`, or before the drift, do not."""
+        if since is None and self.drift:
+            since = self.drift.since
+        policy = self.target.suite.spec.promotion
         return select_qualifying_runs(
             self.runs,
-            setup,
+            self.target.setup,
             policy.min_runs,
             policy.window_days,
             self.now,
@@ -71,12 +78,15 @@ class RunHistory:
         )
 
     def progress(self) -> Progress | None:
+        """Return how far the candidate has come, or None if no new reference is due."""
         if not self.wants_candidate:
             return None
         key, needed = self.target.setup.key, self.target.suite.spec.promotion.min_runs
-        return progress(self.candidate(), key.model_id or key.provider, key.id, needed)
+        return describe_progress(self.candidate(), key.model_id or key.provider, key.id, needed)
 
-    def standing(self, retired: list[PromotionRecord], trouble: str) -> TargetStatus:
-        place = self.target.paths
-        summary = trusted(self.reference, self.drift) if self.reference else None
-        return TargetStatus(place.slot, place.folder, summary, self.progress(), retired, *trend(self.runs), trouble)
+    def status(self, retired: list[PromotionRecord], regression: str) -> TargetStatus:
+        """Return the target's entry on the References page."""
+        paths = self.target.paths
+        summary = summarize_reference(self.reference, self.drift) if self.reference else None
+        figure, trend = find_trend(self.runs)
+        return TargetStatus(paths.slot, paths.folder, summary, self.progress(), retired, figure, trend, regression)

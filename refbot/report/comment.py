@@ -4,11 +4,11 @@ from dataclasses import dataclass
 from datetime import datetime
 
 from refbot.core.errors import Exit
-from refbot.core.gate import exit_code
 from refbot.core.outcome import LaneResult, Outcome, TargetOutcome
 from refbot.core.text import clip
 from refbot.report import formatting, sections, summary
 from refbot.report.markdown import SizeLimits, alert, blocks, bullets, details, fenced, fitted, table
+from refbot.report.selection import has_news, shown_lane
 from refbot.wording import code_span, format_score
 
 ICONS = {"bad": "❌", "doubtful": "⚠️", "good": "✅", "neutral": "⏳"}
@@ -38,13 +38,13 @@ def step_summary(outcome: Outcome, context: CommentContext) -> str:
 
 def render(outcome: Outcome, context: CommentContext, sizes: SizeLimits) -> str:
     targets = sorted(outcome.targets, key=lambda target: list(ICONS).index(summary.headline(target)[0]))
-    rerouted = [line for target in targets for line in target.rerouted]
+    rerouted = [line for target in targets for line in target.change.rerouted]
     warning = ["**This change alters where a key is sent.** Review that first.", *rerouted[: sizes.rows + 1]]
-    problems = [clip(message, 1000 * (sizes.rows + 1)) for message, _ in outcome.problems[: sizes.rows + 1]]
+    problems = [clip(message, 1000 * (sizes.rows + 1)) for message in map(str, outcome.problems[: sizes.rows + 1])]
     stopped = blocks("### ❌ A suite could not be run", "**Blocks the merge.**", fenced(problems, "text"))
     shown = targets[: sizes.targets]
     if len(targets) > 1:
-        shown = [target for target in shown if target.has_news]
+        shown = [target for target in shown if has_news(target)]
     others = [_headline(target) for target in targets if all(target is not one for one in shown)]
     about = [f"refbot judged commit {context.commit[:7]}"] * bool(context.commit)
     about += [f"[log and full report]({context.run_url})"] * bool(context.run_url)
@@ -63,7 +63,7 @@ def _headline(target: TargetOutcome) -> str:
 
 
 def _target(target: TargetOutcome, context: CommentContext, sizes: SizeLimits, now: datetime) -> str:
-    blocked = exit_code(target.findings) != Exit.FINE
+    blocked = target.decision.exit_code != Exit.FINE
     first, *rest = summary.explanation(target) or [""]
     lead = "**Blocks the merge.** " if blocked else ""
     step = summary.next_step(target, commands=context.commands, base=context.base)
@@ -71,7 +71,7 @@ def _target(target: TargetOutcome, context: CommentContext, sizes: SizeLimits, n
         f"### {_headline(target)}",
         lead + first,
         bullets(rest, sizes.rows + 2),
-        *([] if target.gone else [sections.diff_table(target, sizes, "this change"), _lanes(target)]),
+        *([] if target.removed else [sections.diff_table(target, sizes, "this change"), _lanes(target)]),
         sections.case_lists(target, sizes),
         details("Why Lane B was skipped", code_span(target.live_skipped, 700) * (len(target.live_skipped) > 40)),
         f"**Next:** {step}" if step else "",
@@ -80,7 +80,7 @@ def _target(target: TargetOutcome, context: CommentContext, sizes: SizeLimits, n
 
 
 def _result(lane: LaneResult, alarm: str) -> str:
-    kinds = {finding.kind for finding in lane.findings if finding.effect == "blocks"}
+    kinds = {finding.kind for finding in lane.decision.findings if finding.effect == "blocks"}
     if kinds:
         return f"{alarm} " + (
             "worse"
@@ -88,24 +88,24 @@ def _result(lane: LaneResult, alarm: str) -> str:
             else "outdated"
             if kinds == {"outdated"}
             else "could not judge"
-            if lane.verdict == "unjudged"
+            if lane.decision.verdict == "unjudged"
             else "failed"
         )
-    effects = ", ".join(sorted({finding.effect for finding in lane.findings}))
-    if lane.verdict in ("worse", "unjudged"):
-        return f"⚠️ {lane.verdict} ({effects})" if effects else f"⚠️ {lane.verdict}"
-    return "no reference to compare with" if lane.verdict == "no_reference" else f"✅ {lane.verdict}"
+    effects = ", ".join(sorted({finding.effect for finding in lane.decision.findings}))
+    if lane.decision.verdict in ("worse", "unjudged"):
+        return f"⚠️ {lane.decision.verdict} ({effects})" if effects else f"⚠️ {lane.decision.verdict}"
+    return "no reference to compare with" if lane.decision.verdict == "no_reference" else f"✅ {lane.decision.verdict}"
 
 
 def _lanes(target: TargetOutcome) -> str:
-    shown = target.shown
+    shown = shown_lane(target)
     moved = formatting.leading(shown.comparison) if shown and shown.comparison else None
     name = moved.after.name if moved else shown.run.figures[0].name if shown and shown.run.figures else "score"
 
     def value(lane: LaneResult) -> str:
         return format_score(next((figure.value for figure in lane.run.figures if figure.name == name), None))
 
-    recorded = ["not gating yet" if target.adopting else "not run", "", "", ""]
+    recorded = ["not gating yet" if target.change.adopting else "not run", "", "", ""]
     if target.recorded:
         recorded[:2] = _result(target.recorded, "❌"), value(target.recorded)
     live = ["skipped" + f": {target.live_skipped}" * (0 < len(target.live_skipped) <= 40), "", "", ""]

@@ -7,7 +7,8 @@ from difflib import SequenceMatcher
 from itertools import takewhile
 
 from refbot.core.compare import CaseScoreChange, Comparison
-from refbot.core.outcome import LaneResult, PromptEdit
+from refbot.core.outcome import LaneResult
+from refbot.core.prompt_edits import PromptEdit
 from refbot.core.text import clip, one_line, printable
 from refbot.report import formatting
 from refbot.wording import format_score

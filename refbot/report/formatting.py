@@ -5,18 +5,11 @@ from collections.abc import Sequence
 from datetime import datetime
 
 from refbot.core.compare import Comparison, MetricChange
-from refbot.core.gate import Finding
 from refbot.core.records.reference import Acceptance
 from refbot.core.records.runs import MetricValue, TargetId
 from refbot.wording import code_span, format_score, format_score_pair, pluralize
 
 _WORD = re.compile(r"[A-Za-z]+(?:[ _-][A-Za-z]+)*\d{0,2}")
-_EFFECTS = {
-    "blocks": "",
-    "advisory": "Advisory: ",
-    "inherited": "Inherited from the base branch: ",
-    "accepted": "Accepted: ",
-}
 
 
 def name(text: str) -> str:
@@ -49,10 +42,6 @@ def leading(comparison: Comparison) -> MetricChange | None:
 
 def counts(comparison: Comparison) -> str:
     return ", ".join(f"{number:,} {status}" for status, number in comparison.counts.items() if number)
-
-
-def finding(found: Finding) -> str:
-    return _EFFECTS[found.effect] + found.message
 
 
 def accepted(acceptance: Acceptance) -> str:

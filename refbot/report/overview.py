@@ -5,7 +5,7 @@ from datetime import datetime
 
 from refbot.core.aggregates import scoring_rules
 from refbot.core.noise.limits import limits
-from refbot.core.promotion import Candidate
+from refbot.core.promotion.candidate import Candidate
 from refbot.core.records.reference import Reference
 from refbot.core.records.runs import Run
 from refbot.core.records.status import (
@@ -18,9 +18,10 @@ from refbot.core.records.status import (
     SkippedRun,
     TargetStatus,
 )
+from refbot.report.reasons import describe_passed_over
 
 
-def trusted(reference: Reference, drift: Drift | None) -> ReferenceSummary:
+def summarize_reference(reference: Reference, drift: Drift | None) -> ReferenceSummary:
     unstable = limits(reference.cases, scoring_rules(reference.setup.rules), len(reference.runs), 1).unstable
     key = reference.setup.key
     return ReferenceSummary(
@@ -38,12 +39,12 @@ def trusted(reference: Reference, drift: Drift | None) -> ReferenceSummary:
     )
 
 
-def progress(candidate: Candidate, model: str, baseline_key: str, needed: int) -> Progress:
-    skipped = [SkippedRun(run.id, run.origin.at, why) for run, why in candidate.passed_over]
+def describe_progress(candidate: Candidate, model: str, baseline_key: str, needed: int) -> Progress:
+    skipped = [SkippedRun(run.id, run.origin.at, why) for run, why in describe_passed_over(candidate)]
     return Progress(model, baseline_key, min(len(candidate.qualifying), needed), needed, skipped)
 
 
-def trend(runs: Sequence[Run]) -> tuple[str, list[Point]]:
+def find_trend(runs: Sequence[Run]) -> tuple[str, list[Point]]:
     """The first figure of the latest run, in every run that has it."""
     ordered = sorted((run for run in runs if run.figures and not run.narrowed), key=lambda run: run.origin.at)
     name = ordered[-1].figures[0].name if ordered else ""
@@ -55,7 +56,7 @@ def trend(runs: Sequence[Run]) -> tuple[str, list[Point]]:
     ]
 
 
-def overview(standings: Sequence[TargetStatus], now: datetime) -> Overview:
+def build_overview(standings: Sequence[TargetStatus], now: datetime) -> Overview:
     posture, advice = _posture(standings)
     return Overview(posture, advice, now, sorted(standings, key=lambda standing: (standing.slot, standing.folder)))
 

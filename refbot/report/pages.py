@@ -12,6 +12,7 @@ from refbot.core.outcome import Outcome, TargetOutcome
 from refbot.core.records.status import Overview, TargetStatus
 from refbot.report import comment, formatting, references_page
 from refbot.report.markdown import WHOLE, blocks, details, table
+from refbot.report.selection import shown_lane
 from refbot.version import __version__
 from refbot.wording import code_span, format_names, format_score
 
@@ -74,7 +75,7 @@ def _tested(target: TargetOutcome) -> str:
 
 def _all_cases(target: TargetOutcome) -> str:
     """As HTML, since Markdown takes seconds over many thousand rows."""
-    lane = target.shown
+    lane = shown_lane(target)
     statuses = lane.comparison.cases if lane and lane.comparison else {}
     rows = _templates().get_template("cases.html").render(cases=lane.run.cases if lane else {}, statuses=statuses)
     return details(f"Every case of {html.escape(str(target.paths.slot))}", rows)

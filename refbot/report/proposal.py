@@ -2,9 +2,12 @@
 
 from refbot.core.median import median
 from refbot.core.outcome import Proposal, TargetOutcome
-from refbot.core.promotion import Candidate
+from refbot.core.promotion.candidate import Candidate
 from refbot.report import formatting, sections, summary
 from refbot.report.markdown import SizeLimits, alert, blocks, bullets, details, fitted, table
+from refbot.report.messages import describe_finding
+from refbot.report.reasons import describe_passed_over
+from refbot.report.selection import shown_lane
 from refbot.wording import code_span, format_score, pluralize
 
 
@@ -43,7 +46,7 @@ def _runs(candidate: Candidate, sizes: SizeLimits) -> str:
     ]
     figure = formatting.name(found.run.figures[0].name) if found.run.figures else "score"
     header = ["Run", "When (UTC)", figure[0].upper() + figure[1:], "Middle values", "Cost"]
-    skipped = [f"{code_span(run.id)}: {why}" for run, why in reversed(candidate.passed_over)]
+    skipped = [f"{code_span(run.id)}: {why}" for run, why in reversed(describe_passed_over(candidate))]
     return blocks(
         "#### The runs considered",
         why_median(candidate),
@@ -77,7 +80,9 @@ def _occasion(target: TargetOutcome) -> str:
 def body(proposal: Proposal) -> str:
     target, reference, candidate = proposal.outcome, proposal.reference, proposal.candidate
     accepted = (
-        [formatting.accepted(reference.accepted), *(f.message for f in proposal.losses)] if reference.accepted else []
+        [formatting.accepted(reference.accepted), *(describe_finding(f) for f in proposal.losses)]
+        if reference.accepted
+        else []
     )
     facts = [
         formatting.name(reference.setup.key.provider),
@@ -89,7 +94,7 @@ def body(proposal: Proposal) -> str:
     def render(sizes: SizeLimits) -> str:
         return blocks(
             f"### 📌 A {'new' if target.reference else 'first'} reference for {formatting.title(target.paths.slot)}"
-            + summary.figure(target, target.shown),
+            + summary.figure(target, shown_lane(target)),
             f"This is the median of {reference.qualifying} qualifying runs. {_occasion(target)}",
             alert("WARNING", accepted + summary.unguarded(target)),
             sections.diff_table(target, sizes, "proposed"),
@@ -118,9 +123,12 @@ def issue(target: TargetOutcome, cause: str) -> str:
     def render(sizes: SizeLimits) -> str:
         return blocks(
             f"### ⚠️ {formatting.title(target.paths.slot)} scores worse on the default branch"
-            + summary.figure(target, target.shown),
+            + summary.figure(target, shown_lane(target)),
             f"{cause} refbot proposes no promotion.",
-            bullets([finding.message for finding in target.findings] + [f"{d.detail}." for d in [target.drift] if d]),
+            bullets(
+                [describe_finding(finding) for finding in target.decision.findings]
+                + [f"{d.detail}." for d in [target.drift] if d]
+            ),
             sections.diff_table(target, sizes, "now"),
             sections.case_lists(target, sizes),
             "#### Your options",

@@ -3,18 +3,19 @@
 from collections.abc import Sequence
 
 from refbot.core.compare import CaseStatus, Comparison
-from refbot.core.edits import describe
 from refbot.core.outcome import LaneResult, TargetOutcome
 from refbot.core.records.runs import CaseResult, Score
 from refbot.report import diffs, formatting
 from refbot.report.markdown import SizeLimits, blocks, bullets, details, side_by_side, table, tag
+from refbot.report.messages import describe_edits
+from refbot.report.selection import lists_failures, shown_lane
 from refbot.wording import code_span, format_names, format_score, pluralize
 
 WIDTH = 38  # two such columns fit GitHub's 780 pixels
 
 
 def diff_table(target: TargetOutcome, sizes: SizeLimits, against: str) -> str:
-    edits, lane = target.prompt_edits, target.shown
+    edits, lane = target.explanation.prompt_edits, shown_lane(target)
     left = "Prompt" + (f" · {tag(edits[0].name)}" if len(edits) == 1 else "")
     right = "Live scores" if lane and lane is target.live and target.recorded else "Scores"
     return side_by_side(
@@ -29,8 +30,9 @@ def diff_table(target: TargetOutcome, sizes: SizeLimits, against: str) -> str:
 def case_cells(target: TargetOutcome, case: str, check: str, result: CaseResult, was: float | None) -> list[str]:
     """The case's input, what was expected, the old answer and the new one."""
     note = (result.notes or {}).get(check, Score(1))
-    compares = target.shown and any(r.name == check and r.compares_labels for r in target.shown.run.setup.rules)
-    old = note.expected if compares and was == 1 and note.expected else target.old_replies.get(case, "")
+    lane = shown_lane(target)
+    compares = lane and any(r.name == check and r.compares_labels for r in lane.run.setup.rules)
+    old = note.expected if compares and was == 1 and note.expected else target.explanation.old_replies.get(case, "")
     new = note.got if compares and note.got else result.reply
     return [result.input, note.expected, old, new, note.reason]
 
@@ -76,22 +78,24 @@ def _failing(target: TargetOutcome, lane: LaneResult, kind: str, sizes: SizeLimi
         if (failed := [n for n, note in (result.notes or {}).items() if n in rules and not rules[n].passes(note.value)])
     ]
     title = f"{pluralize(len(listed), 'case')} {'broke a contract' if kind == 'contract' else 'failed a check'}"
-    opened = any(finding.kind == ("contract" if kind == "contract" else "floor") for finding in target.findings)
+    opened = any(
+        finding.kind == ("contract" if kind == "contract" else "floor") for finding in target.decision.findings
+    )
     return details(title, _cases_table(target, lane, listed, sizes), opened=opened)
 
 
 def case_lists(target: TargetOutcome, sizes: SizeLimits) -> str:
-    lane = target.shown
+    lane = shown_lane(target)
     if lane is None:
         return ""
     contracts = _failing(target, lane, "contract", sizes)
     if not (comparison := lane.comparison):
         return blocks(contracts, _failing(target, lane, "check", sizes))
     statuses: tuple[CaseStatus, ...] = ("worse", "improved", "within noise")
-    edits, unstable = describe(comparison.edits), comparison.limits.unstable
+    edits, unstable = describe_edits(comparison.edits), comparison.limits.unstable
     return blocks(
         contracts,
-        _failing(target, lane, "check", sizes) if lane.told_by_failures else "",
+        _failing(target, lane, "check", sizes) if lists_failures(lane) else "",
         *(_moved(target, lane, comparison, status, sizes) for status in statuses),
         details("Edits to the suite since the reference: listed, not compared", bullets(edits, sizes.rows)),
         details(

@@ -7,11 +7,12 @@ from itertools import zip_longest
 
 from click import style
 
-from refbot.core.edits import describe
 from refbot.core.outcome import Outcome, Proposal, TargetOutcome
 from refbot.core.text import one_line, printable
 from refbot.report import diffs, formatting, sections, summary
+from refbot.report.messages import describe_edits
 from refbot.report.proposal import why_median
+from refbot.report.selection import lists_failures, shown_comparison, shown_lane
 from refbot.wording import format_names, pluralize
 
 WIDTH = 80
@@ -56,9 +57,9 @@ def _coloured(line: str, width: int = 0) -> str:
 
 
 def _side_by_side(target: TargetOutcome) -> Iterator[str]:
-    edits, live = target.prompt_edits, target.shown is target.live
+    edits, live = target.explanation.prompt_edits, shown_lane(target) is target.live
     right = [("Live scores" if live else "Scores") + " · reference → now" * bool(target.reference)]
-    right += diffs.score_diff(target.shown, COLUMN + 1, 5)
+    right += diffs.score_diff(shown_lane(target), COLUMN + 1, 5)
     if not edits:
         yield from (f"  {_coloured(line)}" for line in right)
         return
@@ -71,10 +72,10 @@ def _side_by_side(target: TargetOutcome) -> Iterator[str]:
 
 
 def _cases(target: TargetOutcome) -> Iterator[str]:
-    lane = target.shown
+    lane = shown_lane(target)
     if lane is None:
         return
-    if lane.comparison and not lane.told_by_failures:
+    if lane.comparison and not lists_failures(lane):
         listed: Sequence[tuple[str, str]] = [(shift.case, shift.check) for shift in lane.comparison.leading("worse")]
     else:
         listed = [(case, next(iter(result.notes))) for case, result in lane.run.cases.items() if result.notes]
@@ -92,11 +93,15 @@ def _target(target: TargetOutcome, base: str | None, *, listing: bool = True) ->
     mood, headline = summary.headline(target)
     mark, colour = _MARKS[mood]
     yield from (style(line, fg=colour, bold=True) for line in paragraph(headline, f"{mark} ", "  "))
-    comparison = target.shown.comparison if target.shown else None
-    notes = [f"Listed, not compared: {line}." for line in describe(comparison.edits)[:MAX_CASES]] if comparison else []
-    for line in (*target.rerouted, *summary.explanation(target)):
+    comparison = shown_comparison(target)
+    notes = (
+        [f"Listed, not compared: {line}." for line in describe_edits(comparison.edits)[:MAX_CASES]]
+        if comparison
+        else []
+    )
+    for line in (*target.change.rerouted, *summary.explanation(target)):
         yield from paragraph(line, "  ", "    ")
-    if not target.gone:
+    if not target.removed:
         yield from ("", *_side_by_side(target))
     if listing and (cases := list(_cases(target))):
         yield from ("", *cases)

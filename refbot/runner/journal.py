@@ -1,4 +1,4 @@
-"""Every paid call is on disk before it is used, so that an interrupted command resumes where it stopped."""
+"""Writes every paid call to disk before it is used, so that an interrupted command resumes where it stopped."""
 
 import sys
 import threading
@@ -12,7 +12,7 @@ import msgspec
 
 from refbot.core.records.replies import Recording
 
-# Older replies are no fair sample of today's provider.
+# Replies older than this may not show how the provider answers today.
 MAX_AGE = timedelta(hours=24)
 
 
@@ -22,14 +22,14 @@ class _Head(msgspec.Struct):
 
 
 class Journal:
-    """Holds one command's runs. Their ids come from it, so a resumed run is the same run, and counts once."""
+    """The paid calls of one command. Run ids come from the journal, so a resumed run keeps its id and counts once."""
 
     def __init__(self, path: Path, now: datetime) -> None:
         self._lock = threading.Lock()
-        self._held: dict[int, list[Recording]] = defaultdict(list)
+        self._resumed: dict[int, list[Recording]] = defaultdict(list)
         self.batch = uuid.uuid4().hex[:10]
         self._path, self._file = path, path.open("a+b")
-        if not self._is_ours():  # the same command, running in another terminal
+        if not self._try_lock():  # the same command, running in another terminal
             self._file.close()
             self._path = path.with_name(f"{path.stem}-{self.batch}{path.suffix}")
             self._file = self._path.open("a+b")
@@ -37,7 +37,7 @@ class Journal:
             self._file.truncate(0)
             self._write(_Head(self.batch, now))
 
-    def _is_ours(self) -> bool:
+    def _try_lock(self) -> bool:
         if sys.platform != "win32":
             import fcntl
 
@@ -59,7 +59,7 @@ class Journal:
         for line in self._file:
             with suppress(msgspec.DecodeError):  # the line that was being written when the process died
                 run, recording = decoder.decode(line)
-                self._held[run].append(recording)
+                self._resumed[run].append(recording)
         self._file.write(b"\n")
         self.batch = head.batch
         return True
@@ -73,10 +73,11 @@ class Journal:
 
     @property
     def size(self) -> int:
-        return sum(map(len, self._held.values()))
+        return sum(map(len, self._resumed.values()))
 
-    def held(self, run: int) -> list[Recording]:
-        return self._held.pop(run, [])
+    def take(self, run: int) -> list[Recording]:
+        """Return and forget the replies that an earlier attempt paid for in this run."""
+        return self._resumed.pop(run, [])
 
     def add(self, run: int, recording: Recording) -> None:
         self._write((run, recording))

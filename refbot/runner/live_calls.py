@@ -1,37 +1,47 @@
-"""Pays for live calls: within the suite's limits, and into the journal."""
+"""Makes live calls within the spending limit, and writes each one to the journal."""
 
-from collections.abc import Iterable
 from dataclasses import dataclass
-from functools import partial
 
 from refbot.core.calls import Call
 from refbot.core.errors import FatalProviderError
 from refbot.core.records.replies import Recording
 from refbot.runner.journal import Journal
-from refbot.runner.replies import ReplySource
+from refbot.runner.replies import Caller, Key
 from refbot.runner.spending import SpendingLimit
 
 
 @dataclass
 class LiveCalls:
+    """The live calls of one piece of work, which may hold several runs."""
+
     journal: Journal
-    meter: SpendingLimit
-    halted: bool = False  # the work was cut short, so the journal is worth keeping
+    limit: SpendingLimit
+    halted: bool = False  # The work was cut short, so the journal is kept for the next attempt.
 
-    def run_id(self, run: int) -> str:
-        return f"{self.journal.batch}-{run}"
+    def run_id(self, number: int) -> str:
+        return f"{self.journal.batch}-{number}"
 
-    def tape(self, run: int, held: Iterable[Recording] = (), *, by_request: bool = False) -> ReplySource:
-        return ReplySource([*held, *self.journal.held(run)], partial(self._pay, run), by_request=by_request)
+    def caller(self, run: int = 0) -> Caller:
+        """Return the caller for one of the runs, counted from 0."""
+        return _RunCaller(self, run)
 
-    def _pay(self, run: int, case: str, request: str, draw: int, call: Call) -> Recording:
+
+@dataclass(frozen=True)
+class _RunCaller:
+    calls: LiveCalls
+    run: int
+
+    def resumed(self) -> list[Recording]:
+        return self.calls.journal.take(self.run)
+
+    def call(self, key: Key, call: Call) -> Recording:
         try:
-            self.meter.admit()
-            paid = call()
+            self.calls.limit.admit()
+            response = call()
         except FatalProviderError:
-            self.halted = True
+            self.calls.halted = True
             raise
-        recording = Recording(case, request, draw, paid.reply, paid.raw, latency_ms=paid.latency_ms)
-        self.journal.add(run, recording)
-        self.meter.charge(lambda: paid.price(paid.reply))
+        recording = Recording(*key, response.reply, response.raw, latency_ms=response.latency_ms)
+        self.calls.journal.add(self.run, recording)
+        self.calls.limit.charge(lambda: response.price(response.reply))
         return recording

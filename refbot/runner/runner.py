@@ -1,4 +1,4 @@
-"""The one runner of both lanes. Only its replies tells them apart."""
+"""Gets the replies for a target's cases and scores them. Both lanes use this runner."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -14,16 +14,20 @@ from refbot.core.records.runs import Breach, CaseResult, Origin, Run, Spend
 from refbot.core.targets import AnyTarget
 from refbot.runner import sent_prompts
 from refbot.runner.pool import as_they_finish
-from refbot.runner.replies import ReplySource
+from refbot.runner.replies import Replies
 from refbot.runner.scoring import OTHER, Breaches, score_case, shown_input
 from refbot.suite.model import Case, Check, Target
 
 JUDGE_INPUT = 50_000  # characters of a case's inputs that a judge is shown
 
 
+def _ignore() -> None:
+    pass
+
+
 @dataclass
 class _Tally:
-    """What a first look adds up besides its scores."""
+    """The totals of a first look, apart from its scores."""
 
     breaches: Breaches = field(default_factory=Breaches)
     costs: list[float | None] = field(default_factory=list)
@@ -37,10 +41,8 @@ class _Tally:
 class Runner:
     target: Target
     provider_for: Callable[[AnyTarget], Provider]
-    replies: ReplySource
-    live: bool  # Lane B; `record` pays for calls too, but scores them as Lane A will
+    replies: Replies
     concurrency: int
-    on_case: Callable[[], None] = lambda: None
 
     def __post_init__(self) -> None:
         self._suite = self.target.suite
@@ -48,25 +50,28 @@ class Runner:
         self._labelled = frozenset(a.of for a in self._suite.aggregates if a.needs_labels)
         self._known_labels: dict[str, set[str]] = {name: set() for name in self._labelled}
 
-    def run_cases(self, run_id: str, origin: Origin, only: Sequence[str] | None = None) -> Run:
+    def run_cases(
+        self, origin: Origin, only: Sequence[str] | None = None, on_case: Callable[[], None] = _ignore
+    ) -> Run:
+        """Take the first look at every case, or at those in `only`, and return the scored run."""
         chosen = list(self._suite.cases.values()) if only is None else [self._suite.cases[case] for case in only]
         tally = _Tally()
-        judged = self._judge([case for case in chosen if not case.suspended], 0, tally)
-        for result in judged.values():
+        scored = self._score_cases([case for case in chosen if not case.suspended], 0, tally, on_case)
+        for result in scored.values():
             for name, (expected, _) in (result.labels or {}).items():
                 self._known_labels[name].add(expected)
         cases = {
             case.id: CaseResult(case.hash, case.tags, case.suspended)
             if case.suspended
-            else self._in_labels(judged[case.id])
+            else self._with_known_labels(scored[case.id])
             for case in sorted(chosen, key=lambda case: case.id)
         }
         setup = self.target.setup
         figures = aggregates.with_defaults(setup.aggregates, setup.rules)
         prompts, sent_hash = sent_prompts.freeze(tally.prompts)
         return Run(
-            id=run_id,
-            live=self.live,
+            id=self.replies.run_id,
+            live=self.replies.is_live,
             narrowed=only is not None,
             origin=origin,
             setup=setup,
@@ -91,11 +96,12 @@ class Runner:
         )
 
     def rerun_cases(self, cases: Sequence[str], number: int) -> Mapping[str, CaseResult]:
-        judged = self._judge([self._suite.cases[case] for case in cases], number, _Tally())
-        return {case: replace(self._in_labels(judged[case]), input="", reply="", notes=None) for case in cases}
+        """Take the n-th second look at some cases, and return their scores."""
+        scored = self._score_cases([self._suite.cases[case] for case in cases], number, _Tally(), _ignore)
+        return {case: replace(self._with_known_labels(scored[case]), input="", reply="", notes=None) for case in cases}
 
-    def _in_labels(self, result: CaseResult) -> CaseResult:
-        """An answer that no case expects is model output, which a reference must not hold."""
+    def _with_known_labels(self, result: CaseResult) -> CaseResult:
+        """Replace each answer that no case expects with `(other)`, so that no model output reaches a reference."""
         if not result.labels:
             return result
         labels = {
@@ -103,15 +109,20 @@ class Runner:
         }
         return replace(result, labels=labels)
 
-    def _judge(self, cases: Sequence[Case], look: int, tally: _Tally) -> dict[str, CaseResult]:
+    def _score_cases(
+        self, cases: Sequence[Case], look: int, tally: _Tally, on_case: Callable[[], None]
+    ) -> dict[str, CaseResult]:
         results = {}
-        for case, answers, rulings in self._answered(cases, look):
+        for case, answers, judge_answers in self._answered(cases, look):
             checks = self._checks(case)
             samples = [self._sample(case, answer, tally) for answer in answers]
-            for sample, verdicts in zip(samples, rulings, strict=False):
-                sample.judge_replies = self._rulings(checks, verdicts, tally)
-            heard = [*answers, *(answer for verdicts in rulings for group in verdicts.values() for answer in group)]
-            if failed := next((answer for answer in heard if answer.error), None):
+            for sample, verdicts in zip(samples, judge_answers, strict=False):
+                sample.judge_replies = self._judge_answers(checks, verdicts, tally)
+            all_answers = [
+                *answers,
+                *(answer for verdicts in judge_answers for group in verdicts.values() for answer in group),
+            ]
+            if failed := next((answer for answer in all_answers if answer.error), None):
                 error = failed.error if failed in answers else f"the judge: {failed.error}"
                 shown = shown_input(self._suite, case)
                 results[case.id] = CaseResult(
@@ -124,50 +135,54 @@ class Runner:
                 )
             if self._provider.runs_code:
                 tally.prompts[case.id] = answers[0].system_prompts
-            self.on_case()
+            on_case()
         return results
 
     def _checks(self, case: Case) -> list[Check]:
-        return [check for check in self._suite.checks_for(case) if self.live or check.rule.type != "latency"]
+        return [check for check in self._suite.checks_for(case) if self.replies.is_live or check.rule.type != "latency"]
 
     def _answered(
         self, cases: Sequence[Case], look: int
     ) -> Iterator[tuple[Case, list[TargetOutput], list[dict[str, list[TargetOutput]]]]]:
-        """Each case as soon as all of its samples, and the judges' answers on them, are in."""
+        """Yield each case as soon as all of its samples, and the judges' answers on them, are in."""
         samples = self._suite.spec.samples
         jobs = [(case, draw) for case in cases for draw in range(look * samples, (look + 1) * samples)]
-        workers = self.concurrency if self.replies.can_pay or self._provider.runs_code else 1
+        workers = self.concurrency if self.replies.can_call or self._provider.runs_code else 1
         partial: dict[str, dict[int, tuple[TargetOutput, dict[str, list[TargetOutput]]]]] = {}
         for (case, draw), done in as_they_finish(self._ask, jobs, workers):
             partial.setdefault(case.id, {})[draw] = done
             if len(partial[case.id]) == samples:
                 whole = [done for _, done in sorted(partial.pop(case.id).items())]
-                yield case, [answer for answer, _ in whole], [rulings for _, rulings in whole if rulings]
+                yield (
+                    case,
+                    [answer for answer, _ in whole],
+                    [judge_answers for _, judge_answers in whole if judge_answers],
+                )
 
     def _ask(self, job: tuple[Case, int]) -> tuple[TargetOutput, dict[str, list[TargetOutput]]]:
         case, draw = job
         answer = self._provider.answer(
             Request(case.id, draw, self._suite.conversation(case), case.variables), self.replies
         )
-        rulings = {}
+        judge_answers = {}
         for check in self._suite.checks_for(case) if self._suite.judge_prompts and not answer.error else ():
             if judging := check.judging:
                 sample = Sample(case.variables, answer.reply, self._suite.spec.normalization)
                 messages = judging.messages(sample, shown_input(self._suite, case, JUDGE_INPUT))
                 judge, first = self.provider_for(judging.target), draw * judging.samples
                 requests = (Request(case.id, first + n, messages, {}) for n in range(judging.samples))
-                rulings[check.rule.name] = [judge.answer(request, self.replies) for request in requests]
-        return answer, rulings
+                judge_answers[check.rule.name] = [judge.answer(request, self.replies) for request in requests]
+        return answer, judge_answers
 
     def _sample(self, case: Case, answer: TargetOutput, tally: _Tally) -> Sample:
         costs = [self._charge(self.target.spec, call, tally) for call in answer.calls]
         tally.models.update(call.reply.model for call in answer.calls)
         latency = answer.calls[0].latency_ms if answer.latency_ms is None and answer.calls else answer.latency_ms
-        if self.live and latency is not None:
+        if self.replies.is_live and latency is not None:
             tally.latencies.append(latency)
         return Sample(case.variables, answer.reply, self._suite.spec.normalization, _total(costs), latency)
 
-    def _rulings(
+    def _judge_answers(
         self, checks: Sequence[Check], answers: Mapping[str, list[TargetOutput]], tally: _Tally
     ) -> dict[str, list[Reply]]:
         for check in checks:
@@ -177,17 +192,17 @@ class Runner:
         return {name: [answer.reply for answer in group] for name, group in answers.items()}
 
     def _charge(self, spec: AnyTarget, call: Recording, tally: _Tally) -> float | None:
-        tally.costs.append(cost_of(call, spec, self.provider_for))
+        tally.costs.append(self._cost(spec, call))
         tally.usages.append(call.reply.usage or Usage())
         return tally.costs[-1]
 
-
-def cost_of(call: Recording, spec: AnyTarget, provider_for: Callable[[AnyTarget], Provider]) -> float | None:
-    if spec.price and call.reply.usage:
-        return spec.price.of(call.reply.usage)
-    if call.cost is None and call.latency_ms is not None:  # a fresh call; a recording keeps the price of its day
-        call.cost = provider_for(spec).cost(call.reply)
-    return call.cost
+    def _cost(self, spec: AnyTarget, call: Recording) -> float | None:
+        """Return what a call cost. A new recording is priced here, and keeps that price from then on."""
+        if spec.price and call.reply.usage:
+            return spec.price.of(call.reply.usage)
+        if call.cost is None and self.replies.is_new(call):
+            call.cost = self.provider_for(spec).cost(call.reply)
+        return call.cost
 
 
 def _total(costs: Sequence[float | None]) -> float | None:

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from operator import attrgetter
 
 from refbot.checks.base import Sample
+from refbot.checks.privacy import PERSONAL_DATA
 from refbot.core.errors import CannotScore
 from refbot.core.records.runs import CaseResult, Score
 from refbot.core.text import as_text, clip, digest, normalize_name
@@ -84,8 +85,7 @@ def score_case(
     reply = " ".join([shown.reply.text, *(f"{call.name}({call.arguments})" for call in shown.reply.tool_calls)])
     if private:
         notes = {
-            name: Score(note.value, note.reason if note.reason == "personal data" else "")
-            for name, note in notes.items()
+            name: Score(note.value, note.reason if note.reason == PERSONAL_DATA else "") for name, note in notes.items()
         }
     return CaseResult(
         hash=case.hash,

@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Mapping, Sequence
 
-from refbot.core.records.runs import Prompt
+from refbot.core.records.runs import SHARED_PROMPT, Prompt
 from refbot.core.text import digest
 
 MAX_FROZEN = 20
@@ -19,7 +19,7 @@ def freeze(by_case: Mapping[str, Sequence[str]]) -> tuple[dict[str, Prompt], str
         for position, prompt in enumerate(prompts):
             earliest[prompt] = min(position, earliest.get(prompt, position))
     shared = sorted((p for p in senders if senders[p] >= min(2, len(by_case))), key=lambda p: (earliest[p], p))
-    frozen = {f"system prompt {number}": Prompt.of(text) for number, text in enumerate(shared[:MAX_FROZEN], 1)}
+    frozen = {f"{SHARED_PROMPT} {number}": Prompt.of(text) for number, text in enumerate(shared[:MAX_FROZEN], 1)}
     steady = {prompt for prompt in shared if senders[prompt] == len(by_case)}
     # A prompt that holds the case's own data differs every time, so one case stands for all.
     first = min(case for case, prompts in by_case.items() if prompts)

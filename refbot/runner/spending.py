@@ -14,6 +14,7 @@ class SpendingLimit:
         self.calls = 0
 
     def admit(self) -> None:
+        """Count one more call, or raise an error if a limit is reached."""
         with self._lock:
             if self._max_calls is not None and self.calls >= self._max_calls:
                 raise FatalProviderError(f"stopped at max_calls ({self._max_calls:,}); raise it, or run again to go on")
@@ -29,6 +30,7 @@ class SpendingLimit:
             self.calls += 1
 
     def charge(self, cost: Callable[[], float | None]) -> None:
+        """Add the cost of a call. The price list is slow to load, so it is read only under a cost limit."""
         if self._max_cost is not None:
             amount = cost()
             with self._lock:

@@ -1,4 +1,4 @@
-"""The working tree."""
+"""Reads and writes the files of the working tree."""
 
 import glob
 import os
@@ -7,7 +7,8 @@ from contextlib import suppress
 from pathlib import Path
 
 from refbot.core.errors import RefbotError, UsageError
-from refbot.core.files import MAX_FILE_BYTES, too_large
+from refbot.core.files import MAX_FILE_BYTES, Changes, too_large
+from refbot.core.secrets import Secrets
 
 
 class DiskFiles:
@@ -15,6 +16,7 @@ class DiskFiles:
         self.root = root.resolve()
 
     def locate(self, path: str) -> Path:
+        """Return where a file is on disk. A link that leads out of the repository is refused."""
         file = Path(os.path.realpath(self.root / path))
         if not file.is_relative_to(self.root) or ".git" in file.relative_to(self.root).parts:
             raise UsageError(f"{path}: this is a link out of the repository's files. Replace it with the file itself.")
@@ -44,16 +46,31 @@ class DiskFiles:
     def write(self, path: str, content: bytes) -> None:
         write_atomic(self.locate(path), content)
 
+    def apply(self, changes: Changes) -> dict[str, bytes | None]:
+        """Write or delete files, and return the changes that made a difference."""
+        made = {path: content for path, content in changes.items() if self.read(path) != content}
+        for path, content in made.items():
+            if content is None:
+                self.locate(path).unlink()
+            else:
+                self.write(path, content)
+        return made
+
     def private_folder(self, path: str, top: str) -> Path:
-        """Makes a folder inside `top`, which keeps itself out of git."""
+        """Make a folder inside `top`, and give `top` a `.gitignore` that keeps all of it out of git."""
         if not self.locate(f"{top}/.gitignore").exists():
             self.write(f"{top}/.gitignore", b"*\n")
         _make_folder(self.locate(path))
         return self.locate(path)
 
 
+def write_masked(file: Path, text: str, secrets: Secrets) -> None:
+    """Write a report or a run, with secrets masked."""
+    write_atomic(file, secrets.mask(text).encode())
+
+
 def write_atomic(file: Path, content: bytes) -> None:
-    """The file has its old content or its new one, whenever the process dies."""
+    """Replace a file in one step, so that it has its old or its new content even if the process dies."""
     if file.exists() and not file.is_file():
         raise UsageError(f"{file}: this is no ordinary file, so it was not replaced. Name a file.")
     file = file.resolve()
@@ -81,7 +98,10 @@ def _make_folder(folder: Path) -> None:
 
 
 def chown_like_parent(path: Path) -> None:
-    """The container runs as root, and root's files break the next checkout on a self-hosted runner."""
+    """Give a file to its folder's owner when running as root.
+
+    The container runs as root, and files owned by root break the next checkout on a self-hosted runner.
+    """
     if hasattr(os, "geteuid") and os.geteuid() == 0:
         owner = path.parent.stat()
         with suppress(OSError):  # some mounts have one fixed owner

@@ -1,4 +1,4 @@
-"""Every promotion of a target, from the log of its reference file."""
+"""Reads a target's past promotions from the git log of its reference file."""
 
 from collections.abc import Iterator
 from contextlib import suppress
@@ -13,7 +13,7 @@ from refbot.store.formats import CorruptFileError
 
 
 def promotions(tip: CommitFiles, paths: TargetPaths) -> Iterator[tuple[PromotionRecord, Reference]]:
-    """Newest first, as far back as the clone reaches."""
+    """Yield each promotion with its reference, newest first, as far back as the clone reaches."""
     log = tip.git.text("log", "--format=%H%x00%an%x00%cI", tip.commit, "--", f":(top,literal){paths.reference}")
     seal = ""
     for line in filter(None, log.split("\n")):
@@ -27,7 +27,7 @@ def promotions(tip: CommitFiles, paths: TargetPaths) -> Iterator[tuple[Promotion
 
 
 def at_promotion(tip: CommitFiles | None, paths: TargetPaths, reference: Reference) -> CommitFiles | None:
-    """The repository as it was when this reference was committed."""
+    """Return the repository as it was when this reference was committed."""
     for promoted, version in promotions(tip, paths) if tip else ():
         if tip and version.seal == reference.seal:
             return CommitFiles(tip.git, promoted.commit)
@@ -35,5 +35,6 @@ def at_promotion(tip: CommitFiles | None, paths: TargetPaths, reference: Referen
 
 
 def retired(tip: CommitFiles | None, paths: TargetPaths, reference: Reference | None) -> list[PromotionRecord]:
+    """List the promotions other than that of `reference`, newest first."""
     past = promotions(tip, paths) if tip else ()
     return [promoted for promoted, version in past if reference is None or version.seal != reference.seal]

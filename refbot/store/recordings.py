@@ -1,41 +1,68 @@
-"""The recordings file: a header, then one paid call on each line."""
+"""The one module that knows where recordings are kept.
+
+They are in one committed file for each target: a header, then one paid call on each line.
+"""
 
 from collections.abc import Iterable
+from dataclasses import dataclass
 
 import msgspec
 from msgspec.structs import replace
 
-from refbot.core.files import Files
+from refbot.core.files import Changes, Files
 from refbot.core.paths import TargetPaths
 from refbot.core.records.reference import FORMAT
 from refbot.core.records.replies import Recording
+from refbot.git.repository import same_file
 from refbot.store.formats import BOM, CorruptFileError, Versioned, decode
 
 _FIX = "Run `refbot record`, which rebuilds it."
 
 
-def read(files: Files, paths: TargetPaths, *, salvage: bool = False) -> list[Recording]:
-    """With `salvage`, every line that is whole, whichever side of a conflict it is on."""
-    path, decoder = paths.recordings, msgspec.json.Decoder(Recording)
-    recordings = []
-    for number, line in enumerate((files.read(path) or b"").removeprefix(BOM).split(b"\n"), 1):
-        try:
-            if line.startswith(b'{"format"'):
-                decode(line, Versioned, path, _FIX)
-            elif line.strip():
-                recordings.append(decoder.decode(line))
-        except (msgspec.DecodeError, UnicodeDecodeError, CorruptFileError):
-            if not salvage:
-                cause = "a merge left it in conflict" if line.startswith(b"<<<<<<<") else "this line is damaged"
-                raise CorruptFileError(f"{path}:{number}: {cause}. {_FIX}") from None
-    return recordings
+@dataclass(frozen=True)
+class RecordingStore:
+    """The recordings of one revision: the working tree or a commit."""
+
+    files: Files
+
+    @staticmethod
+    def path(paths: TargetPaths) -> str:
+        """Return the path of a target's committed recordings."""
+        return paths.inside(f".refbot/{paths.slot.tenant}/recordings/{paths.slot.suite}/{paths.slot.target}.jsonl")
+
+    def exists(self, paths: TargetPaths) -> bool:
+        return self.files.read(self.path(paths)) is not None
+
+    def same_in(self, other: Files, paths: TargetPaths) -> bool:
+        """Return True if another revision has the same recordings of this target."""
+        return same_file(self.files, other, self.path(paths))
+
+    def load(self, paths: TargetPaths, *, salvage: bool = False) -> list[Recording]:
+        """Read a target's recordings. With `salvage`, skip damaged lines and keep both sides of a conflict."""
+        path, decoder = self.path(paths), msgspec.json.Decoder(Recording)
+        loaded = []
+        for number, line in enumerate((self.files.read(path) or b"").removeprefix(BOM).split(b"\n"), 1):
+            try:
+                if line.startswith(b'{"format"'):
+                    decode(line, Versioned, path, _FIX)
+                elif line.strip():
+                    loaded.append(decoder.decode(line))
+            except (msgspec.DecodeError, UnicodeDecodeError, CorruptFileError):
+                if not salvage:
+                    cause = "a merge left it in conflict" if line.startswith(b"<<<<<<<") else "this line is damaged"
+                    raise CorruptFileError(f"{path}:{number}: {cause}. {_FIX}") from None
+        return loaded
+
+    @classmethod
+    def changes(cls, paths: TargetPaths, replies: Iterable[Recording] | None) -> Changes:
+        """Return the file changes that replace a target's recordings with `replies`, or delete them for None."""
+        if replies is None:
+            return {cls.path(paths): None}
+        lines = [Versioned(FORMAT), *sorted_without_latency(replies)]
+        return {cls.path(paths): msgspec.json.Encoder().encode_lines(lines)}
 
 
-def sorted_without_latency(recordings: Iterable[Recording]) -> list[Recording]:
-    """In a stable order, and without latency, which a replay cannot vouch for."""
-    distinct = {(one.case, one.draw, one.request): one for one in recordings}
+def sorted_without_latency(replies: Iterable[Recording]) -> list[Recording]:
+    """Return the replies in a stable order and without latency, which says nothing about a later replay."""
+    distinct = {(one.case, one.draw, one.request): one for one in replies}
     return [replace(distinct[key], latency_ms=None) for key in sorted(distinct)]
-
-
-def encode(recordings: Iterable[Recording]) -> bytes:
-    return msgspec.json.Encoder().encode_lines([Versioned(FORMAT), *sorted_without_latency(recordings)])

@@ -21,6 +21,7 @@ _OPEN |= {"prompts": 3, "sent_prompts": 3}
 
 
 def paths_of(path: str) -> TargetPaths | None:
+    """Return the target whose reference is at this path, or None if it is not the path of a reference."""
     match = _PATH.fullmatch(path)
     return TargetPaths(match[1] or "", TargetId(match[2], match[3], match[4])) if match else None
 
@@ -31,6 +32,7 @@ def read(files: Files, paths: TargetPaths) -> Reference | None:
 
 
 def read_active(files: Files, paths: TargetPaths) -> Reference | None:
+    """Return the target's reference, or None if there is none or it only marks the target as removed."""
     reference = read(files, paths)
     return None if reference is None or reference.removed else reference
 
@@ -50,6 +52,7 @@ def parse(content: bytes, path: str) -> Reference:
 
 
 def without_secrets(reference: Reference, secrets: Secrets) -> Reference:
+    """Mask secrets in a reference and seal it again. Masking it later would break the seal."""
     masked = secrets.mask(msgspec.json.encode(reference).decode())
     return msgspec.json.decode(masked, type=Reference).sealed()
 

@@ -1,6 +1,7 @@
 """Live runs, each with the replies that would become the recordings if it were promoted."""
 
 from collections.abc import Iterable
+from dataclasses import dataclass
 from datetime import datetime, timedelta
 
 import msgspec
@@ -12,7 +13,7 @@ from refbot.core.records.replies import Recording
 from refbot.core.records.runs import Run
 from refbot.core.secrets import Secrets
 from refbot.store import recordings
-from refbot.store.disk import DiskFiles
+from refbot.store.disk import DiskFiles, write_masked
 from refbot.store.formats import decode
 
 # Local runs outlive the window by this long, so that `promote` can say why they no longer count.
@@ -22,7 +23,7 @@ GRACE = timedelta(days=30)
 class StoredRun(msgspec.Struct, frozen=True):
     format: int
     run: Run
-    replies: msgspec.Raw  # only the median's are ever read
+    replies: msgspec.Raw  # Left undecoded, because only the median run's replies are ever read.
 
     @classmethod
     def of(cls, run: Run, replies: Iterable[Recording]) -> "StoredRun":
@@ -31,20 +32,30 @@ class StoredRun(msgspec.Struct, frozen=True):
     def recordings(self) -> list[Recording]:
         return msgspec.json.decode(self.replies, type=list[Recording])
 
-    def encode(self, secrets: Secrets) -> bytes:
-        return secrets.mask(msgspec.json.encode(self).decode()).encode() + b"\n"
+    def encode(self) -> bytes:
+        return msgspec.json.encode(self) + b"\n"
 
 
 def read_all(files: Files, folder: str) -> dict[str, StoredRun]:
-    """By id."""
+    """Read every run in a folder, and return them by id."""
     stored = (decode(files.read(p) or b"", StoredRun, p, "Delete it.") for p in files.glob(f"{folder}/*.json"))
     return {one.run.id: one for one in stored}
 
 
-def keep(files: DiskFiles, paths: TargetPaths, stored: StoredRun, secrets: Secrets, expiry: datetime) -> None:
-    """Stores a local run, and clears away runs and journals that are long past `expiry`."""
-    folder = files.private_folder(paths.runs, paths.scratch)
-    for file in folder.iterdir():
-        if file.stat().st_mtime < (expiry - GRACE).timestamp():
-            file.unlink(missing_ok=True)
-    files.write(f"{paths.runs}/{stored.run.id}.json", stored.encode(secrets))
+@dataclass(frozen=True)
+class LocalRuns:
+    """The runs that are stored beside a suite, outside git."""
+
+    files: DiskFiles
+    secrets: Secrets
+
+    def read(self, paths: TargetPaths) -> dict[str, StoredRun]:
+        return read_all(self.files, paths.runs)
+
+    def save(self, paths: TargetPaths, stored: StoredRun, expiry: datetime) -> None:
+        """Store a run with secrets masked, and delete the runs and journals that are long past `expiry`."""
+        folder = self.files.private_folder(paths.runs, paths.scratch)
+        for file in folder.iterdir():
+            if file.stat().st_mtime < (expiry - GRACE).timestamp():
+                file.unlink(missing_ok=True)
+        write_masked(self.files.locate(f"{paths.runs}/{stored.run.id}.json"), stored.encode().decode(), self.secrets)

@@ -1,15 +1,16 @@
 """The files in which shards hand their replies to `refbot merge`."""
 
+import re
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 import msgspec
 
-from refbot.core.errors import RefbotError
+from refbot.core.errors import RefbotError, UsageError
 from refbot.core.records.replies import Recording
 from refbot.core.records.runs import RunConfig
-from refbot.core.records.shards import ShardResult
+from refbot.core.records.shards import Shard, ShardResult
 from refbot.core.text import digest
 from refbot.store.disk import write_atomic
 from refbot.store.formats import decode
@@ -17,6 +18,7 @@ from refbot.wording import code_span, format_names
 
 FOLDER = "refbot-parts"
 SUFFIX = ".part.json"
+MAX_SHARDS = 256  # One GitHub matrix can have no more jobs than this.
 
 
 def write(folder: Path, part: ShardResult) -> Path:
@@ -28,7 +30,7 @@ def write(folder: Path, part: ShardResult) -> Path:
 
 
 def read(paths: Sequence[Path]) -> dict[str, ShardResult]:
-    """Each path is a part, or a folder with parts anywhere inside."""
+    """Read shard files, by their names. Each path is a file, or a folder with such files anywhere inside."""
     parts = {}
     for path in paths:
         if not path.exists():
@@ -39,7 +41,7 @@ def read(paths: Sequence[Path]) -> dict[str, ShardResult]:
 
 
 def join(parts: Mapping[str, ShardResult], target: str, setup: RunConfig, commit: str) -> dict[str, list[Recording]]:
-    """The replies of each whole run, by an id that is the same however often these parts are joined."""
+    """Return the replies of each whole run by its id. Joining the same files again gives the same ids."""
     own = {name: part for name, part in sorted(parts.items()) if part.target == target}
 
     def refuse(cause: str) -> RefbotError:
@@ -68,3 +70,11 @@ def join(parts: Mapping[str, ShardResult], target: str, setup: RunConfig, commit
             raise refuse(f"shard {index}/{total} {cause}")
     batch = digest(sorted(part.id for part in own.values()), 10)
     return {f"{batch}-{run + 1}": [call for part in own.values() for call in part.runs[run]] for run in range(runs)}
+
+
+def parse_shard(text: str) -> Shard:
+    """Read a shard that is written like `2/4`."""
+    match = re.fullmatch(r"\s*(\d{1,4})\s*/\s*(\d{1,4})\s*", text)
+    if not match or not 1 <= int(match[1]) <= int(match[2]) <= MAX_SHARDS:
+        raise UsageError(f"{code_span(text)} is no shard. Write `2/4` for the second of four, up to {MAX_SHARDS}.")
+    return Shard(int(match[1]), int(match[2]))

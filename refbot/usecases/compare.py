@@ -4,45 +4,46 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
-from refbot.core.build_reference import build_reference
-from refbot.core.compare import compare as compare_runs
-from refbot.core.compare import stored_looks
+from refbot.core.compare import compare, stored_looks
 from refbot.core.edits import RunOrReference
 from refbot.core.errors import UsageError
-from refbot.core.gate import GateInput
-from refbot.core.outcome import LaneResult, Outcome, TargetOutcome, prompt_edits
+from refbot.core.outcome import Explanation, Outcome, TargetOutcome
 from refbot.core.paths import TargetPaths
+from refbot.core.promotion.build import build_reference
+from refbot.core.prompt_edits import prompt_edits
 from refbot.core.records.reference import Reference
-from refbot.core.redaction import redacted_edit
+from refbot.core.redaction import redact
 from refbot.git.repository import CommitFiles
-from refbot.pipeline.run_history import RunHistory
+from refbot.pipeline.live_runs import decide_on_scores
+from refbot.project.checkout import Checkout
+from refbot.runner.evaluate import Evaluation
 from refbot.store import references
 from refbot.store.formats import decode
 from refbot.store.ledger import Ledger
-from refbot.store.runs import StoredRun
+from refbot.store.runs import LocalRuns, StoredRun
 from refbot.suite.model import Target
-from refbot.usecases import lanes
-from refbot.usecases.job import Job
 from refbot.wording import code_span, format_names
+from refbot.workspace import Workspace
 
 
-def compare(job: Job, first: str, second: str) -> Outcome:
-    old, new = _find(job, first), _find(job, second)
-    if old.setup.slot.tenant != new.setup.slot.tenant:
-        raise UsageError(
-            f"Nothing is compared across tenants, "
-            f"and these are {format_names([s.setup.slot.tenant for s in (old, new)])}."
-        )
-    job.console.log(f"Comparing {_described(new)} with {_described(old)}.")
+def compare_stored(workspace: Workspace, first: str, second: str) -> Outcome:
+    """Judge the second stored run or reference against the first. No model is called."""
+    old, new = (
+        _read_file(name) or _find(name, workspace.targets(), workspace.checkout, workspace.local_runs)
+        for name in (first, second)
+    )
+    tenants = [old.setup.slot.tenant, new.setup.slot.tenant]
+    if tenants[0] != tenants[1]:
+        raise UsageError(f"Nothing is compared across tenants, and these are {format_names(tenants)}.")
+    workspace.console.log(f"Comparing {_described(new)} with {_described(old)}.")
     if not isinstance(old, Reference):
-        judged = {case: result for case, result in old.cases.items() if not result.error}
-        old = build_reference([replace(old, cases=judged)], [], old.origin.at)
+        scored = {case: result for case, result in old.cases.items() if not result.error}
+        old = build_reference([replace(old, cases=scored)], [], old.origin.at)
     run = new.as_run() if isinstance(new, Reference) else new
-    compared = LaneResult(run, compare_runs(old, run, stored_looks(run))[0])
-    lane = lanes.judged(compared, GateInput(run.setup.slot), redact=job.options.redact)
-    edits = [redacted_edit(edit) if job.options.redact else edit for edit in prompt_edits(old, run)]
-    target = TargetOutcome(TargetPaths("", run.setup.slot), old, live=lane, findings=lane.findings, prompt_edits=edits)
-    return Outcome([target], job.clock())
+    lane = decide_on_scores(Evaluation(run, compare(old, run, stored_looks(run))[0]))
+    explanation = Explanation(prompt_edits(old, run))
+    outcome = TargetOutcome(TargetPaths("", run.setup.slot), lane.decision, old, live=lane, explanation=explanation)
+    return Outcome([redact(outcome) if workspace.redaction.always else outcome], workspace.clock())
 
 
 def _described(tested: RunOrReference) -> str:
@@ -50,45 +51,53 @@ def _described(tested: RunOrReference) -> str:
     return f"{which} of {tested.setup.slot}"
 
 
-def _find(job: Job, name: str) -> RunOrReference:
-    if (file := Path(name)).suffix == ".json" and file.is_file():
-        content = file.read_bytes()
-        if b'"seal"' in content[:100]:
-            return references.parse(content, name)
-        return decode(content, StoredRun, name, "Name a reference file or a stored run.").run
-    targets, ledger = job.targets(), Ledger.last_fetched(job.git)
-    runs = {t.paths: RunHistory.read(job, t, None, ledger, for_bot=False).runs for t in targets}
-    if found := [run for own in runs.values() for run in own if run.id == name]:
-        return found[0]
+def _read_file(name: str) -> RunOrReference | None:
+    """Return the reference or run in the JSON file of this name, or None if there is no such file."""
+    file = Path(name)
+    if file.suffix != ".json" or not file.is_file():
+        return None
+    content = file.read_bytes()
+    if b'"seal"' in content[:100]:
+        return references.parse(content, name)
+    return decode(content, StoredRun, name, "Name a reference file or a stored run.").run
+
+
+def _find(name: str, targets: list[Target], checkout: Checkout, local_runs: LocalRuns) -> RunOrReference:
+    """Return what a run id, a target, `reference`, `latest` or a commit names."""
+    git, ledger = checkout.git, Ledger.last_fetched(checkout.git)
+    stored = {target.paths: ledger.runs(target.paths) | local_runs.read(target.paths) for target in targets}
+    for by_id in stored.values():
+        if name in by_id:
+            return by_id[name].run
     what, colon, who = name.partition(":")
     if not colon and _named(targets, name):
         what, who = "", name
     chosen = _named(targets, who)
     if len(chosen) != 1:
-        slots = format_names([str(target.setup.slot) for target in targets])
-        raise UsageError(
-            f"{code_span(name)} must name one target, "
-            f"as in {code_span((what or 'reference') + ':TARGET')}. There are {slots}."
-        )
-    place = chosen[0].paths
-    latest = next((run for run in reversed(runs[place]) if not run.narrowed), None)
-    if what in ("", "reference", "latest"):
-        tested = (None if what == "latest" else references.read_active(job.files, place)) or (
-            None if what == "reference" else latest
-        )
-    elif job.git and (commit := job.git.resolve(what)):
-        tested = references.read_active(CommitFiles(job.git, commit), place)
+        example, names = code_span(f"{what or 'reference'}:TARGET"), format_names([str(t.setup.slot) for t in targets])
+        raise UsageError(f"{code_span(name)} must name one target, as in {example}. There are {names}.")
+    paths = chosen[0].paths
+    whole_runs = (one.run for one in stored[paths].values() if not one.run.narrowed)
+    latest = max(whole_runs, key=lambda run: (run.origin.at, run.id), default=None)
+    found: RunOrReference | None
+    if what == "latest":
+        found = latest
+    elif what == "reference":
+        found = references.read_active(checkout.files, paths)
+    elif what == "":
+        found = references.read_active(checkout.files, paths) or latest
+    elif git and (commit := git.resolve(what)):
+        found = references.read_active(CommitFiles(git, commit), paths)
     else:
         raise UsageError(f"{code_span(name)} is no run id, target, file or commit. See `refbot compare --help`.")
-    if name == who and job.git and (commit := job.git.resolve(name)):
-        there = references.read_active(CommitFiles(job.git, commit), place)
-        if there and there != tested and isinstance(tested, Reference):
+    if name == who and git and (commit := git.resolve(name)):
+        on_branch = references.read_active(CommitFiles(git, commit), paths)
+        if on_branch and on_branch != found and isinstance(found, Reference):
             raise UsageError(f"{code_span(name)} is both a target and a branch. Add `:{name}` for the branch.")
-    if tested is None:
-        raise UsageError(
-            f"{code_span(name)} finds no {'run' if what == 'latest' else 'reference'} of {code_span(place.slot)}."
-        )
-    return tested
+    if found is None:
+        kind = "run" if what == "latest" else "reference"
+        raise UsageError(f"{code_span(name)} finds no {kind} of {code_span(paths.slot)}.")
+    return found
 
 
 def _named(targets: list[Target], name: str) -> list[Target]:

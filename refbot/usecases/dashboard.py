@@ -3,23 +3,23 @@
 import time
 from collections.abc import Callable, Iterable
 from contextlib import closing, suppress
-from dataclasses import replace
 from typing import Any
 
 from refbot.core.errors import RefbotError, UsageError
+from refbot.core.records.status import Overview
+from refbot.project.console import Console
 from refbot.providers.loopback import LoopbackServer
-from refbot.report import machine, pages
-from refbot.usecases import look
-from refbot.usecases.job import Job
+from refbot.report import pages
+from refbot.report.json import to_json
 
 _TEXT = "text/plain; charset=utf-8"
 _ROUTES: dict[str, tuple[str, Callable[[Any], str]]] = {
     "/": ("text/html; charset=utf-8", pages.dashboard),
-    "/api/dashboard/baselines": ("application/json", machine.to_json),
+    "/api/dashboard/baselines": ("application/json", to_json),
 }
 
 
-def _answer(job: Job, request: dict[str, Any]) -> tuple[str, str, str]:
+def _answer(read_overview: Callable[[], Overview], request: dict[str, Any]) -> tuple[str, str, str]:
     # Another site's page could otherwise read this one, by pointing its own name at loopback.
     if request.get("HTTP_HOST", "").partition(":")[0] not in ("127.0.0.1", "localhost"):
         return "403 Forbidden", _TEXT, "Open this page as 127.0.0.1 or localhost."
@@ -29,22 +29,24 @@ def _answer(job: Job, request: dict[str, Any]) -> tuple[str, str, str]:
         return "404 Not Found", _TEXT, f"The routes are {' and '.join(_ROUTES)}."
     kind, render = _ROUTES[request["PATH_INFO"]]
     try:
-        return "200 OK", kind, render(look.status(replace(job, commit=job.git.resolve("HEAD") if job.git else "")))
+        return "200 OK", kind, render(read_overview())
     except RefbotError as error:
         return "500 Internal Server Error", _TEXT, str(error)
 
 
-def serve(job: Job, port: int) -> None:
+def serve(read_overview: Callable[[], Overview], port: int, console: Console) -> None:
+    """Serve the page until Ctrl-C is pressed."""
+
     def application(request: dict[str, Any], start: Callable[..., Any]) -> Iterable[bytes]:
-        status, kind, body = _answer(job, request)
+        status, kind, body = _answer(read_overview, request)
         start(status, [("Content-Type", kind), ("Cache-Control", "no-store"), ("X-Content-Type-Options", "nosniff")])
-        return [job.secrets.mask(body).encode()]
+        return [console.secrets.mask(body).encode()]
 
     try:
         server = LoopbackServer(application, 2, port)
     except OSError:
         raise UsageError(f"Port {port} is in use or not allowed. Choose another with `--port`.") from None
     with closing(server), suppress(KeyboardInterrupt):
-        job.console.print_result(f"The dashboard is at {server.url}/ until you press Ctrl-C.")
+        console.print_result(f"The dashboard is at {server.url}/ until you press Ctrl-C.")
         while True:
             time.sleep(0.5)

@@ -4,7 +4,7 @@ import json
 import posixpath
 import re
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from importlib import metadata, resources
 from pathlib import Path
 from string import Template
@@ -13,13 +13,15 @@ from typing import Any
 import yaml
 
 from refbot.core.errors import UsageError
+from refbot.git.repository import Git
 from refbot.providers.transport.endpoint import needed_variables
 from refbot.report.terminal import paragraph
+from refbot.store.disk import DiskFiles
 from refbot.suite.model import Suite
 from refbot.suite.promptfoo import config as promptfoo
-from refbot.usecases.job import Job
 from refbot.version import __version__
 from refbot.wording import code_span, format_names
+from refbot.workspace import Workspace
 
 WORKFLOW = ".github/workflows/refbot.yml"
 UNKNOWN_HOME = f"your-org/refbot@v{__version__.partition('.')[0]}"
@@ -41,24 +43,37 @@ class Starter:
         return named | {key: value for key, value in optional.items() if value}
 
 
-def init(job: Job, starter: Starter, source: str) -> str:
-    path = job.options.suites[0]
-    if job.files.read(path) is not None:
+@dataclass(frozen=True)
+class _NewFiles:
+    """Writes files, and remembers their names."""
+
+    files: DiskFiles
+    written: list[str] = field(default_factory=list)
+
+    def write(self, path: str, content: bytes) -> None:
+        self.files.write(path, content)
+        self.written.append(path)
+
+
+def init(workspace: Workspace, starter: Starter, source: str) -> str:
+    """Write a suite and a workflow without overwriting anything, and return what to tell the user."""
+    path, new = workspace.patterns[0], _NewFiles(workspace.checkout.files)
+    if new.files.read(path) is not None:
         raise UsageError(f"{path} exists already, and nothing was written. For a second suite, give `--suite PATH`.")
     if starter.action and not re.fullmatch(r"[\w.-]+/[\w./-]+@[\w./-]+|\./[\w./-]*", starter.action):
         raise UsageError(f"{code_span(starter.action)} names no action. Write it like `{UNKNOWN_HOME}`.")
-    suites, notes = _carried_over(job, path, starter, source) if source else (_starter(job, path, starter), [])
+    suites, notes = _import_promptfoo(new, path, starter, source) if source else (_starter(new, path, starter), [])
     try:
-        loaded = [job.load(job.files, suite) for suite in suites]
+        loaded = [workspace.loader.load(new.files, suite) for suite in suites]
     except UsageError as error:
         loaded, notes = (
             [],
             [*notes, "Before it runs, this needs your hand:", *(f"- {line}" for line in str(error).split("\n"))],
         )
     variables = sorted({name for suite in loaded for name in _variables(suite)})
-    if job.files.read(WORKFLOW) is None:
+    if new.files.read(WORKFLOW) is None:
         action = starter.action or _installed_from() or UNKNOWN_HOME
-        job.write(WORKFLOW, _workflow(job, suites, action, variables).encode())
+        new.write(WORKFLOW, _workflow(workspace.checkout.git, suites, action, variables).encode())
         if action == UNKNOWN_HOME:
             notes.append(f"In the workflow, replace `{action}` with the repository that holds your copy of refbot.")
     else:
@@ -71,7 +86,7 @@ def init(job: Job, starter: Starter, source: str) -> str:
     ready = f"Next: `refbot run{flags}` shows the scores. Or commit these files and open a pull request."
     notes.append(ready if loaded else f"Next: correct that, and run `refbot validate{flags}`.")
     return "\n".join(
-        [*(f"Wrote {file}" for file in job.written), "", *(line for n in notes for line in paragraph(n, "", "  "))]
+        [*(f"Wrote {file}" for file in new.written), "", *(line for n in notes for line in paragraph(n, "", "  "))]
     )
 
 
@@ -79,11 +94,11 @@ def _template(name: str) -> str:
     return resources.files("refbot.usecases").joinpath("starter", name).read_text(encoding="utf-8")
 
 
-def _beside(job: Job, suite: str, name: str, content: str) -> str:
-    """Writes a file under a name that is free, and gives that name."""
-    while job.files.locate(path := posixpath.join(posixpath.dirname(suite), name)).exists():
+def _beside(new: _NewFiles, suite: str, name: str, content: str) -> str:
+    """Write a file beside the suite under a name that is free, and return that name."""
+    while new.files.locate(path := posixpath.join(posixpath.dirname(suite), name)).exists():
         name = f"refbot-{name}"
-    job.write(path, content.encode())
+    new.write(path, content.encode())
     return name
 
 
@@ -92,20 +107,20 @@ def _yaml(data: Any) -> str:
     return yaml.safe_dump(json.loads(json.dumps(data)), sort_keys=False, allow_unicode=True, width=100)
 
 
-def _starter(job: Job, path: str, starter: Starter) -> list[str]:
+def _starter(new: _NewFiles, path: str, starter: Starter) -> list[str]:
     target = "\n".join(f"    {line}" for line in _yaml(starter.target).splitlines())
     suite = Template(_template("refbot.yml")).substitute(target=target)
     for name in ("prompt.md", "cases.csv"):
-        suite = suite.replace(f": {name}\n", f": {_beside(job, path, name, _template(name))}\n")
-    job.write(path, suite.encode())
+        suite = suite.replace(f": {name}\n", f": {_beside(new, path, name, _template(name))}\n")
+    new.write(path, suite.encode())
     return [path]
 
 
-def _carried_over(job: Job, path: str, starter: Starter, source: str) -> tuple[list[str], list[str]]:
+def _import_promptfoo(new: _NewFiles, path: str, starter: Starter, source: str) -> tuple[list[str], list[str]]:
     file = Path(source).resolve()
-    if not file.is_relative_to(job.files.root):
+    if not file.is_relative_to(new.files.root):
         raise UsageError(f"{source} lies outside this repository. Copy it in, with the files that it names.")
-    carried = promptfoo.read(job.files, file.relative_to(job.files.root).as_posix())
+    carried = promptfoo.read(new.files, file.relative_to(new.files.root).as_posix())
     if not carried.prompts:
         raise UsageError(f"{source}: its prompts are code, so nothing was written. See docs/your-own-app.md.")
     notes = (
@@ -120,13 +135,13 @@ def _carried_over(job: Job, path: str, starter: Starter, source: str) -> tuple[l
     if not settings.get("checks") and not all(case.get("checks") for case in carried.cases):
         settings["contracts"] = [{"name": "answers", "type": "length", "min": 1}]
         notes.append("Some cases have no check. A contract now asks only that they get an answer.")
-    cases, suites = _beside(job, path, "cases.yml", _yaml(carried.cases)), []
+    cases, suites = _beside(new, path, "cases.yml", _yaml(carried.cases)), []
     stem, ending = posixpath.splitext(posixpath.basename(path))
     for number, (kind, text) in enumerate(carried.prompts, 1):  # a suite guards one prompt
-        suffix = f"-{number}" * (number > 1)
-        prompt = _beside(job, path, f"prompt{suffix}{kind}", text.rstrip("\n") + "\n")
+        suffix = f"-{number}" if number > 1 else ""
+        prompt = _beside(new, path, f"prompt{suffix}{kind}", text.rstrip("\n") + "\n")
         suite = {"name": (carried.name or "suite") + suffix, "prompt": prompt, "cases": cases} | settings
-        suites.append(posixpath.join(posixpath.dirname(path), _beside(job, path, stem + suffix + ending, _yaml(suite))))
+        suites.append(posixpath.join(posixpath.dirname(path), _beside(new, path, stem + suffix + ending, _yaml(suite))))
     return suites, notes
 
 
@@ -135,7 +150,7 @@ def _variables(suite: Suite) -> set[str]:
 
 
 def _installed_from() -> str:
-    """The very commit, if pip took refbot from a repository on GitHub."""
+    """Return the repository and commit on GitHub from which pip installed refbot, or "" if it came from elsewhere."""
     with suppress(metadata.PackageNotFoundError, KeyError):
         source = json.loads(metadata.distribution("refbot").read_text("direct_url.json") or "{}")
         if home := re.search(r"github\.com[/:]([\w.-]+/[\w.-]+?)(\.git)?/?$", source["url"]):
@@ -143,13 +158,16 @@ def _installed_from() -> str:
     return ""
 
 
-def _workflow(job: Job, suites: list[str], action: str, variables: list[str]) -> str:
+def _workflow(git: Git | None, suites: list[str], action: str, variables: list[str]) -> str:
     branch = ""
-    if git := job.git:
+    if git:
         branch = git.try_run("symbolic-ref", "--short", "refs/remotes/origin/HEAD").removeprefix("origin/")
         current = git.try_run("symbolic-ref", "--short", "HEAD")
         branch = branch or next((name for name in ("main", "master") if name == current or git.resolve(name)), "")
-    rest = [f"          suite: {json.dumps(', '.join(suites))}"] * (suites != ["refbot.yml"])
-    rest += ["        env:"] * bool(variables) + [f"          {name}: ${{{{ secrets.{name} }}}}" for name in variables]
+    rest = []
+    if suites != ["refbot.yml"]:
+        rest.append(f"          suite: {json.dumps(', '.join(suites))}")
+    if variables:
+        rest += ["        env:"] + [f"          {name}: ${{{{ secrets.{name} }}}}" for name in variables]
     filled = {"branch": branch or "main", "action": action, "rest": "".join(f"\n{line}" for line in rest)}
     return Template(_template("workflow.yml")).safe_substitute(filled)

@@ -10,10 +10,10 @@ from msgspec.structs import replace
 
 from bench.noise import measure, misses
 from bench.simulation import ORIGIN, Setting, System
-from refbot.core.build_reference import build_reference
 from refbot.core.compare import compare, stored_looks
 from refbot.core.median import median
 from refbot.core.noise.permutation import tails
+from refbot.core.promotion.build import build_reference
 from refbot.store import references
 
 systems = st.builds(

@@ -10,6 +10,8 @@ from refbot.core.text import digest
 
 # Changes only when a release would score the same reply differently.
 RUNNER_VERSION = 1
+# The stored name of each system prompt that an application sends for several cases starts with this.
+SHARED_PROMPT = "system prompt"
 
 Metric = Literal["accuracy", "precision", "recall", "f1", "mean_score", "pass_rate"]
 Status = Literal["succeeded", "failed", "non-reproducible"]
@@ -108,6 +110,11 @@ class RunConfig(Struct, frozen=True):
     rules: list[Rule]
     aggregates: list[Aggregate]
     prompts: dict[str, Prompt]
+
+    @property
+    def runs_program(self) -> bool:
+        """Whether the target is the user's own program."""
+        return self.key.provider == "command"
 
     def matches(self, other: "RunConfig") -> bool:
         return (self.slot, self.baseline_key, self.corpus_hash) == (other.slot, other.baseline_key, other.corpus_hash)

@@ -11,22 +11,23 @@ from pathlib import Path
 
 from refbot.git.remote import AUTHOR
 from refbot.git.repository import Git
-from refbot.pipeline.base_branch import BaseBranch
-from refbot.pipeline.live_runs import run_and_keep
+from refbot.pipeline.live_runs import save_runs
+from refbot.project.console import Console
 from refbot.report import comment, pages, terminal
 from refbot.report.proposal import why_median
 from refbot.store import shard_files
 from refbot.store.disk import write_atomic
+from refbot.store.recordings import RecordingStore
 from refbot.usecases.check import check
-from refbot.usecases.job import Console, Job, Options
 from refbot.usecases.promote import promote
 from refbot.wording import format_names
+from refbot.workspace import Settings, Workspace, open_workspace
 
 MODEL = "SmolLM2-135M-Instruct"
 
 
 def _example() -> Path:
-    """Inside the package in a wheel, and beside it in a checkout."""
+    """Return the example's folder, which is inside the package in a wheel and beside it in a checkout."""
     package = Path(str(resources.files("refbot")))
     return next(path for home in (package, package.parent) if (path := home / "examples/triage").is_dir())
 
@@ -46,29 +47,31 @@ def demo(output: Path, env: Mapping[str, str], console: Console, clock: Callable
             git.run("add", "--all")
             git.run("commit", "--quiet", "--message", message)
 
-        def open_job() -> closing[Job]:
-            return closing(Job.at(folder, Options(), env, console, clock))
+        def open_demo() -> closing[Workspace]:
+            return closing(open_workspace(folder, ["refbot.yml"], Settings(), env, console, clock))
 
         git.run("init", "--quiet", "--initial-branch=main")
         commit("Add the suite")
-        with open_job() as job:
-            (target,), (part,) = job.targets(), shard_files.read([example / "demo"]).values()
+        with open_demo() as workspace:
+            (target,), (part,) = workspace.targets(), shard_files.read([example / "demo"]).values()
             tell(
                 f"1. A suite sorts {len(target.suite.cases)} bank messages. Nothing here is live: "
                 f"every reply was recorded from {MODEL}, a very small model. Seven runs of one prompt:"
             )
-            run_and_keep(job, target, None, 0, {f"run-{n}": replies for n, replies in enumerate(part.runs, 1)})
-            (proposal,) = promote(job, BaseBranch.local(job), None)
+            prepaid = {f"run-{number}": replies for number, replies in enumerate(part.runs, 1)}
+            with workspace.live_runner.merged_runs(target, None, prepaid) as runs:
+                save_runs(target, runs, workspace.local_runs, clock())
+            (proposal,) = promote(workspace, workspace.base_branch(), None)
             why = why_median(proposal.candidate) if proposal.candidate else ""
             tell(f"2. refbot promotes the median to be the reference. {why}")
         commit("Promote the first reference")
 
         git.run("switch", "--quiet", "--create", "shorter-prompt")
         shutil.copy(example / "demo/worse-prompt.yml", folder / "prompt.yml")
-        shutil.copy(example / "demo/worse-recordings.jsonl", folder / target.paths.recordings)
+        shutil.copy(example / "demo/worse-recordings.jsonl", folder / RecordingStore.path(target.paths))
         commit("Shorten the prompt")
-        with open_job() as job:
-            outcome = check(job, BaseBranch.local(job, "main"))
+        with open_demo() as workspace:
+            outcome = check(workspace, workspace.base_branch("main"))
             tell(
                 f"3. A branch edits {format_names(list(target.suite.prompts))} and records its replies. "
                 f"`refbot check --base main` exits {outcome.exit_code:d}:"

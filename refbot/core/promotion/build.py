@@ -26,6 +26,7 @@ def _short(score: float) -> Number:
 def build_reference(
     qualifying: Sequence[Run], failed: Sequence[Run], now: datetime, accepted: Acceptance | None = None
 ) -> Reference:
+    """Build a reference from the median of the qualifying runs. The failed runs only add to the measure of noise."""
     chosen = median(qualifying).run
     runs = sorted([*qualifying, *failed], key=lambda run: (run.origin.at, run.id))
     ids = {run.id for run in qualifying}
@@ -76,7 +77,7 @@ def _tabulate(
 
 
 def carried_over(reference: Reference, replay: Run, now: datetime, accepted: Acceptance) -> Reference:
-    """The same runs under a suite that has only lost things. `replay` is Lane A under that suite."""
+    """Rebuild a reference from its own runs, for a suite that only lost cases or rules. `replay` is Lane A on it."""
     runs = [reference.run(index) for index in range(len(reference.runs))]
     kept = {rule.name for rule in replay.setup.rules if rule.type == "latency"}  # which no replay scores
 
@@ -90,6 +91,7 @@ def carried_over(reference: Reference, replay: Run, now: datetime, accepted: Acc
 
 
 def tombstone(reference: Reference, now: datetime, accepted: Acceptance) -> Reference:
+    """Return an emptied reference that only records that its target was removed, and why."""
     setup = replace(reference.setup, rules=[], aggregates=[], prompts={})
     emptied = replace(reference, setup=setup, figures=[], sent_prompts={}, cases={})
     return replace(emptied, promoted=now, accepted=accepted, removed=True).sealed()

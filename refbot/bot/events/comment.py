@@ -1,0 +1,155 @@
+"""On a comment: carries out `/refbot record` and `/refbot accept <reason>`."""
+
+from collections.abc import Callable
+from contextlib import closing
+from dataclasses import dataclass
+from functools import partial
+
+from refbot.bot.authorization import (
+    CommandDeclined,
+    authorize_command,
+    authorize_on_pull,
+    command_trailer,
+    require_up_to_date,
+)
+from refbot.bot.events.default_branch import open_target_ledger
+from refbot.bot.events.pull_request import on_pull_request
+from refbot.bot.ledger_updates import collect_runs
+from refbot.bot.regression_issue import issue_marker
+from refbot.bot.services import Services
+from refbot.core.errors import Exit, RefbotError, UsageError
+from refbot.core.records.reference import Acceptance
+from refbot.git.remote import branch_ref
+from refbot.github.client import ISSUES, PULLS
+from refbot.github.commands import Command, find_command
+from refbot.github.events import Comment, Issue, Pull, login
+from refbot.github.pull_request_comment import PullRequestComment
+from refbot.pipeline.proposals import describe_too_few_runs
+from refbot.project.checkout import Checkout
+from refbot.report import formatting, summary
+from refbot.report.markdown import blocks, bullets, fenced
+from refbot.runner.replies import ReplayOnly
+from refbot.suite.model import Target
+from refbot.usecases.accept import accept
+from refbot.usecases.record import record
+from refbot.wording import code_span
+from refbot.workspace import Workspace
+
+CHECKS_ARE_HELD = (
+    "GitHub holds the checks of a commit that this token pushed until somebody approves them, in the merge box. "
+    "An App's token avoids that."
+)
+
+
+@dataclass(frozen=True)
+class CommandResult:
+    """The bot's reply to a command."""
+
+    text: str
+    pushed: bool = False
+    promotion_url: str = ""
+    exit_code: Exit = Exit.FINE
+
+
+def on_comment(services: Services, workspace: Workspace) -> Exit:
+    """Carry out the command in a new comment, if it holds one, and reply with the result."""
+    comment, issue, github = services.event.comment, services.event.issue, services.github
+    command = find_command(comment.body or "") if comment and services.event.action == "created" else None
+    if not (comment and issue and command) or login(comment).endswith("[bot]") or services.shard:
+        workspace.console.log("The comment holds no command for refbot.")
+        return Exit.FINE
+    marker = f"<!-- refbot:reply {services.inputs.step} {comment.id} -->\n"
+    permission, reply = ISSUES if issue.pull_request is None else PULLS, None
+    try:
+        authorize_command(github, command, comment, issue)
+        carry_out = _prepare(services, workspace, command, comment, issue)
+        with services.step.warn_on_error():
+            reply = github.add_comment(issue.number, f"{marker}⏳ Working on `/refbot {command.verb}`.", permission)
+        result = carry_out()
+    except CommandDeclined as error:
+        result = CommandResult(f"🚫 {error}")
+    except RefbotError as error:
+        failure = blocks(f"❌ `/refbot {command.verb}` failed.", fenced([str(error)[:5000]], "text"))
+        result = CommandResult(failure, exit_code=error.exit_code)
+    held = result.pushed and reply and login(reply) == "github-actions[bot]"
+    text = blocks(result.text, CHECKS_ARE_HELD) if held else result.text
+    workspace.console.log(text)
+    services.step.outputs({"promotion_pr": result.promotion_url})
+    with services.step.warn_on_error():
+        if reply:
+            github.edit_comment(reply, marker + text)
+        else:
+            github.add_comment(issue.number, marker + text, permission)
+    return result.exit_code
+
+
+def _prepare(
+    services: Services, workspace: Workspace, command: Command, comment: Comment, issue: Issue
+) -> Callable[[], CommandResult]:
+    """Check that the command fits the pull request or issue, and return the function that carries it out."""
+    accepted = Acceptance(command.reason, login(comment)) if command.verb == "accept" else None
+    if issue.pull_request is None:
+        targets = [t for t in workspace.targets() if (issue.body or "").startswith(issue_marker(t.paths))]
+        if not (accepted and targets and services.github.is_ours(issue)):
+            raise CommandDeclined("Commands work on pull requests, and `/refbot accept` also on refbot's own issue.")
+        return partial(_accept_regression, services, workspace, targets[0], accepted)
+    pull = services.github.pull(issue.number)
+    report = PullRequestComment(services.github, pull.number, services.inputs.step)
+    authorize_on_pull(pull, comment, services.context.repository, services.repository.remote, report)
+    return partial(_commit_to_pull, services, workspace, pull, comment, accepted)
+
+
+def _commit_to_pull(
+    services: Services, workspace: Workspace, pull: Pull, comment: Comment, accepted: Acceptance | None
+) -> CommandResult:
+    """Record or accept on the pull request's own files, push the result, and judge the new commit."""
+    remote, checkout = services.repository.remote, services.repository.checkout_of(pull.head.sha, workspace.checkout)
+    with closing(workspace.on_checkout(checkout)) as on_pull:
+        base = services.repository.base_branch(pull.base.ref, pull.head.sha, checkout, on_pull.suites)
+        require_up_to_date(base, on_pull.targets(), pull.base.ref)
+        if accepted:
+            written = accept(on_pull, base, accepted)
+        else:
+            recorded = record(on_pull, base)
+            if recorded.errors:
+                raise RefbotError(f"Nothing was committed. {recorded.errors[0]}")
+            written = recorded.written
+    if not written:
+        why = "no loss blocks this pull request" if accepted else "the recordings are up to date"
+        return CommandResult(f"Nothing to do: {why}.")
+    subject = "Accept a loss, and promote a new reference" if accepted else "Record the replies for this change"
+    message = f"{subject}\n\nAsked for by {login(comment)}.\n\n{command_trailer(comment)}"
+    commit = remote.commit(pull.head.sha, written, message)
+    remote.push(commit, branch_ref(pull.head.ref), pull.head.sha)
+    with closing(on_pull.on_checkout(Checkout(checkout.files, None, commit, checkout.cwd))) as on_commit:
+        outcome = on_pull_request(services, on_commit, pull, commit).outcome
+    done = f"new recordings in {commit[:7]}."
+    if accepted:
+        done = f"the promotion in {commit[:7]}. {formatting.accepted(accepted)}"
+    headlines = [summary.headline(target)[1] for target in outcome.targets]
+    return CommandResult(blocks(f"✅ Committed {done}", bullets(headlines, 20)), pushed=True)
+
+
+def _accept_regression(services: Services, workspace: Workspace, target: Target, accepted: Acceptance) -> CommandResult:
+    """Accept a fall on the default branch: collect enough runs since the fall, and propose their median."""
+    with closing(workspace.on_checkout(workspace.checkout.as_default_branch())) as on_default:
+        replay = on_default.evaluator.evaluate(target, ReplayOnly(on_default.recordings.load(target.paths)), None)
+        ledger = open_target_ledger(services, on_default, target, replay.run)
+        if not ledger.history.wants_candidate:  # The window still holds the good runs from before the fall.
+            ledger.count_runs_from_now()
+        if ledger.runs_needed():
+            collect_runs(ledger, on_default.live_runner, services.step, ledger.runs_needed(), None, until_ready=True)
+        candidate = ledger.candidate()
+        if not candidate.ready:
+            raise UsageError(describe_too_few_runs(target, candidate))
+        tip = ledger.tip_if_unchanged(services.default_branch)
+        if tip is None:
+            branch = code_span(services.default_branch)
+            raise CommandDeclined(f"{branch} has changed this suite meanwhile. Comment again if it still applies.")
+        base = services.repository.base_at(tip, on_default.suites)
+        proposal = on_default.proposer(base).from_runs(ledger.history, candidate, accepted)
+        url = services.promotion_pulls(workspace.console).sync(
+            ledger.history, proposal, tip, base, redact=ledger.redact
+        )
+    text = f"✅ The promotion is proposed in {url}. {formatting.accepted(accepted)}"
+    return CommandResult(text, pushed=True, promotion_url=url)

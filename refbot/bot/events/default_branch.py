@@ -1,0 +1,139 @@
+"""On the default branch: stores live runs in the ledger, and proposes a promotion when enough of them qualify."""
+
+from dataclasses import replace
+
+from refbot.bot.ledger_updates import TargetLedger, collect_runs
+from refbot.bot.regression_issue import find_regression, sync_regression_issue
+from refbot.bot.results import JobResult, OutcomeCollector
+from refbot.bot.services import Services
+from refbot.core.outcome import Skipped, TargetOutcome
+from refbot.core.records.runs import Run
+from refbot.git.remote import Remote
+from refbot.git.repository import CommitFiles, GitError, same_file
+from refbot.github.events import Event
+from refbot.github.settings import Inputs
+from refbot.pipeline.lane_a import check_target
+from refbot.pipeline.live_runs import decide_on_scores, representative_run
+from refbot.project.console import Console
+from refbot.project.suites import LoadedSuites
+from refbot.report import formatting
+from refbot.report.comment import CommentContext
+from refbot.runner.evaluate import compare_stored_run
+from refbot.store import references
+from refbot.suite.model import Target
+from refbot.workspace import Workspace
+
+
+def on_default_branch(services: Services, workspace: Workspace) -> JobResult:
+    """Gate the push, make the live runs that are due, and update the promotion pull request and the issue."""
+    checkout, repository = workspace.checkout, services.repository
+    before = _commit_before_push(
+        services.event, repository.remote, checkout.commit, workspace.suites, workspace.console
+    )
+    base = repository.base_at(before, workspace.suites)
+    targets = workspace.selection.targets(workspace.suites)
+    results, promotion_url = OutcomeCollector(base, checkout.git), ""
+    for target in targets:
+        with results.noting_corrupt_files():
+            checked = check_target(target, base, workspace.evaluator, workspace.selection)
+            outcome = checked.outcome
+            with services.step.warn_on_error():
+                ledger = open_target_ledger(services, workspace, target, checked.run)
+                outcome = _run_lane_b(services, workspace, ledger, outcome)
+                if not services.shard:
+                    url = _sync_pull_and_issue(services, workspace, ledger)
+                    promotion_url = promotion_url or url
+            results.add(workspace.explainer(base).explain_checked(checked, outcome))
+    return JobResult(results.outcome(workspace.clock()), CommentContext(commit=checkout.commit), promotion_url)
+
+
+def open_target_ledger(services: Services, workspace: Workspace, target: Target, replay: Run) -> TargetLedger:
+    """Open a target's part of the ledger. `replay` shows which prompts an application sends today."""
+    return TargetLedger(
+        services.repository,
+        target,
+        workspace.suites,
+        workspace.checkout.commit,
+        workspace.clock,
+        sent_hash=None if replay.errors else replay.sent_hash,
+        redact=workspace.redaction.applies_to(target),
+    )
+
+
+def _commit_before_push(
+    event: Event, remote: Remote, commit: str, suites: LoadedSuites, console: Console
+) -> CommitFiles:
+    """Return the commit to judge the push against. With no push it is the commit itself, so every loss is inherited."""
+    itself = CommitFiles(remote.git, commit)
+    if not event.before.strip("0"):
+        return itself
+    try:
+        before = remote.fetch(event.before)
+    except GitError:
+        console.log("The commit before this push is gone, so the push is judged against itself.")
+        return itself
+    # A push can hold a promotion and later edits, after which the promotion no longer replays.
+    changed = [target.paths for target in suites.targets if not same_file(before, itself, target.paths.reference)]
+    promoted = [references.read(itself, paths) for paths in changed]
+    return itself if promoted and all(one and one.intact for one in promoted) else before
+
+
+def _planned_runs(inputs: Inputs, event_name: str, ledger: TargetLedger) -> int:
+    if inputs.runs is not None:
+        return inputs.runs
+    routine = 1 if event_name != "push" or inputs.live == "always" else 0
+    return max(ledger.runs_needed(), routine)
+
+
+def _run_lane_b(
+    services: Services, workspace: Workspace, ledger: TargetLedger, outcome: TargetOutcome
+) -> TargetOutcome:
+    """Make the live runs that are due, store them, and return the outcome with their result."""
+    target, runner, commit = ledger.target, workspace.live_runner, workspace.checkout.commit
+    outcome = replace(outcome, progress=ledger.history.progress())
+    if services.live_is_off:
+        return outcome.with_live(Skipped("turned off"))
+    planned = _planned_runs(services.inputs, services.context.event_name, ledger)
+    if not planned:
+        return outcome.with_live(Skipped("no candidate needs a run"))
+    unavailable = workspace.providers.why_unavailable(target)
+    if unavailable and not services.inputs.merge:
+        services.step.warn(f"{formatting.title(target.setup.slot)} gets no live run: {unavailable}.")
+        return outcome.with_live(Skipped(unavailable))
+    if services.shard:
+        runner.run_shard(target, services.shard, planned, commit, services.shard_folder)
+        return outcome
+    prepaid = services.prepaid(target, commit)
+    made = collect_runs(ledger, runner, services.step, planned, prepaid, until_ready=services.inputs.runs is None)
+    shown, history = representative_run(made), ledger.history
+    if outcome.reference != ledger.reference:  # The run was compared with the reference that this push brought.
+        shown = compare_stored_run(target, outcome.reference, shown.run)
+    live = decide_on_scores(shown, stale=bool(history.drift))
+    return replace(outcome, live=live, drift=history.drift, progress=history.progress())
+
+
+def _sync_pull_and_issue(services: Services, workspace: Workspace, ledger: TargetLedger) -> str:
+    """Bring the promotion pull request, the issue and the References page in line with the ledger.
+
+    Return the address of the open pull request, or "" if there is none.
+    """
+    tip = ledger.tip_if_unchanged(services.default_branch)
+    if tip is None:
+        workspace.console.log("The default branch has moved on, so promotion is left to the newer job.")
+        return ""
+    base = services.repository.base_at(tip, workspace.suites)
+    history, candidate, proposal = ledger.history, ledger.candidate(), None
+    if history.wants_candidate and candidate.ready:
+        proposal = workspace.proposer(base).from_runs(history, candidate, None)
+    regression = find_regression(history, proposal, workspace.explainer(base))
+    pulls, url = services.promotion_pulls(workspace.console), ""
+    with services.step.warn_on_error():
+        url = pulls.withdraw(history) if regression else pulls.sync(history, proposal, tip, base, redact=ledger.redact)
+    with services.step.warn_on_error():
+        if regression or ledger.had_regression:
+            sync_regression_issue(services.github, ledger.target.paths, regression, ongoing=ledger.had_regression)
+    for paths in ledger.set_regression(regression.summary if regression else ""):
+        with services.step.warn_on_error():
+            pulls.close_others(paths, "its target is gone")
+            sync_regression_issue(services.github, paths, None)
+    return url

@@ -1,0 +1,101 @@
+"""On a pull request: runs both lanes, and posts the comment."""
+
+from contextlib import closing
+from dataclasses import replace
+
+from refbot.bot.promotion_pr import PROMOTION_BRANCHES
+from refbot.bot.results import JobResult, OutcomeCollector
+from refbot.bot.services import Services
+from refbot.core.errors import RefbotError, UsageError
+from refbot.core.outcome import ChangeSummary, LaneResult, Outcome, Skipped, TargetOutcome
+from refbot.github.events import Pull, login
+from refbot.github.pull_request_comment import PullRequestComment
+from refbot.pipeline.lane_a import check_target
+from refbot.pipeline.live_runs import decide_on_scores
+from refbot.pipeline.run_history import RunHistory
+from refbot.report.comment import CommentContext, comment
+from refbot.report.selection import has_news
+from refbot.suite.model import Target
+from refbot.workspace import Workspace
+
+
+def on_pull_request_target(services: Services, workspace: Workspace, pull: Pull) -> JobResult:
+    """Judge a pull request from a job that has the secrets and has checked out the base branch."""
+    if not pull.is_from(services.context.repository):
+        raise UsageError(
+            "refbot does not run a fork's suite under `pull_request_target`, which would hand it your secrets. "
+            "Use `on: pull_request`."
+        )
+    with closing(workspace.on_checkout(services.repository.checkout_of(pull.head.sha, workspace.checkout))) as on_pull:
+        return on_pull_request(services, on_pull, pull, pull.head.sha)
+
+
+def on_pull_request(services: Services, workspace: Workspace, pull: Pull, head: str) -> JobResult:
+    """Judge the pull request at the commit `head`, and bring its comment up to date."""
+    try:
+        outcome = _judge(services, workspace, pull, head)
+    except RefbotError as error:  # An earlier green comment must not stay.
+        outcome = Outcome([], workspace.clock(), [error])
+    is_own = pull.is_from(services.context.repository)
+    context = CommentContext(is_own, f"origin/{pull.base.ref}", head, services.context.run_url)
+    if not is_own:
+        workspace.console.log("A fork's token cannot comment, so the report is in the step summary.")
+    elif not services.shard:
+        news = bool(outcome.problems) or any(map(has_news, outcome.targets))
+        with services.step.warn_on_error():
+            PullRequestComment(services.github, pull.number, services.inputs.step).upsert(
+                comment(outcome, context), services.context.run_id, head, workspace.clock(), create=news
+            )
+    return JobResult(outcome, context)
+
+
+def _judge(services: Services, workspace: Workspace, pull: Pull, head: str) -> Outcome:
+    base = services.repository.base_branch(pull.base.ref, head, workspace.checkout, workspace.suites)
+    targets = workspace.selection.targets(workspace.suites)
+    results = OutcomeCollector(base, workspace.checkout.git)
+    for target in targets:
+        with results.noting_corrupt_files():
+            checked = check_target(target, base, workspace.evaluator, workspace.selection)
+            outcome = checked.outcome
+            if outcome.reference is None or outcome.drift:
+                with services.step.warn_on_error():
+                    history = RunHistory.from_ledger(target, outcome.reference, base.ledger, workspace.clock())
+                    outcome = replace(outcome, progress=history.progress())
+            skipped = _why_skip_lane_b(services, pull, outcome.change, by_bot=head != pull.head.sha)
+            live = Skipped(skipped) if skipped else _run_lane_b(services, workspace, target, outcome)
+            results.add(workspace.explainer(base).explain_checked(checked, outcome.with_live(live)))
+    return results.outcome(workspace.clock())
+
+
+def _why_skip_lane_b(services: Services, pull: Pull, change: ChangeSummary, *, by_bot: bool) -> str | None:
+    """Return why Lane B should not run, or None if it should. `by_bot` means that this job made the commit."""
+    if services.live_is_off:
+        return "turned off"
+    if not pull.is_from(services.context.repository):
+        return "a fork gets no secrets"
+    if services.inputs.live == "always":
+        return None
+    if "dependabot[bot]" in (services.context.actor, login(pull)):
+        return "Dependabot gets no secrets"
+    if change.promoted and (by_bot or pull.head.ref.startswith(PROMOTION_BRANCHES)):
+        return "the promotion brings its own live runs"
+    return None if change.touched else "nothing that it depends on changed"
+
+
+def _run_lane_b(
+    services: Services, workspace: Workspace, target: Target, outcome: TargetOutcome
+) -> LaneResult | Skipped:
+    runner, commit = workspace.live_runner, workspace.checkout.commit
+    unavailable = workspace.providers.why_unavailable(target)
+    if unavailable and not services.inputs.merge:
+        return Skipped(unavailable)
+    try:
+        if services.shard:
+            runner.run_shard(target, services.shard, 1, commit, services.shard_folder)
+            return Skipped("")
+        prepaid, reference = services.prepaid(target, commit), outcome.reference
+        with runner.merged_runs(target, reference, prepaid) if prepaid else runner.runs(target, reference, 1) as runs:
+            return decide_on_scores(next(runs).evaluation, stale=bool(outcome.drift))
+    except RefbotError as error:
+        services.step.warn(str(error))
+        return Skipped(str(error).removesuffix("."))

@@ -1,0 +1,82 @@
+"""Collects a job's results, and hands them to the runner as logs, annotations, reports and outputs."""
+
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass, field
+from datetime import datetime
+
+from refbot.core.errors import RefbotError
+from refbot.core.outcome import Outcome, TargetOutcome
+from refbot.git.repository import Git
+from refbot.github.step import Step
+from refbot.pipeline.base_branch import BaseBranch
+from refbot.pipeline.removed_targets import find_removed_targets
+from refbot.project.console import Console
+from refbot.report import comment, pages, terminal
+from refbot.report.annotations import annotations
+from refbot.report.comment import CommentContext
+from refbot.report.json import outcome_json
+from refbot.report.junit import junit
+from refbot.store.disk import DiskFiles, write_masked
+from refbot.store.formats import CorruptFileError
+
+SCRATCH = ".refbot/runs"
+
+
+@dataclass(frozen=True)
+class JobResult:
+    outcome: Outcome
+    context: CommentContext = field(default_factory=CommentContext)
+    promotion_url: str = ""  # The address of an open promotion pull request.
+
+
+class OutcomeCollector:
+    """Collects the targets' outcomes. A suite or file that cannot be read does not stop the other targets."""
+
+    def __init__(self, base: BaseBranch, git: Git | None) -> None:
+        self._targets = find_removed_targets(base, git)
+        self._problems = list(base.head.errors.values())
+
+    @contextmanager
+    def noting_corrupt_files(self) -> Iterator[None]:
+        try:
+            yield
+        except CorruptFileError as error:
+            self._problems.append(error)
+
+    def add(self, outcome: TargetOutcome) -> None:
+        self._targets.append(outcome)
+
+    def outcome(self, now: datetime) -> Outcome:
+        return Outcome(self._targets, now, self._problems)
+
+
+def publish(result: JobResult, step: Step, console: Console, files: DiskFiles, step_id: str) -> None:
+    """Print the result, and write the step's annotations, report files, summary and outputs."""
+    outcome = result.outcome
+    for problem in outcome.problems:
+        console.log(str(problem))
+    console.print_result(terminal.report(outcome, result.context.base))
+    for annotation in annotations(outcome):
+        step.annotate(annotation.level, annotation.message, annotation.file, annotation.line)
+    outputs = {
+        "verdict": outcome.verdict,
+        "live_verdict": outcome.live_verdict or "skipped",
+        "promotion_pr": result.promotion_url,
+    }
+    reports = {
+        "json": ("report.json", outcome_json),
+        "junit": ("junit.xml", junit),
+        "html": ("report.html", pages.report),
+    }
+    with step.warn_on_error():
+        folder = f"{SCRATCH}/reports-{step_id}"
+        files.private_folder(folder, SCRATCH)
+        for kind, (name, render) in reports.items():
+            write_masked(files.locate(f"{folder}/{name}"), render(outcome), console.secrets)
+            # The path is relative, because the workspace has another path in the container than in the job.
+            outputs[f"{kind}_report"] = os.path.relpath(files.root / folder / name, step.context.workspace.resolve())
+    with suppress(RefbotError):
+        step.summary(comment.step_summary(outcome, result.context))
+    step.outputs(outputs)

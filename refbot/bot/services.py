@@ -1,0 +1,59 @@
+"""The inputs and clients of one GitHub Actions job. Only the event handlers take this object."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+
+from refbot.bot.promotion_pr import PromotionPulls, PromotionSettings
+from refbot.bot.repository import ForgeRepository
+from refbot.core.records.shards import Shard
+from refbot.git.remote import branch_ref
+from refbot.github.client import GitHubClient
+from refbot.github.events import Event
+from refbot.github.settings import Context, Inputs
+from refbot.github.step import Step
+from refbot.pipeline.live_runs import Prepaid, join_shards
+from refbot.project.console import Console
+from refbot.store import shard_files
+from refbot.store.shard_files import parse_shard
+from refbot.suite.model import Target
+
+
+@dataclass(frozen=True)
+class Services:
+    context: Context
+    inputs: Inputs
+    event: Event
+    github: GitHubClient
+    repository: ForgeRepository
+    step: Step
+
+    @cached_property
+    def default_branch(self) -> str:
+        if self.event.repository and self.event.repository.default_branch:
+            return self.event.repository.default_branch
+        if self.context.event_name == "schedule":  # A schedule runs on no other branch.
+            return self.context.ref.removeprefix(branch_ref(""))
+        return self.github.default_branch()
+
+    @cached_property
+    def shard(self) -> Shard | None:
+        return parse_shard(self.inputs.shard) if self.inputs.shard else None
+
+    @property
+    def shard_folder(self) -> Path:
+        return self.context.workspace / shard_files.FOLDER
+
+    @property
+    def live_is_off(self) -> bool:
+        return self.inputs.live == "never" or self.inputs.runs == 0
+
+    def prepaid(self, target: Target, commit: str) -> Prepaid | None:
+        """Return the replies that the shards paid for, or None if this step does not merge shards."""
+        if not self.inputs.merge:
+            return None
+        return join_shards(target, shard_files.read([self.context.workspace / self.inputs.merge]), commit)
+
+    def promotion_pulls(self, console: Console) -> PromotionPulls:
+        settings = PromotionSettings(self.default_branch, self.context.url, self.inputs.auto_merge)
+        return PromotionPulls(self.github, self.repository.remote, self.step, console, settings)

@@ -1,0 +1,122 @@
+"""What the gate can find, as data. `report/messages.py` turns each finding into a sentence."""
+
+from dataclasses import dataclass
+from typing import ClassVar, Literal
+
+from refbot.core.edits import Edit
+from refbot.core.promotion.validity import InvalidPromotion
+from refbot.core.records.runs import Breach, MetricValue, TargetId
+
+Kind = Literal["contract", "floor", "outdated", "unjudged", "reference", "worse", "weaker", "hidden"]
+Effect = Literal["blocks", "advisory", "inherited", "accepted"]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Finding:
+    """One thing that is wrong with a target, and its effect on the merge."""
+
+    kind: ClassVar[Kind]
+    effect: Effect = "blocks"
+    cases: tuple[str, ...] = ()
+
+    @property
+    def is_loss(self) -> bool:
+        """Whether a person can accept this finding by giving a reason."""
+        return self.kind in ("worse", "weaker", "hidden")
+
+    @property
+    def is_unjudged(self) -> bool:
+        """Whether this finding means that refbot could not reach a verdict."""
+        return self.kind in ("outdated", "unjudged")
+
+    @property
+    def is_regression(self) -> bool:
+        """Whether this finding means that the replies themselves are bad."""
+        return self.kind in ("worse", "contract", "floor")
+
+
+@dataclass(frozen=True, kw_only=True)
+class ContractBroken(Finding):
+    """More replies broke a contract than it allows."""
+
+    kind = "contract"
+    breach: Breach
+
+
+@dataclass(frozen=True, kw_only=True)
+class UnderFloor(Finding):
+    """A figure is under the floor that the suite sets for it."""
+
+    kind = "floor"
+    figure: MetricValue
+
+
+@dataclass(frozen=True, kw_only=True)
+class RecordingsMissing(Finding):
+    """There is no recorded reply for some cases, or for their second looks."""
+
+    kind = "outdated"
+    second_look: bool
+
+
+@dataclass(frozen=True, kw_only=True)
+class CasesUnjudged(Finding):
+    """Some cases, or their second looks, ended in an error."""
+
+    kind = "unjudged"
+    errors: tuple[str, ...]  # one for each case
+    second_look: bool
+
+
+@dataclass(frozen=True, kw_only=True)
+class NothingToJudge(Finding):
+    """The suite has no case, or every case is suspended."""
+
+    kind = "unjudged"
+
+
+@dataclass(frozen=True, kw_only=True)
+class SecondLooksCapped(Finding):
+    """Some cases were still in doubt when the limit on second looks was reached."""
+
+    kind = "unjudged"
+
+
+@dataclass(frozen=True, kw_only=True)
+class ReferenceInvalid(Finding):
+    """The reference file was changed by something other than a valid promotion."""
+
+    kind = "reference"
+    error: InvalidPromotion
+
+
+@dataclass(frozen=True, kw_only=True)
+class ScoresWorse(Finding):
+    """Some cases broke, or some figures fell over the whole suite."""
+
+    kind = "worse"
+    fallen: tuple[str, ...]
+
+
+@dataclass(frozen=True, kw_only=True)
+class TargetRemoved(Finding):
+    """A target has a reference, but no suite has that target any more."""
+
+    kind = "weaker"
+    target: TargetId
+
+
+@dataclass(frozen=True, kw_only=True)
+class SuiteWeakened(Finding):
+    """The suite asks for less than it did."""
+
+    kind = "weaker"
+    edits: tuple[Edit, ...]
+
+
+@dataclass(frozen=True, kw_only=True)
+class EffectHidden(Finding):
+    """One change edits both the system and the cases or checks that measure it."""
+
+    kind = "hidden"
+    edits: tuple[Edit, ...]

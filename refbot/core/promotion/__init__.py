@@ -1,0 +1,1 @@
+"""Decides which runs become a reference, and when a new reference is due."""

@@ -1,0 +1,108 @@
+"""Chooses the runs that may become a reference."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from datetime import datetime, timedelta
+from typing import Literal
+
+from refbot.core.records.runs import Run, RunConfig
+
+MIN_RUNS = 3
+# More runs than this add little to the measure of noise, and each makes every line of the reference longer.
+ENOUGH_RUNS = 10
+
+Mismatch = Literal["other tenant", "other target", "replay", "narrowed", "other rules", "other model", "other corpus"]
+Exclusion = (
+    Mismatch | Literal["expired", "before drift", "unclean", "failed", "old prompts", "other version", "other prompts"]
+)
+
+
+@dataclass(frozen=True)
+class Candidate:
+    """The runs of today's system from which a new reference would be built."""
+
+    qualifying: list[Run]  # oldest first
+    failed: list[Run]  # These do not count, but leaving them out would make the noise look smaller than it is.
+    passed_over: list[tuple[Run, Exclusion]]  # Every run that does not count, including the failed ones.
+    needed: int
+    window_days: int
+    answered_by: tuple[str, ...]  # The model versions in the latest run of today's system.
+
+    @property
+    def ready(self) -> bool:
+        return len(self.qualifying) >= self.needed
+
+    @property
+    def runs_lacking(self) -> int:
+        return max(0, self.needed - len(self.qualifying))
+
+
+def find_mismatch(run: Run, config: RunConfig) -> Mismatch | None:
+    """Return how a run differs from a whole live run under `config`, or None if it is one."""
+    if run.setup.slot.tenant != config.slot.tenant:
+        return "other tenant"
+    if run.setup.slot != config.slot:
+        return "other target"
+    if not run.live:
+        return "replay"
+    if run.narrowed:
+        return "narrowed"
+    if run.setup.key.contract_hash != config.key.contract_hash:
+        return "other rules"
+    if run.setup.baseline_key != config.baseline_key:
+        return "other model"
+    if run.setup.corpus_hash != config.corpus_hash:
+        return "other corpus"
+    return None
+
+
+def select_qualifying_runs(
+    runs: Sequence[Run],
+    config: RunConfig,
+    min_runs: int,
+    window_days: int,
+    now: datetime,
+    *,
+    for_bot: bool,
+    since: datetime | None = None,
+    sent_hash: str | None = None,
+) -> Candidate:
+    """Sort stored runs into those that count towards a promotion and those that do not.
+
+    `since` is when the provider drifted. `sent_hash` stands for the prompts that an application sends today.
+    """
+
+    def exclusion(run: Run) -> Exclusion | None:
+        mismatch = find_mismatch(run, config)
+        if mismatch:
+            return mismatch
+        if run.origin.at < now - timedelta(days=window_days):
+            return "expired"
+        if since and run.origin.at < since:
+            return "before drift"
+        if for_bot and not (run.origin.ci and run.origin.clean):
+            return "unclean"
+        if run.status == "non-reproducible":
+            return "failed"
+        return None if sent_hash in (None, run.sent_hash) else "old prompts"
+
+    ordered = sorted(runs, key=lambda run: (run.origin.at, run.id))
+    excluded = {run.id: exclusion(run) for run in ordered}
+    current = [run for run in ordered if not excluded[run.id]]
+    failed = []
+    for run in current:
+        if run.answered_by != current[-1].answered_by:
+            excluded[run.id] = "other version"
+        elif run.sent_hash != current[-1].sent_hash:
+            excluded[run.id] = "other prompts"
+        elif run.status == "failed":
+            excluded[run.id] = "failed"
+            failed.append(run)
+    return Candidate(
+        qualifying=[run for run in current if not excluded[run.id]][-max(min_runs, ENOUGH_RUNS) :],
+        failed=failed[-ENOUGH_RUNS:],
+        passed_over=[(run, why) for run in ordered if (why := excluded[run.id])],
+        needed=min_runs if for_bot else MIN_RUNS,
+        window_days=window_days,
+        answered_by=current[-1].answered_by if current else (),
+    )

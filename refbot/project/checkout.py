@@ -1,0 +1,71 @@
+"""The files that a command works on, and the commit that they come from."""
+
+import dataclasses
+import os
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from datetime import datetime
+from functools import cached_property
+from pathlib import Path
+
+from refbot.core.records.runs import Origin
+from refbot.git.repository import Git
+from refbot.store.disk import DiskFiles
+from refbot.suite.model import Target
+
+
+@dataclass(frozen=True)
+class Checkout:
+    files: DiskFiles
+    git: Git | None  # None outside a git repository, and for files that were exported from a commit.
+    commit: str
+    cwd: Path  # Where the user is.
+    is_default_branch: bool = False
+
+    def display_path(self, path: str) -> str:
+        """Return a path in the repository as the user would type it."""
+        return Path(os.path.relpath(self.files.root / path, self.cwd)).as_posix()
+
+    def as_default_branch(self) -> "Checkout":
+        """Return this checkout marked as the default branch, whose runs count for the bot's promotions."""
+        return dataclasses.replace(self, is_default_branch=True)
+
+    def user_name(self) -> str:
+        """Return the name that git has for the user, or "" if it has none."""
+        return self.git.try_run("config", "user.name") if self.git else ""
+
+    @cached_property
+    def _changes(self) -> tuple[list[str], list[str]]:
+        return self.git.changes() if self.git else ([], [])
+
+    def origin(self, target: Target, now: datetime) -> Origin:
+        """Return when and where a run of this target is made, and whether the checkout is clean.
+
+        Untracked files count only if the suite reads them, because a job's earlier steps leave many.
+        """
+        tracked, untracked = self._changes
+        dirty = any(".refbot/" not in path for path in tracked) or any(
+            file == path or (path.endswith("/") and file.startswith(path))
+            for path in untracked
+            for file in target.suite.files
+        )
+        return Origin(now, self.commit, bool(self.commit) and not dirty, self.is_default_branch)
+
+
+def find_checkout(cwd: Path, suites: Sequence[str], env: Mapping[str, str]) -> tuple[Checkout, list[str]]:
+    """Return the checkout that holds the suites, and the suites' paths relative to its root.
+
+    The root is that of the first suite's git repository. Without one it is `cwd`, or else the suite's own folder.
+    """
+    cwd = cwd.resolve()
+    paths = [Path(os.path.normpath(cwd / name)) for name in suites]
+    paths = [path / "refbot.yml" if path.is_dir() else path for path in paths]
+    folder = next(parent for parent in paths[0].parents if parent.is_dir()).resolve()
+    top = Git(folder, env).try_run("rev-parse", "--show-toplevel")
+    if top:
+        git = Git(Path(top), env)
+        checkout = Checkout(DiskFiles(Path(top)), git, git.resolve("HEAD"), cwd)
+    else:
+        checkout = Checkout(DiskFiles(cwd if folder.is_relative_to(cwd) else folder), None, "", cwd)
+    relative = (os.path.relpath(path.parent.resolve() / path.name, checkout.files.root) for path in paths)
+    return checkout, [Path(path).as_posix() for path in relative]

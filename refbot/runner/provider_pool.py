@@ -1,0 +1,54 @@
+"""Keeps one provider for each model or application, until the command ends."""
+
+import threading
+from collections.abc import Mapping
+
+from refbot.core.calls import Provider
+from refbot.core.secrets import Secrets
+from refbot.core.targets import AnyTarget, CommandTarget
+from refbot.providers.catalog import provider_for
+from refbot.suite.model import Target
+
+DEFAULT_CONCURRENCY = 8
+
+
+class ProviderPool:
+    """Targets and judges with equal settings share a provider, and so its connections and its rate limit."""
+
+    def __init__(self, env: Mapping[str, str], secrets: Secrets, concurrency: int | None) -> None:
+        self._env, self._secrets, self._concurrency = env, secrets, concurrency
+        self._providers: dict[tuple[str, ...], Provider] = {}
+        # A lookup by value is too slow for every call. The spec is kept so that its id is not reused.
+        self._by_id: dict[int, tuple[AnyTarget, Provider]] = {}
+        self._lock = threading.Lock()
+
+    def concurrency(self, spec: AnyTarget) -> int:
+        """Return how many calls to this provider may be in flight."""
+        return self._concurrency or spec.concurrency or DEFAULT_CONCURRENCY
+
+    def get(self, target: Target, spec: AnyTarget) -> Provider:
+        """Return the provider for `spec`, which is the target's own or that of one of its judges."""
+        with self._lock:
+            if id(spec) not in self._by_id:
+                self._by_id[id(spec)] = spec, self._by_value(target, spec)
+            return self._by_id[id(spec)][1]
+
+    def _by_value(self, target: Target, spec: AnyTarget) -> Provider:
+        suite = target.suite
+        tools = suite.spec.tools if spec is target.spec else []
+        folder = suite.directory() if isinstance(spec, CommandTarget) else ""
+        key = (spec.model_dump_json(), folder, *(tool.model_dump_json() for tool in tools))
+        if key not in self._providers:
+            concurrency = self.concurrency(spec)
+            self._providers[key] = provider_for(spec, tools, suite.directory, self._env, self._secrets, concurrency)
+        return self._providers[key]
+
+    def why_unavailable(self, target: Target) -> str | None:
+        """Return why the target or one of its judges cannot be called, or None if all can."""
+        reasons = (self.get(target, spec).unavailable() for spec in (target.spec, *target.suite.judges.values()))
+        return next(filter(None, reasons), None)
+
+    def close(self) -> None:
+        self._by_id.clear()
+        while self._providers:
+            self._providers.popitem()[1].close()

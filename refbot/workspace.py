@@ -1,0 +1,95 @@
+"""Builds the objects that one command works with.
+
+Only the use cases and the bot's event handlers take a `Workspace`. They hand its parts to the pipeline.
+"""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from pathlib import Path
+
+from refbot.core.errors import UsageError
+from refbot.pipeline.base_branch import BaseBranch, local_base_branch
+from refbot.pipeline.explanation import Explainer
+from refbot.pipeline.live_runs import LiveRunner
+from refbot.pipeline.proposals import Proposer
+from refbot.project.checkout import Checkout, find_checkout
+from refbot.project.console import Clock, Console
+from refbot.project.redaction import RedactionPolicy
+from refbot.project.selection import Selection
+from refbot.project.spending import Spending
+from refbot.project.suites import LoadedSuites, SuiteLoader, load_suites
+from refbot.runner.evaluate import Evaluator
+from refbot.runner.provider_pool import ProviderPool
+from refbot.store.recordings import RecordingStore
+from refbot.store.runs import LocalRuns
+from refbot.suite.model import Target
+
+
+@dataclass(frozen=True)
+class Settings:
+    """What the command's flags, or the action's inputs, ask for."""
+
+    selection: Selection = field(default_factory=Selection)
+    redaction: RedactionPolicy = field(default_factory=RedactionPolicy)
+    concurrency: int | None = None
+    max_calls: int | None = None
+    max_cost: float | None = None
+
+
+class Workspace:
+    def __init__(
+        self,
+        checkout: Checkout,
+        patterns: Sequence[str],
+        settings: Settings,
+        env: Mapping[str, str],
+        console: Console,
+        clock: Clock,
+    ) -> None:
+        self.checkout, self.patterns, self.console, self.clock = checkout, patterns, console, clock
+        self._settings, self._env = settings, env
+        self.selection, self.redaction = settings.selection, settings.redaction
+        self.loader = SuiteLoader(env, console.secrets)
+        self.providers = ProviderPool(env, console.secrets, settings.concurrency)
+        self.evaluator = Evaluator(self.providers, lambda target: checkout.origin(target, clock()))
+        self.spending = Spending(checkout.files, console, clock, settings.max_calls, settings.max_cost)
+        self.recordings = RecordingStore(checkout.files)
+        self.local_runs = LocalRuns(checkout.files, console.secrets)
+        self.live_runner = LiveRunner(self.evaluator, self.spending, console, self.selection, self.redaction)
+
+    def on_checkout(self, checkout: Checkout) -> "Workspace":
+        """Return a workspace on another checkout, with the same settings and spending limits. Close it after use."""
+        other = Workspace(checkout, self.patterns, self._settings, self._env, self.console, self.clock)
+        other.spending.limits = self.spending.limits
+        return other
+
+    def close(self) -> None:
+        self.providers.close()
+
+    @cached_property
+    def suites(self) -> LoadedSuites:
+        return load_suites(self.checkout, self.patterns, self.loader)
+
+    def targets(self) -> list[Target]:
+        """Return the selected targets. It is an error if any suite could not be loaded."""
+        if self.suites.errors:
+            raise UsageError("\n".join(map(str, self.suites.errors.values())))
+        return self.selection.targets(self.suites)
+
+    def base_branch(self, revision: str = "") -> BaseBranch:
+        """Return the base that `--base` names. Without one, the working tree is its own base."""
+        return local_base_branch(self.checkout, revision, self.suites, self.loader)
+
+    def explainer(self, base: BaseBranch) -> Explainer:
+        return Explainer(base, self.evaluator, self.checkout, self.redaction)
+
+    def proposer(self, base: BaseBranch) -> Proposer:
+        return Proposer(base, self.evaluator, self.spending, self.explainer(base), self.console.secrets, self.clock)
+
+
+def open_workspace(
+    cwd: Path, suites: Sequence[str], settings: Settings, env: Mapping[str, str], console: Console, clock: Clock
+) -> Workspace:
+    """Open a workspace on the checkout that holds these suites."""
+    return Workspace(*find_checkout(cwd, suites, env), settings, env, console, clock)
