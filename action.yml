@@ -6,47 +6,47 @@ branding:
 
 inputs:
   suite:
-    description: The suite file. Takes a glob, or several with commas or line breaks between.
+    description: The suite file. You can also give a glob, or several paths separated by commas or line breaks.
     default: refbot.yml
   target:
-    description: Only this target.
+    description: The one target to run. By default, all targets run.
     default: ""
   github_token:
-    description: For the comment, the ledger and promotions. An App's token lets the bot's pull requests run their checks.
+    description: The token for posting the comment, writing the ledger and opening promotions. With a GitHub App's token, checks on the bot's pull requests start without approval.
     default: ${{ github.token }}
   live:
-    description: When Lane B runs; `auto`, `always` or `never`.
+    description: When to call the live provider (Lane B). Use `auto`, `always` or `never`.
     default: auto
   runs:
-    description: Live runs to make on the default branch. By default, as many as the candidate needs.
+    description: How many live runs to make on the default branch. By default, refbot makes as many as the next promotion needs.
     default: ""
   auto_merge:
-    description: Ask GitHub to merge the promotion pull request once its checks pass. Needs an App's token.
+    description: Ask GitHub to merge the promotion pull request once its checks pass. This needs a GitHub App's token.
     default: "false"
   redact:
     description: Keep inputs, replies, judges' reasons and prompts out of comments, logs and reports.
     default: "false"
   concurrency:
-    description: Calls in flight at most. By default the target's own setting, or 8.
+    description: The most calls to make at once. The default is the target's own setting, or 8.
     default: ""
   max_calls:
-    description: Live calls that the step may make for each suite.
+    description: The most live calls that the step may make for each suite.
     default: ""
   max_cost:
-    description: US dollars that the step may spend on each suite.
+    description: The most US dollars that the step may spend on each suite.
     default: ""
   shard:
     description: Run one share of the live cases, such as `2/4`, and leave the verdict to a `merge` step.
     default: ""
   merge:
-    description: The folder that holds the shards' files. They are judged as Lane B.
+    description: The folder that holds the shards' files. refbot joins them and judges the result as Lane B.
     default: ""
 
 outputs:
   verdict:
-    description: Lane A's; `unchanged`, `improved`, `worse`, `unjudged` or `no_reference`.
+    description: The verdict on the recorded replies (Lane A), which is `unchanged`, `improved`, `worse`, `unjudged` or `no_reference`.
   live_verdict:
-    description: Lane B's, or `skipped`.
+    description: The verdict on the live replies (Lane B), or `skipped`.
   promotion_pr:
     description: The address of the open promotion pull request, if there is one.
   json_report:
