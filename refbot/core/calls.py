@@ -1,4 +1,4 @@
-"""What goes to a model and what comes back, in one shape for every provider."""
+"""The request and reply types, and the interfaces, that all providers share."""
 
 from collections.abc import Callable
 from typing import Any, Protocol
@@ -12,7 +12,7 @@ Message = dict[str, Any]
 
 
 class Request(Struct, frozen=True, gc=False):
-    """One sample of one case."""
+    """The input for one sample of one case."""
 
     case: str
     draw: int
@@ -20,34 +20,35 @@ class Request(Struct, frozen=True, gc=False):
     variables: dict[str, Any]
 
     def for_application(self) -> dict[str, Any]:
-        """The case's variables, with the rendered prompt and the history if there are any."""
+        """Return the input for the user's app: the case's variables, and the rendered prompt if there is one."""
         if not self.messages:
             return self.variables
         return {"prompt": self.messages[-1]["content"], "messages": self.messages} | self.variables
 
 
 class TargetOutput(Struct, frozen=True, gc=False):
-    """The reply that checks read, and the calls that it took."""
+    """A target's reply to one request, with the model calls that produced it."""
 
     reply: Reply
     calls: tuple[Recording, ...]
     fingerprint: str
     error: str = ""
     unrecorded: bool = False
-    system_prompts: tuple[str, ...] = ()  # those that an application sent
-    latency_ms: int | None = None  # of an application; otherwise that of the one call
+    system_prompts: tuple[str, ...] = ()  # The system prompts that the user's app sent.
+    latency_ms: int | None = None  # Set for the user's app. A model's latency is in its one call.
 
 
 def fingerprint(*replies: Reply) -> str:
+    """Return a short hash of the replies' text and tool calls."""
     return digest([(reply.text, reply.tool_calls) for reply in replies], 8)
 
 
 class LiveResponse(Struct, frozen=True):
-    """What one live call brought."""
+    """The reply to one live call, with its latency and a function that prices it."""
 
     reply: Reply
     latency_ms: int
-    price: Callable[[Reply], float | None]  # not yet called, as the price list is slow to load
+    price: Callable[[Reply], float | None]  # Called only when needed, because the price list loads slowly.
     raw: RawResponse | None = None
 
 
@@ -55,20 +56,22 @@ Call = Callable[[], LiveResponse]
 
 
 class ReplySource(Protocol):
-    """Answers from what it holds and, outside Lane A, makes the call otherwise."""
+    """Returns the recorded reply to a request. Outside Lane A, it makes a live call if there is none."""
 
     def get_reply(self, case: str, request: str, draw: int, call: Call) -> Recording: ...
 
 
 class Provider(Protocol):
-    runs_code: bool  # it takes time even when every call is recorded
+    """Gets a target's replies from a model API, the user's app or a service."""
+
+    runs_code: bool  # True if it runs the user's code, which takes time even in a replay.
 
     def answer(self, request: Request, replies: ReplySource) -> TargetOutput: ...
 
     def unavailable(self) -> str:
-        """Why no live call can be made, such as a missing key; empty if one can."""
+        """Return why no live call can be made, such as a missing key, or an empty string if one can."""
 
     def cost(self, reply: Reply) -> float | None:
-        """By the target's own price, or else the price list."""
+        """Return a reply's cost in US dollars, from the target's `price` or the price list, or None if unknown."""
 
     def close(self) -> None: ...

@@ -1,4 +1,4 @@
-"""A run beside a reference: what became of every case and every figure."""
+"""Compares a run with a reference, and says how each case and each figure changed."""
 
 from collections import Counter
 from collections.abc import Mapping, Sequence
@@ -36,7 +36,7 @@ class CaseScoreChange(Struct, frozen=True):
 
 
 class MetricChange(Struct, frozen=True):
-    """A figure on both sides, over the cases that both judged."""
+    """A figure's value in the reference and in the run, over the cases that were judged in both."""
 
     before: MetricValue
     after: MetricValue
@@ -44,12 +44,16 @@ class MetricChange(Struct, frozen=True):
 
 
 class Confusion(Struct, frozen=True):
+    """A wrong label that several broken cases gave in place of the same expected label."""
+
     expected: str
     answered: str
     cases: int
 
 
 class Comparison(Struct, frozen=True):
+    """All the differences between a run and a reference."""
+
     cases: dict[str, CaseStatus]
     shifts: list[CaseScoreChange]
     movements: list[MetricChange]
@@ -76,12 +80,14 @@ class Comparison(Struct, frozen=True):
         return "improved" if self.risen or "improved" in statuses else "unchanged"
 
     def leading(self, status: CaseStatus) -> list[CaseScoreChange]:
-        """One shift for each case of this status."""
+        """Return the first score change of each case that has this status, sorted by case."""
         chosen = {s.case: s for s in reversed(self.shifts) if s.status == status == self.cases[s.case]}
         return [chosen[case] for case in sorted(chosen)]
 
 
 def stored_looks(run: Run) -> Rerun:
+    """Return a function that answers second looks from those stored in the run, with no live call."""
+
     def look(cases: Sequence[str], number: int) -> Mapping[str, CaseResult]:
         held = run.second_looks[number - 1] if number <= len(run.second_looks) else {}
         return {case: held[case] for case in cases if case in held}
@@ -92,7 +98,10 @@ def stored_looks(run: Run) -> Rerun:
 def compare(
     reference: Reference, run: Run, look: Rerun, budget: float = 1
 ) -> tuple[Comparison, list[dict[str, CaseResult]]]:
-    """Also gives the second looks that it took."""
+    """Compare a run with a reference. Return the comparison and the second looks that it took.
+
+    `look` asks cases again. `budget` is this target's share of the suite's allowance for false alarms.
+    """
     old_rules = {rule.name: rule for rule in reference.setup.rules if rule.kind == "check"}
     rules = {
         rule.name: rule
@@ -155,7 +164,7 @@ def compare(
 
 
 def _unmatched(reference: Reference, run: Run, rules: Mapping[str, Rule]) -> dict[str, CaseStatus]:
-    """The cases that are listed and not compared."""
+    """Return the status of each case that cannot be compared, such as a new, edited or removed one."""
     statuses: dict[str, CaseStatus] = dict.fromkeys(reference.cases.keys() - run.cases.keys(), "removed")
     for case, result in run.cases.items():
         row = reference.cases.get(case)
@@ -175,7 +184,7 @@ def _unmatched(reference: Reference, run: Run, rules: Mapping[str, Rule]) -> dic
 def _common(
     row: ReferenceCase, result: CaseResult, rules: Mapping[str, Rule], like: CaseResult | None = None
 ) -> CaseResult:
-    """A result cut down to the checks that both sides scored alike, under today's tags."""
+    """Return the result with only the checks that both sides scored, and with the case's current tags."""
     today = like or result
     if result.scores.keys() == rules.keys() == row.checks.keys() == today.scores.keys() and not result.labels:
         return result if result.tags == today.tags else replace(result, tags=today.tags)
@@ -187,7 +196,7 @@ def _common(
 def _certain(
     rows: Mapping[str, ReferenceCase], now: Mapping[str, CaseResult], rules: Mapping[str, Rule]
 ) -> list[CaseScoreChange]:
-    """Where nothing is random, no statistics: the same model output now scores differently."""
+    """Return the changes that need no statistical test, because the same reply now gets a different score."""
     shifts = []
     for case, result in now.items():
         row = rows[case]
@@ -210,8 +219,9 @@ def _weigh(
     look: Rerun,
     budget: float,
 ) -> NoiseTestResult:
-    # A reply that the reference holds is old news, unless it is fresh evidence: from a live call, or from
-    # another system, which may now give always what the old one gave rarely.
+    """Test which of the score changes are too large to be noise, taking second looks where needed."""
+    # When replaying an unchanged system, ignore a score change if one of the reference's runs had the same reply and
+    # score. Count it in a live run, or after a prompt or model change: a rare reply may have become the usual one.
     same_system = (run.setup.system_hash, run.answered_by) == (reference.setup.system_hash, reference.answered_by)
     old_news = (same_system and not run.live) or any(column.id == run.id for column in reference.runs)
     moved = [
@@ -252,6 +262,7 @@ def _movement(
     evidence: NoiseTestResult,
     shifts: Sequence[CaseScoreChange],
 ) -> MetricChange | None:
+    """Return how one figure changed, or None if the run or the reference has no value for it."""
     counted = rules if aggregate.of else aggregates.scoring_rules(rules.values())
     before, after = (aggregates.measure(aggregate, counted, results) for results in (past, now))
     if before.value is None or after.value is None:
@@ -267,7 +278,7 @@ def _movement(
 
 
 def _confusion(run: Run, rules: Mapping[str, Rule], shifts: Sequence[CaseScoreChange]) -> Confusion | None:
-    """The wrong answer that the broken cases most often share."""
+    """Return the most common wrong label, if at least two and at least a third of the broken cases share it."""
     broken = {shift.case for shift in shifts if shift.status == "worse"}
     mistakes = {
         (shift.case, note.expected, note.got)

@@ -46,7 +46,7 @@ def _cases(old: RunOrReference, new: RunOrReference) -> Iterator[Edit]:
         elif now.suspended:
             yield Edit("case", case, "suspended", "weaker", reason=now.suspended)
         elif not same_case(was.hash, now.hash):
-            # A case that scored nothing has nothing to lose, so its edit hides nothing.
+            # A case that always scored 0 cannot get worse, so editing it cannot hide a regression.
             lost = not isinstance(was, ReferenceCase) or not was.checks or any(any(c.runs) for c in was.checks.values())
             yield Edit("case", case, "edited", "incomparable" if lost else "neutral")
 
@@ -102,7 +102,7 @@ def _aggregates(old: RunOrReference, new: RunOrReference) -> Iterator[Edit]:
         if now is None:
             yield Edit("aggregate", was.name, "removed", "weaker")
             continue
-        if now.meaning != was.meaning:  # the floor under the old figure is gone with it
+        if now.meaning != was.meaning:  # Redefining a figure also removes the floor of the old one.
             yield Edit("aggregate", was.name, "redefined", "weaker" if was.threshold else "neutral")
         yield from _limits("aggregate", was, now)
         every_tag = {tag for case in old.cases.values() for tag in case.tags} if was.per == "tag" else set()

@@ -1,4 +1,4 @@
-"""Where a target keeps its files in the repository."""
+"""Works out the paths of a target's files in the repository."""
 
 from msgspec import Struct
 
@@ -13,6 +13,7 @@ class TargetPaths(Struct, frozen=True, order=True):
     slot: TargetId
 
     def inside(self, path: str) -> str:
+        """Return the repository path of a file that is given relative to the suite's folder."""
         return f"{self.folder}/{path}" if self.folder else path
 
     @property
@@ -29,5 +30,5 @@ class TargetPaths(Struct, frozen=True, order=True):
 
     @property
     def key(self) -> str:
-        """A name that no other target in the repository has, fit for a branch or a folder."""
+        """A name that is unique to this target in the repository, and is safe in a branch or folder name."""
         return f"{self.slot}+{digest(self.folder, 6)}" if self.folder else str(self.slot)

@@ -15,7 +15,7 @@ class PromptEdit:
     name: str
     old: list[str]
     new: list[str]
-    on_base: bool = False  # it was merged earlier, and is not this change's
+    on_base: bool = False  # True if the edit is already on the base branch.
 
 
 def _texts(setup: RunConfig, tested: RunOrReference | None) -> dict[str, list[str]]:
@@ -51,5 +51,6 @@ def first_prompts(tested: RunOrReference) -> list[PromptEdit]:
 
 
 def _cut_short(old: RunOrReference, new: RunOrReference, name: str) -> bool:
+    """Return True if the run that lacks this prompt had errors, and so may have stopped before sending it."""
     lacking = new if name in old.sent_prompts else old
     return isinstance(lacking, Run) and bool(lacking.errors)

@@ -22,14 +22,17 @@ class _Head(msgspec.Struct):
 
 
 class Journal:
-    """The paid calls of one command. Run ids come from the journal, so a resumed run keeps its id and counts once."""
+    """A file of the live calls that one command has made.
+
+    Run ids come from the journal, so a resumed run keeps its id and is counted only once.
+    """
 
     def __init__(self, path: Path, now: datetime) -> None:
         self._lock = threading.Lock()
         self._resumed: dict[int, list[Recording]] = defaultdict(list)
         self.batch = uuid.uuid4().hex[:10]
         self._path, self._file = path, path.open("a+b")
-        if not self._try_lock():  # the same command, running in another terminal
+        if not self._try_lock():  # The same command is running in another process, so use a separate file.
             self._file.close()
             self._path = path.with_name(f"{path.stem}-{self.batch}{path.suffix}")
             self._file = self._path.open("a+b")
@@ -57,7 +60,7 @@ class Journal:
             return False
         decoder = msgspec.json.Decoder(tuple[int, Recording])
         for line in self._file:
-            with suppress(msgspec.DecodeError):  # the line that was being written when the process died
+            with suppress(msgspec.DecodeError):  # Skip a line that was half written when the process died.
                 run, recording = decoder.decode(line)
                 self._resumed[run].append(recording)
         self._file.write(b"\n")
@@ -76,7 +79,7 @@ class Journal:
         return sum(map(len, self._resumed.values()))
 
     def take(self, run: int) -> list[Recording]:
-        """Return and forget the replies that an earlier attempt paid for in this run."""
+        """Return the replies that an interrupted attempt already got for this run, and drop them from memory."""
         return self._resumed.pop(run, [])
 
     def add(self, run: int, recording: Recording) -> None:

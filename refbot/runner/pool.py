@@ -12,7 +12,10 @@ Done = TypeVar("Done")
 def as_they_finish(
     function: Callable[[Item], Done], items: Sequence[Item], workers: int
 ) -> Iterator[tuple[Item, Done]]:
-    """Unlike an executor's, these threads hold no future per item, and Ctrl-C does not wait for them."""
+    """Call `function` on the items in threads, and yield each item with its result as soon as it is ready.
+
+    Unlike `ThreadPoolExecutor`, this keeps no future for each item, and Ctrl-C does not wait for running calls.
+    """
     if workers <= 1:
         yield from ((item, function(item)) for item in items)
         return

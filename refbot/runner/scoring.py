@@ -1,4 +1,4 @@
-"""A case's replies, scored and summed up as its `Result`."""
+"""Applies the checks to a case's replies, and builds its `CaseResult`."""
 
 from collections import Counter
 from collections.abc import Sequence
@@ -19,26 +19,27 @@ _VALUE = attrgetter("value")
 
 @dataclass
 class Breaches:
-    """By contract: how many replies it read, and the case and reason of each that broke it."""
+    """Counts the replies that each contract checked, and lists the case and the reason for each failure."""
 
     read: Counter[str] = field(default_factory=Counter)
     broken: dict[str, list[tuple[str, str]]] = field(default_factory=dict)
 
 
 def shown_input(suite: Suite, case: Case, width: int = SHOWN) -> str:
+    """Return the case's input as reports show it, cut to `width` characters."""
     inputs = {
         name: as_text(value) for name, value in case.variables.items() if normalize_name(name) in suite.input_names
     }
     if len(inputs) == 1:
         return clip(next(iter(inputs.values())), width)
-    # The short ones first: a question says more about a case than the start of its context.
+    # Put short variables first, so that a long context does not push the question out of the clipped text.
     return clip("\n".join(f"{name}: {inputs[name]}" for name in sorted(inputs, key=lambda n: len(inputs[n]))), width)
 
 
 def _reason(score: Score) -> str:
-    contrast = (
-        f"expected {score.expected}, got {score.got}" if score.expected and score.got else score.expected or score.got
-    )
+    contrast = score.expected or score.got
+    if score.expected and score.got:
+        contrast = f"expected {score.expected}, got {score.got}"
     return ": ".join(filter(None, [score.reason, contrast])) or "it failed"
 
 
@@ -55,6 +56,7 @@ def score_case(
     labelled: frozenset[str],
     breaches: Breaches,
 ) -> CaseResult:
+    """Score a case's samples with each check, and add any broken contracts to `breaches`."""
     scores, labels = {}, {}
     notes: dict[str, Score] = {}
     shown, private = samples[0], False
@@ -67,8 +69,10 @@ def score_case(
         values = list(map(_VALUE, given))
         if min(values) < 1:
             worst = values.index(min(values))
-            private |= rule.type == "no_pii"
-            shown = shown if notes else samples[worst]
+            if rule.type == "no_pii":
+                private = True
+            if not notes:
+                shown = samples[worst]
             notes[rule.name] = _clipped(given[worst])
         if rule.kind == "contract":
             breaches.read[rule.name] += len(given)

@@ -1,1 +1,1 @@
-"""References, recordings, runs and the ledger, on disk and in git."""
+"""Reads and writes references, recordings, runs and the ledger, on disk and in git."""

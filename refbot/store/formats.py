@@ -1,4 +1,4 @@
-"""What all stored files share: a format version, and a message for one that cannot be read."""
+"""Decodes stored files, checks their format version, and explains why one cannot be read."""
 
 from typing import TypeVar
 
@@ -13,7 +13,7 @@ BOM = b"\xef\xbb\xbf"
 
 
 class CorruptFileError(RefbotError):
-    """A stored file is there, but is not what refbot wrote."""
+    """A stored file exists, but is damaged or has a merge conflict."""
 
 
 class Versioned(msgspec.Struct):
@@ -21,6 +21,7 @@ class Versioned(msgspec.Struct):
 
 
 def decode(content: bytes, shape: type[T], path: str, fix: str) -> T:
+    """Decode a stored file as `shape`. If the file is damaged, raise an error that ends with the advice in `fix`."""
     content = content.removeprefix(BOM)
     try:
         version = msgspec.json.decode(content, type=Versioned).format

@@ -18,7 +18,7 @@ def promotions(tip: CommitFiles, paths: TargetPaths) -> Iterator[tuple[Promotion
     seal = ""
     for line in filter(None, log.split("\n")):
         commit, author, date = line.split("\0")
-        with suppress(CorruptFileError):  # a version that nobody can read was never enforced
+        with suppress(CorruptFileError):  # Skip a damaged version, which the gate never used.
             reference = references.read(CommitFiles(tip.git, commit), paths)
             if reference and reference.seal != seal:
                 seal, at, model = reference.seal, datetime.fromisoformat(date), reference.setup.key.model_id

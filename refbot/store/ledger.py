@@ -1,4 +1,4 @@
-"""The branch `refbot/runs`: recent default-branch runs, observed drift, and the References page."""
+"""Reads and writes the ledger, the branch `refbot/runs` that holds recent runs, drift and the References page."""
 
 from collections.abc import Callable
 
@@ -18,7 +18,7 @@ BRANCH = "refbot/runs"
 
 
 class LedgerState(msgspec.Struct, frozen=True):
-    """What the ledger knows of one target, besides its runs."""
+    """What the ledger stores about one target, apart from its runs."""
 
     format: int
     suite_path: str
@@ -36,7 +36,7 @@ def run_path(paths: TargetPaths, run_id: str) -> str:
 
 
 class Ledger:
-    """One version of the branch, which may not exist yet."""
+    """Reads one commit of the ledger branch. It is empty if the branch does not exist yet."""
 
     def __init__(self, files: CommitFiles | None) -> None:
         self.files = files

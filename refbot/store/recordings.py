@@ -1,6 +1,6 @@
-"""The one module that knows where recordings are kept.
+"""Reads and writes recordings. No other module knows where they are kept.
 
-They are in one committed file for each target: a header, then one paid call on each line.
+Each target has one committed file, with a header and then one call on each line.
 """
 
 from collections.abc import Iterable
@@ -63,6 +63,6 @@ class RecordingStore:
 
 
 def sorted_without_latency(replies: Iterable[Recording]) -> list[Recording]:
-    """Return the replies in a stable order and without latency, which says nothing about a later replay."""
+    """Return the replies sorted, without duplicates, and with their latency removed, which a replay does not use."""
     distinct = {(one.case, one.draw, one.request): one for one in replies}
     return [replace(distinct[key], latency_ms=None) for key in sorted(distinct)]

@@ -1,4 +1,4 @@
-"""The reference file, laid out for `git diff`: one line for each case, rule, run and line of a prompt."""
+"""Reads and writes reference files. Each case, rule, run and prompt line gets its own line, to suit `git diff`."""
 
 import re
 from typing import Any
@@ -15,7 +15,7 @@ from refbot.store.formats import CorruptFileError, decode
 PATTERN = ".refbot/*/references/*/*.json"
 _PATH = re.compile(r"(?:(.*)/)?\.refbot/([^/]+)/references/([^/]+)/([^/]+)\.json")
 _FIX = "Restore it with git; only `refbot promote` should write it."
-# How many levels of each member get lines of their own.
+# For each field, how many levels of nesting are spread over separate lines.
 _OPEN = {"figures": 1, "setup": 1, "settings": 1, "rules": 1, "aggregates": 1, "runs": 1, "cases": 1}
 _OPEN |= {"prompts": 3, "sent_prompts": 3}
 
@@ -52,7 +52,7 @@ def parse(content: bytes, path: str) -> Reference:
 
 
 def without_secrets(reference: Reference, secrets: Secrets) -> Reference:
-    """Mask secrets in a reference and seal it again. Masking it later would break the seal."""
+    """Mask the secrets in a reference and recompute its `seal`. Masking the written file would invalidate the seal."""
     masked = secrets.mask(msgspec.json.encode(reference).decode())
     return msgspec.json.decode(masked, type=Reference).sealed()
 

@@ -1,4 +1,4 @@
-"""Live runs, each with the replies that would become the recordings if it were promoted."""
+"""Stores live runs, each with the replies that become the recordings if that run is promoted."""
 
 from collections.abc import Iterable
 from dataclasses import dataclass
@@ -16,7 +16,7 @@ from refbot.store import recordings
 from refbot.store.disk import DiskFiles, write_masked
 from refbot.store.formats import decode
 
-# Local runs outlive the window by this long, so that `promote` can say why they no longer count.
+# Local runs are kept this long after they expire, so that `promote` can say why they no longer count.
 GRACE = timedelta(days=30)
 
 

@@ -1,4 +1,4 @@
-"""The files in which shards hand their replies to `refbot merge`."""
+"""Writes, reads and joins the files in which shards pass their replies to `refbot merge`."""
 
 import re
 from collections import Counter
@@ -41,7 +41,7 @@ def read(paths: Sequence[Path]) -> dict[str, ShardResult]:
 
 
 def join(parts: Mapping[str, ShardResult], target: str, setup: RunConfig, commit: str) -> dict[str, list[Recording]]:
-    """Return the replies of each whole run by its id. Joining the same files again gives the same ids."""
+    """Join the shards' replies into complete runs, by run id. The same files always give the same ids."""
     own = {name: part for name, part in sorted(parts.items()) if part.target == target}
 
     def refuse(cause: str) -> RefbotError:

@@ -1,4 +1,4 @@
-"""A loaded suite: files read, templates compiled, checks ready to score."""
+"""The classes of a loaded suite, whose files are read and whose templates and checks are compiled."""
 
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
@@ -20,6 +20,8 @@ from refbot.templates import Variables
 
 @dataclass(frozen=True)
 class Judging:
+    """The model that a `judge` check asks, how often to ask it, and a function that builds its prompt."""
+
     target: ModelTarget
     samples: int
     messages: Callable[[Sample, str], list[Message]]
@@ -40,7 +42,7 @@ class Case(Struct, frozen=True, gc=False):
     tags: tuple[str, ...] = ()
     suspended: str = ""
     history: tuple[Message, ...] = ()
-    checks: tuple[Check, ...] = ()  # its own
+    checks: tuple[Check, ...] = ()  # The checks that apply only to this case.
 
 
 @dataclass(frozen=True)
@@ -55,7 +57,7 @@ class Suite:
     prompts: dict[str, Prompt]  # the system under test: prompts, tools and watched files
     judge_prompts: dict[str, Prompt]
     files: frozenset[str]  # every file that was read
-    directory: Callable[[], str]  # where it lies on disk, for code that has to run
+    directory: Callable[[], str]  # Returns the suite's folder on disk, where the user's code runs.
 
     @property
     def folder(self) -> str:
@@ -63,20 +65,22 @@ class Suite:
 
     @cached_property
     def judges(self) -> dict[str, ModelTarget]:
-        """By the name of their check."""
+        """The model of each `judge` check, by the name of the check."""
         checks = chain(self.checks, *(case.checks for case in self.cases.values() if case.checks))
         return {check.rule.name: check.judging.target for check in checks if check.judging}
 
     def active(self, only: Iterable[str] | None = None) -> list[Case]:
+        """Return the cases that are not suspended. `only` limits them to these ids."""
         chosen = self.cases.values() if only is None else (self.cases[case] for case in only)
         return [case for case in chosen if not case.suspended]
 
     def checks_for(self, case: Case) -> list[Check]:
+        """Return the suite's checks that apply to this case's tags, followed by the case's own checks."""
         shared = [c for c in self.checks if not c.rule.tags or not set(c.rule.tags).isdisjoint(case.tags)]
         return [*shared, *case.checks]
 
     def conversation(self, case: Case) -> list[Message]:
-        """The prompt's messages, with the case's history before the last of them."""
+        """Return the prompt's messages for a case, with the case's history before the last message."""
         messages = self.messages(case.variables)
         if not case.history:
             return messages
@@ -84,6 +88,7 @@ class Suite:
         return [*messages[:split], *case.history, *messages[split:]]
 
     def targets(self) -> list["Target"]:
+        """Build each target, with the hashes that identify its rules, cases, prompts and settings."""
         own = [check for case in self.cases.values() for check in case.checks]
         rules = sorted((check.rule for check in (*self.checks, *own)), key=lambda rule: bool(rule.case))
         scored = sorted((r.name, r.kind, r.hash, r.threshold, r.tolerance, r.allow, r.tags) for r in rules)
@@ -119,7 +124,7 @@ class Suite:
 
 @dataclass(frozen=True)
 class Target:
-    """A suite as one of its targets runs it."""
+    """One target, with its suite and the configuration that its runs will record."""
 
     suite: Suite
     spec: AnyTarget

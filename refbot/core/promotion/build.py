@@ -26,7 +26,7 @@ def _short(score: float) -> Number:
 def build_reference(
     qualifying: Sequence[Run], failed: Sequence[Run], now: datetime, accepted: Acceptance | None = None
 ) -> Reference:
-    """Build a reference from the median of the qualifying runs. The failed runs only add to the measure of noise."""
+    """Build a reference from the median of the qualifying runs. Failed runs are used only to measure noise."""
     chosen = median(qualifying).run
     runs = sorted([*qualifying, *failed], key=lambda run: (run.origin.at, run.id))
     ids = {run.id for run in qualifying}
@@ -77,9 +77,12 @@ def _tabulate(
 
 
 def carried_over(reference: Reference, replay: Run, now: datetime, accepted: Acceptance) -> Reference:
-    """Rebuild a reference from its own runs, for a suite that only lost cases or rules. `replay` is Lane A on it."""
+    """Build a new reference from the current one's scores, with no live calls.
+
+    This is for a suite whose cases or rules were only removed or loosened. `replay` is Lane A's run of that suite.
+    """
     runs = [reference.run(index) for index in range(len(reference.runs))]
-    kept = {rule.name for rule in replay.setup.rules if rule.type == "latency"}  # which no replay scores
+    kept = {rule.name for rule in replay.setup.rules if rule.type == "latency"}  # A replay cannot score latency.
 
     def today(case: str, result: CaseResult) -> CaseResult:
         past = runs[reference.median].cases.get(case, result)

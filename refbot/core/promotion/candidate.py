@@ -38,7 +38,7 @@ class Candidate:
 
 
 def find_mismatch(run: Run, config: RunConfig) -> Mismatch | None:
-    """Return how a run differs from a whole live run under `config`, or None if it is one."""
+    """Return why the run is not a complete live run made with `config`, or None if it is one."""
     if run.setup.slot.tenant != config.slot.tenant:
         return "other tenant"
     if run.setup.slot != config.slot:
@@ -69,7 +69,7 @@ def select_qualifying_runs(
 ) -> Candidate:
     """Sort stored runs into those that count towards a promotion and those that do not.
 
-    `since` is when the provider drifted. `sent_hash` stands for the prompts that an application sends today.
+    `since` is when the provider drifted. `sent_hash` is the hash of the prompts that the user's app now sends.
     """
 
     def exclusion(run: Run) -> Exclusion | None:

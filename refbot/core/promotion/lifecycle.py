@@ -29,7 +29,7 @@ class DriftSign:
 
 
 def drift_of(reference: Reference | None, drift: Drift | None) -> Drift | None:
-    """Return the stored drift if it was seen against this reference, and None if against an earlier one."""
+    """Return the stored drift if it belongs to this reference, and None otherwise."""
     return drift if drift and reference and drift.reference == reference.seal else None
 
 
@@ -51,7 +51,7 @@ def detect_drift(reference: Reference, runs: Sequence[Run]) -> DriftSign | None:
     for run in own:
         if reference.answered_by and not set(run.answered_by) <= set(reference.answered_by):
             return DriftSign("model", run.origin.at, run)
-    # A laptop's timings say nothing about a runner's, and another prompt takes another time.
+    # Compare latency only between CI runs of the same prompts and cases, because it depends on both machine and prompt.
     usual = reference.spend.latency_ms
     if not reference.origin.ci or usual is None:
         return None
@@ -79,7 +79,7 @@ def wants_candidate(reference: Reference | None, setup: RunConfig, drift: Drift 
 
 
 def runs_to_keep(runs: Sequence[Run], now: datetime, window_days: int) -> list[Run]:
-    """Return the runs inside the window, and always enough to see a latency shift on a weekly schedule."""
+    """Return the runs that the ledger keeps: those inside the window, and at least enough to detect latency drift."""
     newest = sorted(runs, key=lambda run: (run.origin.at, run.id), reverse=True)[:MAX_LEDGER_RUNS]
     start = now - timedelta(days=window_days)
     return [run for rank, run in enumerate(newest) if run.origin.at >= start or rank < LATENCY_RUNS][::-1]

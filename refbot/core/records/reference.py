@@ -1,4 +1,4 @@
-"""The reference: an approved run, with its siblings' scores as the measure of noise."""
+"""The reference: an approved run, with other runs' scores that show how much scores vary by chance."""
 
 from datetime import datetime
 from typing import Literal
@@ -12,11 +12,11 @@ from refbot.core.text import digest
 
 FORMAT = 1
 
-Number = int | float  # whole scores are written short
+Number = int | float  # A whole score is written as 1, not 1.0, to keep the file small.
 
 
 class ReferenceScore(Struct, frozen=True, omit_defaults=True, gc=False):
-    """One check on one case."""
+    """The scores of one check on one case: the median run's, and each run's."""
 
     verdict: Literal["pass", "fail"]
     score: Number
@@ -33,7 +33,7 @@ class ReferenceCase(Struct, frozen=True, omit_defaults=True, gc=False):
     checks: dict[str, ReferenceScore] = {}
 
     def result(self, column: int) -> CaseResult:
-        """The case as one of the runs saw it."""
+        """Return this case's result in the run at index `column`."""
         scores = {name: cell.runs[column] for name, cell in self.checks.items()}
         labels = {name: (c.expected, c.answers[column]) for name, c in self.checks.items() if c.expected is not None}
         fingerprint = self.replies[column] if self.replies else ""
@@ -41,21 +41,23 @@ class ReferenceCase(Struct, frozen=True, omit_defaults=True, gc=False):
 
 
 class ReferenceRun(Struct, frozen=True):
-    """One of the runs behind a reference."""
+    """One of the runs that a reference was built from."""
 
     id: str
     at: datetime
-    qualifying: bool  # a failed run only feeds the measure of noise
+    qualifying: bool  # False for a failed run, which is used only to measure noise.
 
 
 class Acceptance(Struct, frozen=True):
+    """The reason that a person gave for accepting a loss, and who gave it."""
+
     reason: str
     by: str = ""
 
 
 class Reference(Struct, frozen=True):
     format: int
-    seal: str  # a hash of all the rest: the reference's id, and the sign of an edit by hand
+    seal: str  # A hash of the other fields. It identifies the reference, and reveals an edit by hand.
     promoted: datetime
     accepted: Acceptance | None
     removed: bool  # the target is gone, and this file only records why
@@ -66,17 +68,21 @@ class Reference(Struct, frozen=True):
     setup: RunConfig
     sent_prompts: dict[str, Prompt]
     sent_hash: str
-    median: int  # which of `runs`
+    median: int  # The index of the median run in `runs`.
     runs: list[ReferenceRun]
     cases: dict[str, ReferenceCase]
 
     def sealed(self) -> "Reference":
-        """As it will be read back, where a score of 1 may be 1.0."""
+        """Return a copy with its `seal` set to the hash of its content.
+
+        The copy goes through JSON first, because reading a file back can turn 1 into 1.0, which changes the hash.
+        """
         read = msgspec.json.decode(msgspec.json.encode(self), type=Reference)
         return replace(read, seal=digest(replace(read, seal="")))
 
     @property
     def intact(self) -> bool:
+        """Whether the content still matches the `seal`, which an edit by hand would break."""
         return digest(replace(self, seal="")) == self.seal
 
     @property
@@ -107,7 +113,7 @@ class Reference(Struct, frozen=True):
         return [rule.name for rule in self.setup.rules if not rule.case and never_scored(rule.name)]
 
     def run(self, column: int) -> Run:
-        """One of the runs, as far as the reference remembers it."""
+        """Rebuild the run at index `column`. Its scores are its own; its origin and figures are the median run's."""
         return Run(
             id=self.runs[column].id,
             live=True,
@@ -124,6 +130,6 @@ class Reference(Struct, frozen=True):
         )
 
     def as_run(self) -> Run:
-        """The median run, with the other runs as its second looks."""
+        """Return the median run, with the other runs as its second looks."""
         others = [self.run(index).cases for index in range(len(self.runs)) if index != self.median]
         return replace(self.run(self.median), second_looks=others)

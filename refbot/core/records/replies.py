@@ -1,4 +1,4 @@
-"""A model's replies, as they are recorded."""
+"""The structs in which a model's replies are recorded."""
 
 from msgspec import Struct
 
@@ -23,7 +23,7 @@ class Reply(Struct, frozen=True, omit_defaults=True, gc=False):
 
 
 class RawResponse(Struct, frozen=True):
-    """A response as the user's own application must receive it again."""
+    """A provider's whole HTTP response, kept so that it can be replayed to the user's app."""
 
     content_type: str
     body: str
@@ -31,7 +31,7 @@ class RawResponse(Struct, frozen=True):
 
 
 class Recording(Struct, omit_defaults=True, gc=False):
-    """One paid call. `draw` tells apart the samples and second looks of one request."""
+    """One saved call to a model. `draw` numbers the samples and second looks of the same request."""
 
     case: str
     request: str

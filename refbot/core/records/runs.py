@@ -1,4 +1,4 @@
-"""A run: one pass over a suite's cases, and what it was made under. Stored as it is."""
+"""The stored form of a run: the results of one pass over a suite's cases, and the settings that it used."""
 
 from datetime import datetime
 from typing import Literal
@@ -18,7 +18,7 @@ Status = Literal["succeeded", "failed", "non-reproducible"]
 
 
 class TargetId(Struct, frozen=True, order=True):
-    """Whom a reference belongs to."""
+    """Identifies a target by its tenant, its suite and its own name."""
 
     tenant: str
     suite: str
@@ -29,6 +29,8 @@ class TargetId(Struct, frozen=True, order=True):
 
 
 class BaselineKey(Struct, frozen=True):
+    """The rules, model and settings that runs must share to count towards the same reference."""
+
     contract_hash: str
     provider: str
     model_id: str
@@ -42,7 +44,7 @@ class BaselineKey(Struct, frozen=True):
 
 
 class Rule(Struct, frozen=True, omit_defaults=True):
-    """A check or contract. Scores compare only between equal `hash`es."""
+    """A check or a contract. Two scores can be compared only if their rules have the same `hash`."""
 
     name: str
     kind: Literal["check", "contract"]
@@ -84,7 +86,7 @@ class Aggregate(Struct, frozen=True, omit_defaults=True):
 
     @property
     def is_plain(self) -> bool:
-        """A mean over the whole suite."""
+        """Whether this is a simple mean over the whole suite, with no labels or tags involved."""
         return not (self.needs_labels or self.tag or self.per)
 
 
@@ -98,10 +100,10 @@ class Prompt(Struct, frozen=True):
 
 
 class RunConfig(Struct, frozen=True):
-    """Everything that a run was made under, its cases aside."""
+    """The target, rules, prompts and settings that a run was made with."""
 
     slot: TargetId
-    suite_file: str  # its name; it lies beside the .refbot folder
+    suite_file: str  # The name of the suite file, which is beside the .refbot folder.
     baseline_key: str
     key: BaselineKey
     corpus_hash: str
@@ -130,7 +132,7 @@ class Score(Struct, frozen=True, omit_defaults=True, gc=False):
 
 
 class CaseResult(Struct, frozen=True, omit_defaults=True, gc=False):
-    """One case in one run. With an `error` it has no scores."""
+    """The result of one case in one run. If `error` is set, there are no scores."""
 
     hash: str
     tags: tuple[str, ...] = ()
@@ -140,14 +142,14 @@ class CaseResult(Struct, frozen=True, omit_defaults=True, gc=False):
     labels: dict[str, tuple[str, str]] | None = None  # expected and answered, where an aggregate needs them
     error: str = ""
     unrecorded: bool = False
-    # For people to read; none of these reaches a reference.
+    # The fields below are shown in reports, and are never stored in a reference.
     input: str = ""
     reply: str = ""
     notes: dict[str, Score] | None = None
 
 
 class MetricValue(Struct, frozen=True, omit_defaults=True):
-    """An aggregate's value, or None where a case could not be judged or none applies."""
+    """A figure. Its value is None if one of its cases could not be judged, or if it covers no case."""
 
     name: str
     value: float | None
@@ -185,10 +187,12 @@ class Origin(Struct, frozen=True):
 
 
 class Spend(Struct, frozen=True):
+    """The calls, tokens, cost and latency of a run."""
+
     calls: int = 0
     usage: Usage = field(default_factory=Usage)
-    cost: float | None = None  # None is unknown, never free
-    latency_ms: int | None = None  # the median reply
+    cost: float | None = None  # None means that the price is unknown.
+    latency_ms: int | None = None  # The median over the run's replies.
 
 
 class Run(Struct, frozen=True):
@@ -203,7 +207,7 @@ class Run(Struct, frozen=True):
     breaches: list[Breach]
     cases: dict[str, CaseResult]
     sent_prompts: dict[str, Prompt] = {}  # the system prompts that an application sent
-    sent_hash: str = ""  # of those that do not depend on what the model said
+    sent_hash: str = ""  # A hash of the sent prompts that do not depend on the model's replies.
     second_looks: list[dict[str, CaseResult]] = []
 
     @property
@@ -223,8 +227,10 @@ class Run(Struct, frozen=True):
 
 
 def same_case(one: str, other: str) -> bool:
-    """A case's hash is that of the variables which are read and, if it has more, after a slash that of all.
+    """Return True if two case hashes stand for the same case.
 
-    So neither a note in a spare column, nor a rule that starts to read one, makes it another case.
+    A case's hash covers the variables that the suite reads. If the case has other variables, a slash and a hash of
+    all of them follow. A match on either part is enough, so a case stays the same when an unread column is edited,
+    or when a rule starts to read that column.
     """
     return one == other or not set(one.split("/")).isdisjoint(other.split("/"))

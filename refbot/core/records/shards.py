@@ -1,4 +1,4 @@
-"""A shard, which is one job's share of a run's cases, and the file in which it hands over its replies."""
+"""The structs for a shard, which is one job's share of a run's cases, and for the file of its replies."""
 
 from msgspec import Struct
 
@@ -14,12 +14,12 @@ class Shard(Struct, frozen=True):
         return f"{self.index}/{self.total}"
 
     def holds(self, case: str) -> bool:
-        """Return True if the case belongs to this shard. Only its id decides, so a new case moves no other."""
+        """Return True if the case belongs to this shard. This depends only on the case's id."""
         return int(digest(case, 8), 16) % self.total == self.index - 1
 
 
 class ShardResult(Struct, frozen=True):
-    """The replies that one shard paid for."""
+    """The replies that one shard got from its live calls."""
 
     format: int
     id: str

@@ -1,4 +1,4 @@
-"""The References page, as one model for the terminal, the ledger's README and the dashboard."""
+"""The data of the References page, which the terminal, the ledger's README and the dashboard all show."""
 
 from datetime import datetime
 from typing import Literal
@@ -13,6 +13,8 @@ State = Literal["ACTIVE", "STALE", "RETIRED"]
 
 
 class Drift(Struct, frozen=True):
+    """A change in the provider's model version or latency, which makes a reference STALE."""
+
     reference: str  # the seal of the reference that it makes STALE
     kind: Literal["model", "latency"]
     since: datetime
@@ -20,7 +22,7 @@ class Drift(Struct, frozen=True):
 
 
 class PromotionRecord(Struct, frozen=True):
-    """One promotion, as git remembers it."""
+    """One past promotion, read from the git history of the reference file."""
 
     commit: str
     author: str
@@ -53,6 +55,8 @@ class SkippedRun(Struct, frozen=True):
 
 
 class Progress(Struct, frozen=True):
+    """How many qualifying runs a candidate has, and how many it needs."""
+
     model: str
     baseline_key: str
     qualifying_runs: int
@@ -71,7 +75,7 @@ class Point(Struct, frozen=True):
 
 
 class TargetStatus(Struct, frozen=True):
-    """One target."""
+    """One target's entry on the References page: its reference, its candidate and its trend."""
 
     slot: TargetId
     folder: str
