@@ -22,7 +22,8 @@ from refbot.pipeline.live_runs import LiveRunner, Prepaid
 from refbot.pipeline.run_history import RunHistory
 from refbot.project.console import Clock
 from refbot.project.suites import LoadedSuites
-from refbot.report import formatting, pages, references_page
+from refbot.report import formatting, references_page
+from refbot.report.html import pages
 from refbot.report.overview import build_overview
 from refbot.report.reasons import describe_passed_over
 from refbot.runner.evaluate import Evaluation

@@ -21,7 +21,8 @@ from refbot.pipeline.base_branch import BaseBranch
 from refbot.pipeline.proposals import proposal_changes
 from refbot.pipeline.run_history import RunHistory
 from refbot.project.console import Console
-from refbot.report import proposal as proposal_text
+from refbot.report.build_promotion import build_promotion_report
+from refbot.report.markdown.promotion import promotion_body
 from refbot.store import history as promotion_history
 from refbot.store import references
 from refbot.store.recordings import RecordingStore
@@ -148,7 +149,8 @@ class PromotionPulls:
         return newer < needed
 
     def _offer(self, branch: _Branch, tip: CommitFiles, proposal: Proposal) -> Pull:
-        title, body, pull = proposal_text.title(proposal), proposal_text.body(proposal), branch.pull
+        report = build_promotion_report(proposal)
+        title, body, pull = report.title, promotion_body(report), branch.pull
         commit = self.remote.commit(tip.commit, proposal_changes(proposal), title)
         self.remote.push(commit, branch_ref(branch.name), branch.files.commit if branch.files else "")
         if pull:

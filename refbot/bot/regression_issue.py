@@ -9,8 +9,10 @@ from refbot.github.client import GitHubClient
 from refbot.pipeline.explanation import Explainer
 from refbot.pipeline.live_runs import decide_on_scores
 from refbot.pipeline.run_history import RunHistory
-from refbot.report import proposal as proposal_text
+from refbot.report.build import build_target_report
+from refbot.report.markdown.issue import issue_body, issue_title
 from refbot.report.messages import describe_finding
+from refbot.report.model import ReportContext
 from refbot.runner.evaluate import compare_stored_run
 
 RESOLVED = "**Resolved:** the latest runs show no loss against the reference."
@@ -75,8 +77,9 @@ def sync_regression_issue(
     if ongoing and reference and not issues:
         closed = github.issues(marker, closed_since=reference.promoted)
         issues = [issue for issue in closed if RESOLVED not in (issue.body or "")]
-    body = f"{marker}\n{proposal_text.issue(regression.outcome, regression.cause)}"
+    report = build_target_report(regression.outcome, ReportContext())
+    body = f"{marker}\n{issue_body(report, regression.cause)}"
     if not issues:
-        github.open_issue(proposal_text.issue_title(regression.outcome), body)
+        github.open_issue(issue_title(report), body)
     elif issues[0].body != body:
         github.edit_issue(issues[0].number, body=body)

@@ -13,11 +13,14 @@ from refbot.github.step import Step
 from refbot.pipeline.base_branch import BaseBranch
 from refbot.pipeline.removed_targets import find_removed_targets
 from refbot.project.console import Console
-from refbot.report import comment, pages, terminal
+from refbot.report import terminal
 from refbot.report.annotations import annotations
-from refbot.report.comment import CommentContext
-from refbot.report.json import outcome_json
+from refbot.report.build import build_report
+from refbot.report.html import pages
+from refbot.report.json import report_json
 from refbot.report.junit import junit
+from refbot.report.markdown import comment
+from refbot.report.model import ReportContext
 from refbot.store.disk import DiskFiles, write_masked
 from refbot.store.formats import CorruptFileError
 
@@ -27,7 +30,7 @@ SCRATCH = ".refbot/runs"
 @dataclass(frozen=True)
 class JobResult:
     outcome: Outcome
-    context: CommentContext = field(default_factory=CommentContext)
+    context: ReportContext = field(default_factory=ReportContext)
     promotion_url: str = ""  # The address of an open promotion pull request.
 
 
@@ -55,10 +58,11 @@ class OutcomeCollector:
 def publish(result: JobResult, step: Step, console: Console, files: DiskFiles, step_id: str) -> None:
     """Print the result, and write the step's annotations, report files, summary and outputs."""
     outcome = result.outcome
+    report = build_report(outcome, result.context)
     for problem in outcome.problems:
         console.log(str(problem))
-    console.print_result(terminal.report(outcome, result.context.base))
-    for annotation in annotations(outcome):
+    console.print_result(terminal.render(report))
+    for annotation in annotations(report):
         step.annotate(annotation.level, annotation.message, annotation.file, annotation.line)
     outputs = {
         "verdict": outcome.verdict,
@@ -66,17 +70,18 @@ def publish(result: JobResult, step: Step, console: Console, files: DiskFiles, s
         "promotion_pr": result.promotion_url,
     }
     reports = {
-        "json": ("report.json", outcome_json),
-        "junit": ("junit.xml", junit),
-        "html": ("report.html", pages.report),
+        "json": ("report.json", report_json(report)),
+        "junit": ("junit.xml", junit(report)),
+        # The HTML file is read away from the pull request, so it gets no context.
+        "html": ("report.html", pages.report_page(build_report(outcome, ReportContext()))),
     }
     with step.warn_on_error():
         folder = f"{SCRATCH}/reports-{step_id}"
         files.private_folder(folder, SCRATCH)
-        for kind, (name, render) in reports.items():
-            write_masked(files.locate(f"{folder}/{name}"), render(outcome), console.secrets)
+        for kind, (name, text) in reports.items():
+            write_masked(files.locate(f"{folder}/{name}"), text, console.secrets)
             # The path is relative, because the workspace has another path in the container than in the job.
             outputs[f"{kind}_report"] = os.path.relpath(files.root / folder / name, step.context.workspace.resolve())
     with suppress(RefbotError):
-        step.summary(comment.step_summary(outcome, result.context))
+        step.summary(comment.step_summary(report))
     step.outputs(outputs)

@@ -13,8 +13,12 @@ from refbot.git.remote import AUTHOR
 from refbot.git.repository import Git
 from refbot.pipeline.live_runs import save_runs
 from refbot.project.console import Console
-from refbot.report import comment, pages, terminal
-from refbot.report.proposal import why_median
+from refbot.report import terminal
+from refbot.report.build import build_report
+from refbot.report.build_promotion import why_median
+from refbot.report.html import pages
+from refbot.report.markdown import comment
+from refbot.report.model import ReportContext
 from refbot.store import shard_files
 from refbot.store.disk import write_atomic
 from refbot.store.recordings import RecordingStore
@@ -76,8 +80,9 @@ def demo(output: Path, env: Mapping[str, str], console: Console, clock: Callable
                 f"3. A branch edits {format_names(list(target.suite.prompts))} and records its replies. "
                 f"`refbot check --base main` exits {outcome.exit_code:d}:"
             )
-            console.print_result("\n" + terminal.report(outcome, None))
-            body = comment.comment(outcome, comment.CommentContext(commands=True, base="origin/main"))
+            report = build_report(outcome, ReportContext(commands=True, base="origin/main"))
+            console.print_result("\n" + terminal.render(report, next_steps=False))
+            body = comment.comment(report)
     note = f"<sub>The comment that refbot would post. Its replies were recorded from {MODEL}.</sub>"
     write_atomic(output.absolute(), pages.page("refbot demo", f"{note}\n\n{body}").encode())
     tell(f"4. The pull request would get this as a comment. Open it: {output.absolute().as_uri()}")

@@ -88,12 +88,14 @@ def report(output: Path, base: str, as_json: bool, **flags: Any) -> None:
     Example:
       refbot report --redact -o audit.html
     """
-    from refbot.report import pages
+    from refbot.report.build import build_report
+    from refbot.report.html import pages
+    from refbot.report.model import ReportContext
     from refbot.usecases.report import report
 
     workspace = options.workspace(published=True, **flags)
     outcome = report(workspace, workspace.base_branch(base))
-    _save(output, pages.report(outcome))
+    _save(output, pages.report_page(build_report(outcome, ReportContext())))
     if as_json:
         options.show(outcome, as_json, base)
 
@@ -117,7 +119,7 @@ def dashboard(output: Path, serve: bool, port: int, as_json: bool, **flags: Any)
     Example:
       refbot dashboard --serve
     """
-    from refbot.report import pages
+    from refbot.report.html import pages
     from refbot.usecases import dashboard
     from refbot.usecases.status import read_current_status, read_status
 

@@ -101,12 +101,15 @@ def workspace(
 def show(outcome: "Outcome", as_json: bool, base: str | None) -> int:
     """Print an outcome as JSON or as text, and return its exit code."""
     from refbot.report import terminal
-    from refbot.report.json import outcome_json
+    from refbot.report.build import build_report
+    from refbot.report.json import report_json
+    from refbot.report.model import ReportContext
 
+    report = build_report(outcome, ReportContext(base=base or ""))
     if as_json:
-        console().data(outcome_json(outcome))
+        console().data(report_json(report))
     else:
-        console().print_result(terminal.report(outcome, base))
+        console().print_result(terminal.render(report, next_steps=base is not None))
     return outcome.exit_code
 
 

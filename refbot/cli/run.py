@@ -140,6 +140,7 @@ def promote(accept: str | None, base: str, as_json: bool, **flags: Any) -> int:
     """
     from refbot.core.records.reference import Acceptance
     from refbot.report import terminal
+    from refbot.report.build_promotion import build_promotion_report
     from refbot.report.json import promotions_json
     from refbot.usecases.promote import promote
 
@@ -148,7 +149,8 @@ def promote(accept: str | None, base: str, as_json: bool, **flags: Any) -> int:
     workspace = options.workspace(**flags)
     accepted = Acceptance(accept.strip(), workspace.checkout.user_name()) if accept else None
     proposals = promote(workspace, workspace.base_branch(base), accepted)
-    options.show_data(promotions_json(proposals), terminal.promoted(proposals), as_json)
+    reports = [build_promotion_report(proposal) for proposal in proposals]
+    options.show_data(promotions_json(reports), terminal.render_promotions(reports), as_json)
     return Exit.FINE
 
 

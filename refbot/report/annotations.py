@@ -1,56 +1,62 @@
-"""The annotations that GitHub shows beside the changed files."""
+"""Renders the annotations that GitHub shows beside the changed files."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
 from difflib import SequenceMatcher
-from typing import Any, Literal
+from typing import Literal, get_args
 
-from refbot.core.outcome import Outcome, TargetOutcome
-from refbot.core.prompt_edits import SETTINGS
-from refbot.report import summary
-from refbot.report.messages import describe_with_effect
-from refbot.wording import code_span
+from refbot.core.prompt_edits import SETTINGS, PromptEdit
+from refbot.report.model import Mood, Report, TargetReport
+
+Level = Literal["error", "warning", "notice"]
 
 MAX_ANNOTATIONS = 8  # of each level; a step shows ten
+_MOOD_LEVELS: dict[Mood, Level] = {"bad": "error", "doubtful": "warning", "good": "notice", "neutral": "notice"}
+_EFFECT_LEVELS: dict[str, Level] = {"blocks": "error", "advisory": "warning"}
 
 
 @dataclass(frozen=True)
 class Annotation:
-    level: Literal["error", "warning", "notice"]
+    level: Level
     message: str
     file: str = ""
     line: int = 0
 
 
-def annotations(outcome: Outcome) -> list[Annotation]:
-    found = [_at(line, "error", line) for message in map(str, outcome.problems) for line in message.split("\n")]
-    found += [annotation for target in outcome.targets for annotation in _annotations(target)]
-    by_level = ([one for one in found if one.level == level] for level in ("error", "warning", "notice"))
-    return [one for same in by_level for one in same[:MAX_ANNOTATIONS]]
+def annotations(report: Report) -> list[Annotation]:
+    """Return the first few annotations of each level, errors first."""
+    found = [_at(line, "error", line) for problem in report.problems for line in problem.split("\n")]
+    for target in report.targets:
+        found += _target_annotations(target)
+    shown = []
+    for level in get_args(Level):
+        shown += [annotation for annotation in found if annotation.level == level][:MAX_ANNOTATIONS]
+    return shown
 
 
-def _at(place: str, level: Any, message: str) -> Annotation:
-    file, _, rest = place.partition(":")
+def _at(location: str, level: Level, message: str) -> Annotation:
+    """Return an annotation, which has a file and line if `location` starts with "file:line"."""
+    file, _, rest = location.partition(":")
     line = rest.partition(":")[0]
     return Annotation(level, message, file, int(line)) if line.isdecimal() else Annotation(level, message)
 
 
-def _annotations(target: TargetOutcome) -> Iterator[Annotation]:
-    mood, headline = summary.headline(target)
-    level: Any = {"bad": "error", "doubtful": "warning"}.get(mood, "notice")
-    for edit in target.explanation.prompt_edits:
-        if not edit.on_base and edit.name != SETTINGS and "." in edit.name and edit.new:
-            changed = next(
-                (op[3] for op in SequenceMatcher(None, edit.old, edit.new).get_opcodes() if op[0] != "equal"), 0
-            )
-            yield Annotation(level, headline, edit.name, min(changed + 1, len(edit.new)))
-    for finding in target.decision.findings:
-        if finding.effect in ("blocks", "advisory"):
-            yield Annotation(
-                "error" if finding.effect == "blocks" else "warning", describe_with_effect(finding), target.suite_path
-            )
-    for finding in target.decision.findings:
-        if finding.kind in ("worse", "contract") and finding.effect in ("blocks", "advisory"):
-            for case in finding.cases[:MAX_ANNOTATIONS]:
-                what = "is worse than in the reference" if finding.kind == "worse" else "broke a contract"
-                yield _at(target.explanation.case_locations.get(case, ""), level, f"The case {code_span(case)} {what}.")
+def _target_annotations(target: TargetReport) -> Iterator[Annotation]:
+    level = _MOOD_LEVELS[target.mood]
+    for edit in target.diff.prompt_edits:
+        is_file = edit.name != SETTINGS and "." in edit.name
+        if is_file and edit.new and not edit.on_base:
+            yield Annotation(level, target.headline, edit.name, _first_changed_line(edit))
+    findings = [finding for finding in target.findings if finding.effect in _EFFECT_LEVELS]
+    for finding in findings:
+        yield Annotation(_EFFECT_LEVELS[finding.effect], finding.message_with_effect, finding.location)
+    for finding in findings:
+        for mark in finding.case_marks:
+            yield _at(mark.location, level, mark.message)
+
+
+def _first_changed_line(edit: PromptEdit) -> int:
+    for operation, _, _, new_start, _ in SequenceMatcher(None, edit.old, edit.new).get_opcodes():
+        if operation != "equal":
+            return min(new_start + 1, len(edit.new))
+    return 1

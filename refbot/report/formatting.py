@@ -4,7 +4,7 @@ import re
 from collections.abc import Sequence
 from datetime import datetime
 
-from refbot.core.compare import Comparison, MetricChange
+from refbot.core.compare import CaseScoreChange, Comparison, MetricChange
 from refbot.core.records.reference import Acceptance
 from refbot.core.records.runs import MetricValue, TargetId
 from refbot.wording import code_span, format_score, format_score_pair, pluralize
@@ -13,51 +13,101 @@ _WORD = re.compile(r"[A-Za-z]+(?:[ _-][A-Za-z]+)*\d{0,2}")
 
 
 def name(text: str) -> str:
-    """Bare where Markdown and GitHub can make nothing of it."""
+    """Return a name as it is if Markdown and GitHub would leave it alone, or else in a code span."""
     return text if len(text) <= 40 and _WORD.fullmatch(text) else code_span(text, 60)
 
 
-def title(slot: TargetId) -> str:
-    parts = [slot.tenant] * (slot.tenant != "default") + [slot.suite] + [slot.target] * (slot.target != "main")
+def column_title(figure_name: str) -> str:
+    """Return a figure's name with a capital letter, unless it needs a code span."""
+    label = name(figure_name)
+    return label[0].upper() + label[1:]
+
+
+def title(target: TargetId) -> str:
+    """Return "tenant / suite / target", without the parts that have their default names."""
+    parts = [target.suite]
+    if target.tenant != "default":
+        parts.insert(0, target.tenant)
+    if target.target != "main":
+        parts.append(target.target)
     return " / ".join(map(name, parts))
 
 
+def plain_title(target: TargetId) -> str:
+    """Return the title without code spans. This is safe, as its names hold only letters, digits and `._-`."""
+    return title(target).replace("`", "")
+
+
 def scores(before: float | None, after: float | None) -> str:
+    """Return two scores with an arrow between them."""
     return " → ".join(format_score_pair(before, after))
 
 
 def ratio(figure: MetricValue) -> str:
+    """Return the counts behind a figure, such as "9/10", or else its number of cases."""
     return f"{round(figure.counts[0], 1):g}/{figure.counts[1]}" if figure.counts else pluralize(figure.cases, "case")
 
 
 def figures(listed: Sequence[MetricValue]) -> str:
+    """Return the names and values of the first three figures."""
     return ", ".join(f"{name(figure.name)} {format_score(figure.value)}" for figure in listed[:3])
 
 
 def leading(comparison: Comparison) -> MetricChange | None:
-    """The figure that tells the story best."""
+    """Return the first figure whose status is the verdict, or else the first figure, or None if there is none."""
     moved = (movement for movement in comparison.movements if movement.status == comparison.verdict)
     return next(moved, comparison.movements[0] if comparison.movements else None)
 
 
-def counts(comparison: Comparison) -> str:
-    return ", ".join(f"{number:,} {status}" for status, number in comparison.counts.items() if number)
+def figure_change(change: MetricChange) -> str:
+    """Return a figure's name with its old and new values."""
+    return f"{name(change.after.name)} {scores(change.before.value, change.after.value)}"
+
+
+def score_with_ratio(figure: MetricValue) -> str:
+    """Return a figure's value with its counts, such as "0.90 (9/10)"."""
+    return f"{format_score(figure.value)} ({ratio(figure)})"
+
+
+def is_pass_or_fail(change: CaseScoreChange) -> bool:
+    """Return True if all the old and new scores are 0 or 1."""
+    return all(value in (0, 1) for value in (*change.past, *change.now))
+
+
+def tally(change: CaseScoreChange) -> tuple[str, str]:
+    """Return how often a case passed in the reference and now. For a graded score, return the two means."""
+    past, now = change.past, change.now
+    if is_pass_or_fail(change):
+        return f"{sum(past):.0f}/{len(past)}", f"{sum(now):.0f}/{len(now)}"
+    return f"{sum(past) / len(past):.2f}", f"{sum(now) / len(now):.2f}"
+
+
+def counts(comparison: Comparison) -> list[str]:
+    """Return a phrase such as "3 worse" for each status that some case has."""
+    return [f"{number:,} {status}" for status, number in comparison.counts.items() if number]
 
 
 def accepted(acceptance: Acceptance) -> str:
-    return f"Accepted{' by ' + code_span(acceptance.by) if acceptance.by else ''}: {code_span(acceptance.reason, 500)}"
+    """Return who accepted a loss, and why."""
+    by = f" by {code_span(acceptance.by)}" if acceptance.by else ""
+    return f"Accepted{by}: {code_span(acceptance.reason, 500)}"
 
 
 def money(dollars: float | None) -> str:
+    """Return an amount in dollars, with more decimals if it is under ten cents, or "unknown" for None."""
     if dollars is None:
         return "unknown"
-    return f"${dollars:,.2f}" if dollars >= 0.1 or not dollars else f"${dollars:.6f}".rstrip("0")[:7]
+    if dollars >= 0.1 or not dollars:
+        return f"${dollars:,.2f}"
+    return f"${dollars:.6f}".rstrip("0")[:7]
 
 
 def ago(then: datetime, now: datetime) -> str:
+    """Return "today", or how many days ago it was."""
     days = (now - then).days
     return "today" if days < 1 else f"{pluralize(days, 'day')} ago"
 
 
 def moment(at: datetime) -> str:
+    """Return the date and the time to the minute."""
     return f"{at:%Y-%m-%d %H:%M}"

@@ -1,4 +1,4 @@
-"""Reports for programs: JSON, JUnit and annotations. The JSON's fields are a promise."""
+"""Renders JSON. Users' programs read its fields, so never rename or remove one."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -7,40 +7,40 @@ import msgspec
 
 from refbot.core.compare import CASE_STATUSES, CaseStatus
 from refbot.core.edits import Edit
-from refbot.core.gate.findings import Finding
-from refbot.core.outcome import LaneResult, Outcome, Proposal
-from refbot.report import summary
-from refbot.report.messages import describe_finding
+from refbot.core.records.runs import CaseResult
+from refbot.report.model import FindingReport, LaneReport, PromotionReport, ReferenceInfo, Report
 
 
 def to_json(value: object) -> str:
-    # The escape is the same text to a JSON reader, and no command to GitHub's runner.
+    """Return any value as indented JSON that is safe to print in a job's log."""
+    # GitHub's runner would obey "##[" as a command. The escaped form means the same to a JSON reader.
     return msgspec.json.format(msgspec.json.encode(value), indent=1).decode().replace("##[", "##\\u005b")
 
 
-def _statuses(lane: LaneResult) -> dict[str, CaseStatus]:
+def _statuses(lane: LaneReport) -> dict[str, CaseStatus]:
     if lane.comparison:
         return lane.comparison.cases
-    return {
-        case: "suspended" if result.suspended else "could not judge" if result.error else "new"
-        for case, result in lane.run.cases.items()
-    }
+    return {case: _status_without_reference(result) for case, result in lane.run.cases.items()}
 
 
-def finding_json(finding: Finding) -> dict[str, object]:
-    return {
-        "kind": finding.kind,
-        "message": describe_finding(finding),
-        "effect": finding.effect,
-        "cases": finding.cases,
-    }
+def _status_without_reference(result: CaseResult) -> CaseStatus:
+    if result.suspended:
+        return "suspended"
+    return "could not judge" if result.error else "new"
+
+
+def _findings(findings: Sequence[FindingReport]) -> list[dict[str, object]]:
+    return [
+        {"kind": finding.kind, "message": finding.message, "effect": finding.effect, "cases": finding.cases}
+        for finding in findings
+    ]
 
 
 def _edit(edit: Edit) -> dict[str, str]:
     return {"subject": edit.subject, "name": edit.name, "what": edit.what, "effect": edit.effect}
 
 
-def _lane(lane: LaneResult | None) -> dict[str, Any] | None:
+def _lane(lane: LaneReport | None) -> dict[str, Any] | None:
     if lane is None:
         return None
     run, comparison, statuses = lane.run, lane.comparison, _statuses(lane)
@@ -53,13 +53,13 @@ def _lane(lane: LaneResult | None) -> dict[str, Any] | None:
             cases[case] |= {"error": result.error, "input": result.input, "reply": result.reply}
             cases[case]["notes"] = result.notes or {}
     return {
-        "verdict": lane.decision.verdict,
+        "verdict": lane.verdict,
         "run": run.id,
         "status": run.status,
         "answered_by": run.answered_by,
         "spend": run.spend,
         "figures": run.figures,
-        "findings": list(map(finding_json, lane.decision.findings)),
+        "findings": _findings(lane.findings),
         "counts": {status: listed.count(status) for status in CASE_STATUSES},
         "movements": comparison.movements if comparison else [],
         "shifts": comparison.shifts if comparison else [],
@@ -69,38 +69,37 @@ def _lane(lane: LaneResult | None) -> dict[str, Any] | None:
     }
 
 
-def outcome_json(outcome: Outcome) -> str:
+def _reference(reference: ReferenceInfo | None) -> dict[str, object] | None:
+    if reference is None:
+        return None
+    return {"state": reference.state, "baseline_key": reference.baseline_key, "promoted": reference.promoted}
+
+
+def report_json(report: Report) -> str:
+    """Return the JSON text of a report."""
     targets = [
         {
-            **msgspec.structs.asdict(target.paths.slot),
-            "verdict": target.decision.verdict,
-            "headline": summary.headline(target)[1],
-            "reference": target.reference
-            and {
-                "state": "STALE" if target.drift else "ACTIVE",
-                "baseline_key": target.reference.setup.baseline_key,
-                "promoted": target.reference.promoted,
-            },
-            "findings": list(map(finding_json, target.decision.findings)),
-            "accepted": target.change.accepted,
+            **msgspec.structs.asdict(target.id),
+            "verdict": target.verdict,
+            "headline": target.headline,
+            "reference": _reference(target.reference),
+            "findings": _findings(target.findings),
+            "accepted": target.accepted,
             "candidate": target.progress,
             "lane_a": _lane(target.recorded),
             "lane_b": _lane(target.live),
         }
-        for target in outcome.targets
+        for target in report.targets
     ]
-    errors = list(map(str, outcome.problems))
-    return to_json({"verdict": outcome.verdict, "exit_code": outcome.exit_code, "errors": errors, "targets": targets})
+    return to_json(
+        {"verdict": report.verdict, "exit_code": report.exit_code, "errors": report.problems, "targets": targets}
+    )
 
 
-def promotions_json(proposals: Sequence[Proposal]) -> dict[str, object]:
-    """Return the JSON of `refbot promote`."""
+def promotions_json(promotions: Sequence[PromotionReport]) -> dict[str, object]:
+    """Return the value that `refbot promote --json` prints."""
     promoted = [
-        {
-            "path": proposal.outcome.paths.reference,
-            "median": proposal.reference.runs[proposal.reference.median].id,
-            "losses": list(map(finding_json, proposal.losses)),
-        }
-        for proposal in proposals
+        {"path": promotion.path, "median": promotion.median_run, "losses": _findings(promotion.losses)}
+        for promotion in promotions
     ]
     return {"promoted": promoted}

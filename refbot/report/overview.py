@@ -22,6 +22,7 @@ from refbot.report.reasons import describe_passed_over
 
 
 def summarize_reference(reference: Reference, drift: Drift | None) -> ReferenceSummary:
+    """Return what the References page says about a reference."""
     unstable = limits(reference.cases, scoring_rules(reference.setup.rules), len(reference.runs), 1).unstable
     key = reference.setup.key
     return ReferenceSummary(
@@ -40,12 +41,13 @@ def summarize_reference(reference: Reference, drift: Drift | None) -> ReferenceS
 
 
 def describe_progress(candidate: Candidate, model: str, baseline_key: str, needed: int) -> Progress:
+    """Return how many of the needed runs a candidate has, and which runs did not count."""
     skipped = [SkippedRun(run.id, run.origin.at, why) for run, why in describe_passed_over(candidate)]
     return Progress(model, baseline_key, min(len(candidate.qualifying), needed), needed, skipped)
 
 
 def find_trend(runs: Sequence[Run]) -> tuple[str, list[Point]]:
-    """The first figure of the latest run, in every run that has it."""
+    """Return the name of the latest run's first figure, and its value in every run that has it."""
     ordered = sorted((run for run in runs if run.figures and not run.narrowed), key=lambda run: run.origin.at)
     name = ordered[-1].figures[0].name if ordered else ""
     return name, [
@@ -57,6 +59,7 @@ def find_trend(runs: Sequence[Run]) -> tuple[str, list[Point]]:
 
 
 def build_overview(standings: Sequence[TargetStatus], now: datetime) -> Overview:
+    """Return the References page's model: the overall state, advice, and the targets in order."""
     posture, advice = _posture(standings)
     return Overview(posture, advice, now, sorted(standings, key=lambda standing: (standing.slot, standing.folder)))
 
@@ -67,8 +70,10 @@ def _posture(standings: Sequence[TargetStatus]) -> tuple[Posture, str]:
     if active and stale:
         return ("Partially degraded", "A provider has drifted. Its reference only advises until a new one is merged.")
     if active:
-        some_trouble = any(standing.trouble for standing in standings)
-        return "Healthy", "References are enforced, and none has drifted." + (" See the warning below." * some_trouble)
+        advice = "References are enforced, and none has drifted."
+        if any(standing.trouble for standing in standings):
+            advice += " See the warning below."
+        return "Healthy", advice
     if any(s.candidate and s.candidate.ready for s in standings):
         return ("Action needed", "No reference is enforced, and a candidate is ready to be promoted.")
     if any(not (s.candidate and s.candidate.qualifying_runs) for s in stale):

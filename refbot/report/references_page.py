@@ -5,7 +5,7 @@ from datetime import datetime
 
 from refbot.core.records.status import Overview, PromotionRecord, TargetStatus
 from refbot.report import formatting, terminal
-from refbot.report.markdown import blocks, bullets, details
+from refbot.report.markdown.syntax import blocks, bullets, details
 from refbot.wording import code_span, format_names, pluralize
 
 ICONS = {"Healthy": "✅", "Partially degraded": "⚠️", "Action needed": "❌", "Building confidence": "⏳"}
@@ -13,7 +13,8 @@ MAX_SKIPPED = 10
 
 
 def _facts(standing: TargetStatus, now: datetime) -> Iterator[str]:
-    if trusted := standing.reference:
+    trusted, candidate = standing.reference, standing.candidate
+    if trusted:
         model = format_names(trusted.answered_by) or code_span(trusted.model)
         yield (
             f"{trusted.state}: {formatting.name(trusted.provider)} {model}, {trusted.qualifying_runs} qualifying runs, "
@@ -24,8 +25,8 @@ def _facts(standing: TargetStatus, now: datetime) -> Iterator[str]:
             yield f"Needs refresh since {trusted.drift.since:%Y-%m-%d}: {trusted.drift.detail}."
         if trusted.unstable:
             yield f"Too unstable to tell anything: {format_names(trusted.unstable, 20)}."
-    if candidate := standing.candidate:
-        ready = ", ready to promote" * candidate.ready
+    if candidate:
+        ready = ", ready to promote" if candidate.ready else ""
         runs = f"{candidate.qualifying_runs}/{candidate.needed} qualifying runs"
         yield f"CANDIDATE: {code_span(candidate.model)}, {runs}{ready}."
     if standing.trouble:
@@ -33,11 +34,13 @@ def _facts(standing: TargetStatus, now: datetime) -> Iterator[str]:
 
 
 def skipped(standing: TargetStatus) -> list[str]:
+    """Return a line for each run that did not count, the latest first."""
     runs = standing.candidate.passed_over if standing.candidate else []
     return [f"{code_span(run.run)} ({formatting.moment(run.at)}): {run.why}" for run in reversed(runs)]
 
 
 def promotion(promoted: PromotionRecord) -> str:
+    """Return a line that says when a reference was promoted, by whom, and with what scores."""
     scores = "the target was removed" if promoted.removed else formatting.figures(promoted.figures)
     who = f"{promoted.at:%Y-%m-%d} {promoted.commit[:7]} by {code_span(promoted.author)}"
     line = f"{who}: {scores}, on {format_names(promoted.answered_by) or code_span(promoted.model)}."
@@ -45,6 +48,7 @@ def promotion(promoted: PromotionRecord) -> str:
 
 
 def markdown(overview: Overview) -> str:
+    """Return the README of the ledger branch."""
     sections = [
         blocks(
             f"## {formatting.title(standing.slot)}",
@@ -65,6 +69,7 @@ def markdown(overview: Overview) -> str:
 
 
 def text(overview: Overview) -> str:
+    """Return what `refbot status` prints."""
     lines = terminal.paragraph(f"{overview.posture}. {overview.advice}", "")
     for standing in overview.targets:
         lines += ["", formatting.title(standing.slot)]
@@ -72,10 +77,11 @@ def text(overview: Overview) -> str:
         facts += [f"Did not count: {line}." for line in skipped(standing)[:MAX_SKIPPED]]
         if standing.retired:
             facts.append(f"RETIRED: {pluralize(len(standing.retired), 'reference')}; see `refbot history`.")
-        lines += [line for fact in facts for line in terminal.paragraph(fact, "  ", "    ")]
+        lines += terminal.paragraphs(facts)
     return "\n".join(lines)
 
 
 def history(title: str, promotions: Sequence[PromotionRecord]) -> str:
+    """Return what `refbot history` prints for one target."""
     entries = list(map(promotion, promotions)) or ["No promotion has been committed."]
-    return "\n".join([title, *(line for entry in entries for line in terminal.paragraph(entry, "  ", "    "))])
+    return "\n".join([title, *terminal.paragraphs(entries)])

@@ -27,3 +27,8 @@ def shown_comparison(target: TargetOutcome) -> Comparison | None:
     """Return the shown lane's comparison with the reference, if there is one."""
     lane = shown_lane(target)
     return lane.comparison if lane else None
+
+
+def skip_reason_fits_table(target: TargetOutcome) -> bool:
+    """Return True if the reason for skipping Lane B is short enough for a cell in the table of lanes."""
+    return len(target.live_skipped) <= 40

@@ -1,17 +1,17 @@
-"""What happened to one target, and what to do next. The gate has decided; this only tells it."""
+"""Puts the gate's decision on one target into words: what happened, and what to do next."""
 
 import shlex
-from typing import Literal
 
 from refbot.core.compare import COMPARED
 from refbot.core.gate.findings import Kind
 from refbot.core.outcome import LaneResult, TargetOutcome
 from refbot.report import formatting
-from refbot.report.messages import describe_finding, describe_with_effect
+from refbot.report.messages import describe_edits, describe_finding, describe_with_effect
+from refbot.report.model import Mood
 from refbot.report.selection import shown_comparison, shown_lane
 from refbot.wording import code_span, format_names, pluralize
 
-Mood = Literal["bad", "doubtful", "good", "neutral"]
+MAX_EDIT_NOTES = 10
 _BLOCKED: dict[Kind, str] = {
     "worse": "got worse",
     "reference": "has a reference that no promotion wrote",
@@ -24,46 +24,45 @@ _BLOCKED: dict[Kind, str] = {
 }
 
 
-def figure(target: TargetOutcome, lane: LaneResult | None) -> str:
+def headline_scores(target: TargetOutcome, lane: LaneResult | None) -> str:
+    """Return a colon and the lane's most important figure, to end a headline, or an empty string."""
     if lane is None:
         return ""
     source = "live " if lane is target.live and target.recorded else ""
     low = [one for one in lane.run.figures if one.under_floor]
     if low and not (lane.comparison and lane.comparison.verdict == "worse"):
         return f": {source}{formatting.figures(low[:1])}"
-    if lane.comparison and (moved := formatting.leading(lane.comparison)):
-        return (
-            f": {source}{formatting.name(moved.after.name)} {formatting.scores(moved.before.value, moved.after.value)}"
-        )
+    change = formatting.leading(lane.comparison) if lane.comparison else None
+    if change:
+        return f": {source}{formatting.figure_change(change)}"
     known = [one for one in lane.run.figures if one.value is not None]
     return f": {source}{formatting.figures(known[:1])}" if known else ""
 
 
 def headline(target: TargetOutcome) -> tuple[Mood, str]:
+    """Return the mood, and one line that names the target and says how it did."""
     mood, text = _state(target)
     return mood, f"{formatting.title(target.paths.slot)} {text}"
 
 
 def _state(target: TargetOutcome) -> tuple[Mood, str]:
-    effects = {finding.effect for finding in target.decision.findings}
-    blocking = {finding.kind for finding in target.decision.findings if finding.effect == "blocks"}
-    scores = figure(target, shown_lane(target))
+    effects, blocking = target.decision.effects, target.decision.blocking_kinds
+    scores = headline_scores(target, shown_lane(target))
     if target.removed:
-        return (
-            ("bad", "was removed")
-            if blocking
-            else ("neutral", "was removed" + ", as accepted" * ("accepted" in effects))
-        )
+        if blocking:
+            return "bad", "was removed"
+        return "neutral", "was removed, as accepted" if "accepted" in effects else "was removed"
     for kind, text in _BLOCKED.items():
         if kind in blocking:
-            tells = kind in ("worse", "floor") or shown_lane(target) is target.live
-            return "bad", text + scores * tells
+            if kind in ("worse", "floor") or shown_lane(target) is target.live:
+                return "bad", text + scores
+            return "bad", text
     if "accepted" in effects:
         return "doubtful", f"has an accepted loss{scores}"
     if "advisory" in effects:
         return "doubtful", f"looks worse than its stale reference{scores}"
     if target.recorded and target.live and target.live.decision.verdict == "worse" and "inherited" not in effects:
-        return "doubtful", f"passes on its recordings, but not live{figure(target, target.live)}"
+        return "doubtful", f"passes on its recordings, but not live{headline_scores(target, target.live)}"
     if "inherited" in effects:
         return "good", f"has no new loss{scores}"
     if target.change.promoted:
@@ -77,15 +76,14 @@ def _state(target: TargetOutcome) -> tuple[Mood, str]:
 
 
 def explanation(target: TargetOutcome) -> list[str]:
+    """Return the sentences that go under the headline, the most important first."""
     lines = [formatting.accepted(target.change.accepted)] if target.change.accepted else []
     comparison = shown_comparison(target)
     confusion = comparison.confusion if comparison else None
-    # The confusion says the same more usefully, and the score diff names the cases.
-    lines += [
-        describe_with_effect(f)
-        for f in target.decision.findings
-        if not (confusion and (f.kind, f.effect) == ("worse", "blocks"))
-    ]
+    for finding in target.decision.findings:
+        # The sentence about the confusion says the same more usefully, and the score diff names the cases.
+        if not (confusion and finding.kind == "worse" and finding in target.decision.blocking):
+            lines.append(describe_with_effect(finding))
     if target.change.adopting:
         lines.append(
             "Lane A is not gating yet: there are no recordings and no reference. The first promotion brings both."
@@ -96,24 +94,30 @@ def explanation(target: TargetOutcome) -> list[str]:
             f"Live, and advisory: {describe_finding(f)}" for f in target.live.decision.findings if f.kind not in told
         ]
     if comparison and confusion:
-        lines.insert(
-            0 if shown_lane(target) is (target.recorded or target.live) and not target.change.accepted else len(lines),
+        sentence = (
             f"{confusion.cases:,} of {pluralize(comparison.counts['worse'], 'broken case')} are "
-            f"{code_span(confusion.expected, 60)} answered as {code_span(confusion.answered, 60)}.",
+            f"{code_span(confusion.expected, 60)} answered as {code_span(confusion.answered, 60)}."
         )
+        shows_deciding_lane = shown_lane(target) is (target.recorded or target.live)
+        if shows_deciding_lane and not target.change.accepted:
+            lines.insert(0, sentence)
+        else:
+            lines.append(sentence)
     if comparison and comparison.rule_changes:
         lines.append(f"Rule change: a moved threshold flips the verdict of {format_names(comparison.rule_changes)}.")
-    lines += unguarded(target)
+    lines += zero_score_warnings(target)
     if target.drift:
         lines.append(f"The reference is STALE, so scores only advise: {target.drift.detail}.")
-    if (progress := target.progress) and not target.change.promoted:
+    progress = target.progress
+    if progress and not target.change.promoted:
         lines.append(f"The candidate has {progress.qualifying_runs}/{progress.needed} qualifying runs.")
     return lines
 
 
-def unguarded(target: TargetOutcome) -> list[str]:
-    """A warning for whoever approves a new reference."""
-    if not (target.change.promoted and (checks := target.change.promoted.at_zero)):
+def zero_score_warnings(target: TargetOutcome) -> list[str]:
+    """Return a warning if the change brings a reference in which every case scores 0 on some check."""
+    checks = target.change.promoted.at_zero if target.change.promoted else []
+    if not checks:
         return []
     return [
         f"Every case scores 0 on {format_names(checks)}, so this reference guards nothing there. "
@@ -122,13 +126,16 @@ def unguarded(target: TargetOutcome) -> list[str]:
 
 
 def next_step(target: TargetOutcome, *, commands: bool, base: str = "") -> str:
-    """`commands` says whether the reader can comment `/refbot`."""
-    blocking = {finding.kind for finding in target.decision.findings if finding.effect == "blocks"}
+    """Return what to do next, or an empty string. `commands` says whether the reader can comment `/refbot`."""
+    blocking = target.decision.blocking_kinds
     flags = f" --suite {shlex.quote(target.suite_path)}" if target.suite_path not in ("refbot.yml", "") else ""
-    flags += f" --base {shlex.quote(base)}" if base else ""
-    record = f"run {code_span('refbot record' + flags, 300)}" + " or comment `/refbot record`" * commands
-    accept = "comment `/refbot accept <reason>`"
-    if not commands:
+    if base:
+        flags += f" --base {shlex.quote(base)}"
+    record = f"run {code_span('refbot record' + flags, 300)}"
+    if commands:
+        record += " or comment `/refbot record`"
+        accept = "comment `/refbot accept <reason>`"
+    else:
         runs = f"{code_span('refbot run --runs 7' + flags, 300)} and " if blocking & {"worse", "hidden"} else ""
         accept = f"run {runs}{code_span(f'refbot promote{flags} --accept REASON', 300)}"
     fix = f"fix the cause. If that changes a request, {record}."
@@ -139,7 +146,8 @@ def next_step(target: TargetOutcome, *, commands: bool, base: str = "") -> str:
     if "outdated" in blocking:
         return f"{record}."
     if "worse" in blocking:
-        fix = f"fix the cause, then {record}." if target.explanation.prompt_edits else fix
+        if target.explanation.prompt_edits:
+            fix = f"fix the cause, then {record}."
         return f"{fix} If the loss is intended, {accept}."
     if blocking & {"weaker", "hidden"}:
         undo = "make the two edits in separate pull requests" if "hidden" in blocking else "put it back"
@@ -153,15 +161,45 @@ def next_step(target: TargetOutcome, *, commands: bool, base: str = "") -> str:
     return ""
 
 
-def blind_spots(target: TargetOutcome) -> list[str]:
-    """What the suite could not have seen."""
+def detection_limits(target: TargetOutcome) -> list[str]:
+    """Return phrases that say which regressions the comparison could have missed."""
     lane = shown_lane(target)
     if not (lane and lane.comparison and lane.comparison.movements) or lane.run.narrowed:
         return []
     limits = lane.comparison.limits
     at_zero = target.reference.at_zero if target.reference else []
-    drop = "a fall over the whole suite may go unseen" + ", as it has few cases" * (not at_zero)
     if limits.drop is not None:
-        drop = f"a drop under about {limits.drop:.{2 if limits.drop >= 0.01 else 3}f} may go unseen"
-    spots = [drop, f"{format_names(at_zero)} cannot fall from 0"] if at_zero else [drop]
-    return spots + ["it has too few runs to single out one broken case"] * (not limits.names_one_case)
+        decimals = 2 if limits.drop >= 0.01 else 3
+        phrases = [f"a drop under about {limits.drop:.{decimals}f} may go unseen"]
+    elif at_zero:
+        phrases = ["a fall over the whole suite may go unseen"]
+    else:
+        phrases = ["a fall over the whole suite may go unseen, as it has few cases"]
+    if at_zero:
+        phrases.append(f"{format_names(at_zero)} cannot fall from 0")
+    if not limits.names_one_case:
+        phrases.append("it has too few runs to single out one broken case")
+    return phrases
+
+
+def notes(target: TargetOutcome) -> list[str]:
+    """Return short sentences about edits to the suite, unstable cases, detection limits and Lane B."""
+    lines = []
+    comparison = shown_comparison(target)
+    if comparison:
+        lines += [f"Listed, not compared: {edit}." for edit in describe_edits(comparison.edits)[:MAX_EDIT_NOTES]]
+        if comparison.limits.unstable:
+            lines.append(f"Too unstable to tell anything: {format_names(comparison.limits.unstable)}.")
+    limits = detection_limits(target)
+    if limits:
+        lines.append(f"With this reference, {', and '.join(limits)}.")
+    if target.live:
+        spend = target.live.run.spend
+        tokens = f"{spend.usage.input:,} tokens in and {spend.usage.output:,} out"
+        lines.append(
+            f"Live run {target.live.run.id}: {pluralize(spend.calls, 'call')}, "
+            f"{tokens}, cost {formatting.money(spend.cost)}."
+        )
+    if target.live_skipped:
+        lines.append(f"Lane B was skipped: {target.live_skipped}.")
+    return lines

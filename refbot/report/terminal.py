@@ -7,13 +7,9 @@ from itertools import zip_longest
 
 from click import style
 
-from refbot.core.outcome import Outcome, Proposal, TargetOutcome
 from refbot.core.text import one_line, printable
-from refbot.report import diffs, formatting, sections, summary
-from refbot.report.messages import describe_edits
-from refbot.report.proposal import why_median
-from refbot.report.selection import lists_failures, shown_comparison, shown_lane
-from refbot.wording import format_names, pluralize
+from refbot.report import diffs
+from refbot.report.model import CaseRow, PromotionReport, Report, TargetReport
 
 WIDTH = 80
 COLUMN = 38
@@ -24,7 +20,7 @@ _GLUED = re.compile(r"`refbot [^`]*`")
 
 
 def paragraph(text: str, indent: str = "  ", hang: str = "") -> list[str]:
-    """A command stays on one line, to be copied."""
+    """Return the text as wrapped lines. A refbot command stays on one line, so that it can be copied."""
     glued = _GLUED.sub(lambda match: match[0].replace(" ", "\0"), printable(text))
     lines = textwrap.wrap(
         glued,
@@ -37,17 +33,24 @@ def paragraph(text: str, indent: str = "  ", hang: str = "") -> list[str]:
     return [line.replace("\0", " ") for line in lines]
 
 
-def report(outcome: Outcome, base: str | None) -> str:
-    """`base` is what `--base` was given, or None where there is no next step to name."""
-    return "\n\n".join("\n".join(_target(target, base)) for target in outcome.targets)
+def paragraphs(texts: Sequence[str]) -> list[str]:
+    """Return the lines of several indented paragraphs, each with a hanging indent."""
+    return [line for text in texts for line in paragraph(text, "  ", "    ")]
 
 
-def promoted(proposals: Sequence[Proposal]) -> str:
+def render(report: Report, *, next_steps: bool = True) -> str:
+    """Return the text for all targets."""
+    return "\n\n".join("\n".join(_target(target, next_step=next_steps)) for target in report.targets)
+
+
+def render_promotions(promotions: Sequence[PromotionReport]) -> str:
+    """Return what `refbot promote` prints."""
     lines = []
-    for one in proposals:
-        lines += [*_target(one.outcome, None, listing=False), ""]
-        lines += paragraph(why_median(one.candidate)) if one.candidate else []
-        lines += [f"  Wrote {one.outcome.paths.reference}", ""]
+    for promotion in promotions:
+        lines += [*_target(promotion.target, next_step=False, list_cases=False), ""]
+        if promotion.candidate:
+            lines += paragraph(promotion.candidate.why_median)
+        lines += [f"  Wrote {promotion.path}", ""]
     return "\n".join([*lines, "Next: commit the .refbot folder."])
 
 
@@ -56,69 +59,44 @@ def _coloured(line: str, width: int = 0) -> str:
     return (style(line, fg=colour) if colour else line) + " " * (width - len(line))
 
 
-def _side_by_side(target: TargetOutcome) -> Iterator[str]:
-    edits, live = target.explanation.prompt_edits, shown_lane(target) is target.live
-    right = [("Live scores" if live else "Scores") + " · reference → now" * bool(target.reference)]
-    right += diffs.score_diff(shown_lane(target), COLUMN + 1, 5)
+def _side_by_side(target: TargetReport) -> Iterator[str]:
+    edits = target.diff.prompt_edits
+    scores_title = "Live scores" if target.diff.is_live else "Scores"
+    if target.reference:
+        scores_title += " · reference → now"
+    right = [scores_title, *diffs.score_diff(target.diff.scores, COLUMN + 1, 5)]
     if not edits:
         yield from (f"  {_coloured(line)}" for line in right)
         return
-    left = [
-        one_line("Prompt" + f" · {edits[0].name}" * (len(edits) == 1), COLUMN),
-        *diffs.prompt_diff(edits, COLUMN, 30),
-    ]
+    prompt_title = f"Prompt · {edits[0].name}" if len(edits) == 1 else "Prompt"
+    left = [one_line(prompt_title, COLUMN), *diffs.prompt_diff(edits, COLUMN, 30)]
     for prompt, scores in zip_longest(left, right, fillvalue=""):
         yield f"{_coloured(prompt, COLUMN)} │ {_coloured(scores)}".rstrip()
 
 
-def _cases(target: TargetOutcome) -> Iterator[str]:
-    lane = shown_lane(target)
-    if lane is None:
-        return
-    if lane.comparison and not lists_failures(lane):
-        listed: Sequence[tuple[str, str]] = [(shift.case, shift.check) for shift in lane.comparison.leading("worse")]
-    else:
-        listed = [(case, next(iter(result.notes))) for case, result in lane.run.cases.items() if result.notes]
-    for case, check in listed[:MAX_CASES]:
-        asked, expected, was, now, why = sections.case_cells(target, case, check, lane.run.cases[case], None)
-        yield "  " + style(one_line(case, 30), bold=True) + " " + one_line(asked, WIDTH - 3 - min(30, len(case)))
-        said = (("expected", expected), ("was", "" if expected else was), ("got", now), ("why:", why))
-        parts = ", ".join(f"{word} {one_line(text, 160)}" for word, text in said if text)
-        yield from paragraph(f"{one_line(check, 40)}: {parts or 'it scores lower'}", "    ", "      ")
-    if len(listed) > MAX_CASES:
-        yield f"  … and {len(listed) - MAX_CASES:,} more; `refbot report` lists them all."
+def _cases(rows: Sequence[CaseRow]) -> Iterator[str]:
+    for row in rows[:MAX_CASES]:
+        case = style(one_line(row.case, 30), bold=True)
+        yield f"  {case} {one_line(row.input, WIDTH - 3 - min(30, len(row.case)))}"
+        before = ("expected", row.expected) if row.expected else ("was", row.old_answer)
+        facts = (before, ("got", row.new_answer), ("why:", row.reason))
+        described = ", ".join(f"{word} {one_line(text, 160)}" for word, text in facts if text)
+        yield from paragraph(f"{one_line(row.check, 40)}: {described or 'it scores lower'}", "    ", "      ")
+    if len(rows) > MAX_CASES:
+        yield f"  … and {len(rows) - MAX_CASES:,} more; `refbot report` lists them all."
 
 
-def _target(target: TargetOutcome, base: str | None, *, listing: bool = True) -> Iterator[str]:
-    mood, headline = summary.headline(target)
-    mark, colour = _MARKS[mood]
-    yield from (style(line, fg=colour, bold=True) for line in paragraph(headline, f"{mark} ", "  "))
-    comparison = shown_comparison(target)
-    notes = (
-        [f"Listed, not compared: {line}." for line in describe_edits(comparison.edits)[:MAX_CASES]]
-        if comparison
-        else []
-    )
-    for line in (*target.change.rerouted, *summary.explanation(target)):
-        yield from paragraph(line, "  ", "    ")
+def _target(target: TargetReport, *, next_step: bool, list_cases: bool = True) -> list[str]:
+    mark, colour = _MARKS[target.mood]
+    lines = [style(line, fg=colour, bold=True) for line in paragraph(target.headline, f"{mark} ", "  ")]
+    lines += paragraphs([*target.key_warnings, *target.explanation])
     if not target.removed:
-        yield from ("", *_side_by_side(target))
-    if listing and (cases := list(_cases(target))):
-        yield from ("", *cases)
-    if comparison and comparison.limits.unstable:
-        notes.append(f"Too unstable to tell anything: {format_names(comparison.limits.unstable)}.")
-    if spots := summary.blind_spots(target):
-        notes.append(f"With this reference, {', and '.join(spots)}.")
-    if target.live:
-        spend = target.live.run.spend
-        tokens = f"{spend.usage.input:,} tokens in and {spend.usage.output:,} out"
-        notes.append(
-            f"Live run {target.live.run.id}: {pluralize(spend.calls, 'call')}, "
-            f"{tokens}, cost {formatting.money(spend.cost)}."
-        )
-    if target.live_skipped:
-        notes.append(f"Lane B was skipped: {target.live_skipped}.")
-    if base is not None and (step := summary.next_step(target, commands=False, base=base)):
-        notes.append(f"Next: {step}")
+        lines += ["", *_side_by_side(target)]
+    if list_cases and target.main_cases:
+        lines += ["", *_cases(target.main_cases)]
+    notes = list(target.notes)
+    if next_step and target.local_next_step:
+        notes.append(f"Next: {target.local_next_step}")
     if notes:
-        yield from ("", *(line for note in notes for line in paragraph(note, "  ", "    ")))
+        lines += ["", *paragraphs(notes)]
+    return lines

@@ -9,7 +9,7 @@ from refbot.core.errors import RefbotError, UsageError
 from refbot.core.records.status import Overview
 from refbot.project.console import Console
 from refbot.providers.loopback import LoopbackServer
-from refbot.report import pages
+from refbot.report.html import pages
 from refbot.report.json import to_json
 
 _TEXT = "text/plain; charset=utf-8"

@@ -27,7 +27,7 @@ from refbot.github.pull_request_comment import PullRequestComment
 from refbot.pipeline.proposals import describe_too_few_runs
 from refbot.project.checkout import Checkout
 from refbot.report import formatting, summary
-from refbot.report.markdown import blocks, bullets, fenced
+from refbot.report.markdown.syntax import blocks, bullets, fenced
 from refbot.runner.replies import ReplayOnly
 from refbot.suite.model import Target
 from refbot.usecases.accept import accept

@@ -17,7 +17,7 @@ from refbot.pipeline.live_runs import decide_on_scores, representative_run
 from refbot.project.console import Console
 from refbot.project.suites import LoadedSuites
 from refbot.report import formatting
-from refbot.report.comment import CommentContext
+from refbot.report.model import ReportContext
 from refbot.runner.evaluate import compare_stored_run
 from refbot.store import references
 from refbot.suite.model import Target
@@ -44,7 +44,7 @@ def on_default_branch(services: Services, workspace: Workspace) -> JobResult:
                     url = _sync_pull_and_issue(services, workspace, ledger)
                     promotion_url = promotion_url or url
             results.add(workspace.explainer(base).explain_checked(checked, outcome))
-    return JobResult(results.outcome(workspace.clock()), CommentContext(commit=checkout.commit), promotion_url)
+    return JobResult(results.outcome(workspace.clock()), ReportContext(commit=checkout.commit), promotion_url)
 
 
 def open_target_ledger(services: Services, workspace: Workspace, target: Target, replay: Run) -> TargetLedger:

@@ -3,7 +3,7 @@
 from refbot.bot.results import JobResult, OutcomeCollector
 from refbot.bot.services import Services
 from refbot.pipeline.lane_a import check_target
-from refbot.report.comment import CommentContext
+from refbot.report.model import ReportContext
 from refbot.workspace import Workspace
 
 
@@ -21,4 +21,4 @@ def on_other_event(services: Services, workspace: Workspace) -> JobResult:
         with results.noting_corrupt_files():
             checked = check_target(target, base, workspace.evaluator, workspace.selection)
             results.add(workspace.explainer(base).explain_checked(checked, checked.outcome))
-    return JobResult(results.outcome(workspace.clock()), CommentContext(commit=checkout.commit))
+    return JobResult(results.outcome(workspace.clock()), ReportContext(commit=checkout.commit))

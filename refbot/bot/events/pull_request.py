@@ -13,8 +13,9 @@ from refbot.github.pull_request_comment import PullRequestComment
 from refbot.pipeline.lane_a import check_target
 from refbot.pipeline.live_runs import decide_on_scores
 from refbot.pipeline.run_history import RunHistory
-from refbot.report.comment import CommentContext, comment
-from refbot.report.selection import has_news
+from refbot.report.build import build_report
+from refbot.report.markdown.comment import comment
+from refbot.report.model import ReportContext
 from refbot.suite.model import Target
 from refbot.workspace import Workspace
 
@@ -37,14 +38,14 @@ def on_pull_request(services: Services, workspace: Workspace, pull: Pull, head: 
     except RefbotError as error:  # An earlier green comment must not stay.
         outcome = Outcome([], workspace.clock(), [error])
     is_own = pull.is_from(services.context.repository)
-    context = CommentContext(is_own, f"origin/{pull.base.ref}", head, services.context.run_url)
+    context = ReportContext(is_own, f"origin/{pull.base.ref}", head, services.context.run_url)
     if not is_own:
         workspace.console.log("A fork's token cannot comment, so the report is in the step summary.")
     elif not services.shard:
-        news = bool(outcome.problems) or any(map(has_news, outcome.targets))
+        report = build_report(outcome, context)
         with services.step.warn_on_error():
             PullRequestComment(services.github, pull.number, services.inputs.step).upsert(
-                comment(outcome, context), services.context.run_id, head, workspace.clock(), create=news
+                comment(report), services.context.run_id, head, workspace.clock(), create=report.has_news
             )
     return JobResult(outcome, context)
 

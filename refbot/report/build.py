@@ -1,0 +1,109 @@
+"""Builds the report model from an outcome."""
+
+from collections.abc import Iterable
+
+from refbot.core.gate.findings import Finding, Kind
+from refbot.core.outcome import LaneResult, Outcome, TargetOutcome
+from refbot.report import formatting, summary
+from refbot.report.messages import describe_finding, describe_with_effect
+from refbot.report.model import CaseMark, FindingReport, LaneReport, ReferenceInfo, Report, ReportContext, TargetReport
+from refbot.report.scores import build_diff, build_lane_table
+from refbot.report.sections import build_sections, main_cases
+from refbot.report.selection import has_news, shown_lane
+from refbot.wording import code_span
+
+MAX_CASE_MARKS = 8
+_CASE_PROBLEMS: dict[Kind, str] = {"worse": "is worse than in the reference", "contract": "broke a contract"}
+
+
+def build_report(outcome: Outcome, context: ReportContext) -> Report:
+    """Return the report on a whole command, with its targets in the order in which they ran."""
+    return Report(
+        targets=[build_target_report(target, context) for target in outcome.targets],
+        problems=[str(problem) for problem in outcome.problems],
+        verdict=outcome.verdict,
+        exit_code=outcome.exit_code,
+        at=outcome.at,
+        commit=context.commit,
+        run_url=context.run_url,
+    )
+
+
+def build_target_report(target: TargetOutcome, context: ReportContext) -> TargetReport:
+    """Return everything that a report can say about one target."""
+    mood, headline = summary.headline(target)
+    return TargetReport(
+        id=target.paths.slot,
+        name=formatting.title(target.paths.slot),
+        verdict=target.decision.verdict,
+        mood=mood,
+        headline=headline,
+        headline_scores=summary.headline_scores(target, shown_lane(target)),
+        has_news=has_news(target),
+        removed=target.removed,
+        key_warnings=target.change.rerouted,
+        explanation=summary.explanation(target),
+        findings=build_findings(target.decision.findings, target),
+        blocking=build_findings(target.decision.blocking, target),
+        diff=build_diff(target),
+        lane_table=build_lane_table(target),
+        sections=build_sections(target),
+        main_cases=main_cases(target),
+        notes=summary.notes(target),
+        next_step=summary.next_step(target, commands=context.commands, base=context.base),
+        local_next_step=summary.next_step(target, commands=False, base=context.base),
+        reference=_reference_info(target),
+        detection_limits=summary.detection_limits(target),
+        accepted=target.change.accepted,
+        progress=target.progress,
+        recorded=_lane_report(target.recorded, target),
+        live=_lane_report(target.live, target),
+    )
+
+
+def build_findings(findings: Iterable[Finding], target: TargetOutcome) -> list[FindingReport]:
+    """Return each finding with its sentences and its places in the suite."""
+    return [
+        FindingReport(
+            kind=finding.kind,
+            effect=finding.effect,
+            message=describe_finding(finding),
+            message_with_effect=describe_with_effect(finding),
+            cases=finding.cases,
+            location=target.suite_path,
+            case_marks=_case_marks(finding, target),
+            is_unjudged=finding.is_unjudged,
+        )
+        for finding in findings
+    ]
+
+
+def _case_marks(finding: Finding, target: TargetOutcome) -> list[CaseMark]:
+    problem = _CASE_PROBLEMS.get(finding.kind)
+    if problem is None:
+        return []
+    return [
+        CaseMark(target.explanation.case_locations.get(case, ""), f"The case {code_span(case)} {problem}.")
+        for case in finding.cases[:MAX_CASE_MARKS]
+    ]
+
+
+def _lane_report(lane: LaneResult | None, target: TargetOutcome) -> LaneReport | None:
+    if lane is None:
+        return None
+    return LaneReport(lane.decision.verdict, build_findings(lane.decision.findings, target), lane.run, lane.comparison)
+
+
+def _reference_info(target: TargetOutcome) -> ReferenceInfo | None:
+    reference = target.reference
+    if reference is None:
+        return None
+    return ReferenceInfo(
+        state="STALE" if target.drift else "ACTIVE",
+        drift=target.drift.detail if target.drift else "",
+        model=reference.setup.key.model_id or reference.setup.key.provider,
+        baseline_key=reference.setup.baseline_key,
+        runs=reference.qualifying,
+        promoted=reference.promoted,
+        commit=reference.origin.commit,
+    )

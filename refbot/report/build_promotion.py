@@ -1,0 +1,104 @@
+"""Builds the report model of a new reference."""
+
+from refbot.core.median import median
+from refbot.core.outcome import Proposal, TargetOutcome
+from refbot.core.promotion.candidate import Candidate
+from refbot.report import formatting, summary
+from refbot.report.build import build_findings, build_target_report
+from refbot.report.model import CandidateReport, PromotionReport, ReportContext, Table
+from refbot.report.reasons import describe_passed_over
+from refbot.wording import code_span, pluralize
+
+_TIEBREAKS = {
+    "cost": "; of those that tie, it is the cheapest",
+    "time": "; of those that tie, it is the earliest",
+    "": ", more than any other",
+}
+
+
+def build_promotion_report(proposal: Proposal) -> PromotionReport:
+    """Return what the promotion pull request and `refbot promote` say about a new reference."""
+    outcome, reference = proposal.outcome, proposal.reference
+    target = build_target_report(outcome, ReportContext())
+    losses = build_findings(proposal.losses, outcome)
+    warnings = summary.zero_score_warnings(outcome)
+    if reference.accepted:
+        warnings = [formatting.accepted(reference.accepted), *(loss.message for loss in losses), *warnings]
+    return PromotionReport(
+        target=target,
+        title=_title(proposal),
+        headline=f"A {'new' if outcome.reference else 'first'} reference for {target.name}{target.headline_scores}",
+        introduction=f"This is the median of {reference.qualifying} qualifying runs. {_effect_of_merging(outcome)}",
+        warnings=warnings,
+        since_first=_since_first(proposal),
+        candidate=_candidate_report(proposal.candidate) if proposal.candidate else None,
+        footer=[
+            formatting.name(reference.setup.key.provider),
+            ", ".join(map(code_span, reference.answered_by[:3])) or code_span(reference.setup.key.model_id),
+            f"consistency {reference.consistency:.0%}",
+            f"baseline key {code_span(reference.setup.baseline_key)}",
+        ],
+        path=outcome.paths.reference,
+        median_run=reference.runs[reference.median].id,
+        losses=losses,
+    )
+
+
+def why_median(candidate: Candidate) -> str:
+    """Return the sentences that name the median run and say why it was picked."""
+    found = median(candidate.qualifying)
+    if not found.contested:
+        reason = f"All {len(candidate.qualifying)} runs scored every case alike"
+    else:
+        reason = (
+            f"The runs differ on {pluralize(found.contested, 'case-and-check pair')}, "
+            f"and this one holds the middle value on {found.points[found.run.id]:,} of them"
+        )
+    return f"Run {code_span(found.run.id)} is the median. {reason}{_TIEBREAKS[found.tiebreak]}."
+
+
+def _title(proposal: Proposal) -> str:
+    name = formatting.plain_title(proposal.outcome.paths.slot)
+    if proposal.reference.removed:
+        return f"Retire the reference for {name}"
+    title = f"Promote {'a new' if proposal.outcome.reference else 'the first'} reference for {name}"
+    if proposal.reference.accepted:
+        title += ", accepting a loss"
+    return title
+
+
+def _effect_of_merging(target: TargetOutcome) -> str:
+    if target.reference is None:
+        return "Once this merges, every pull request is compared with it, and a regression is blocked."
+    if target.drift:
+        return f"The present reference is STALE: {target.drift.detail}. Merging retires it, and the gate blocks again."
+    return "Merging retires the present reference, and pull requests are compared with this one."
+
+
+def _since_first(proposal: Proposal) -> str:
+    if not proposal.first:
+        return ""
+    first, comparison = proposal.first
+    changes = ", ".join(map(formatting.figure_change, comparison.movements[:3]))
+    return (
+        f"**Since the first reference** ({first.promoted:%Y-%m-%d}): {changes or 'no figure is comparable'}. "
+        f"Cases: {', '.join(formatting.counts(comparison))}."
+    )
+
+
+def _candidate_report(candidate: Candidate) -> CandidateReport:
+    found = median(candidate.qualifying)
+    rows = [
+        [
+            f"{code_span(run.id)} **← median**" if run is found.run else code_span(run.id),
+            formatting.moment(run.origin.at),
+            formatting.score_with_ratio(run.figures[0]) if run.figures else "",
+            f"{found.points[run.id]:,}",
+            formatting.money(run.spend.cost),
+        ]
+        for run in candidate.qualifying
+    ]
+    figure = found.run.figures[0].name if found.run.figures else "score"
+    header = ["Run", "When (UTC)", formatting.column_title(figure), "Middle values", "Cost"]
+    passed_over = [f"{code_span(run.id)}: {why}" for run, why in reversed(describe_passed_over(candidate))]
+    return CandidateReport(why_median(candidate), Table(header, rows, (2, 3, 4)), passed_over)

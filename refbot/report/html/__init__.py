@@ -1,0 +1,1 @@
+"""Renders self-contained HTML and SVG: the printable report, the dashboard and the trend chart."""

@@ -1,0 +1,118 @@
+"""Self-contained HTML and SVG: the printable report, the dashboard and the trend chart."""
+
+import html
+from collections.abc import Sequence
+from functools import cache
+
+from jinja2 import Environment, PackageLoader, StrictUndefined
+from markdown_it import MarkdownIt
+from markupsafe import Markup
+
+from refbot.core.records.runs import Run
+from refbot.core.records.status import Overview, TargetStatus
+from refbot.report import formatting, references_page
+from refbot.report.markdown import comment
+from refbot.report.markdown.syntax import WHOLE, blocks, details, table
+from refbot.report.model import Report, TargetReport
+from refbot.version import __version__
+from refbot.wording import code_span, format_names, format_score
+
+_LINE_CLASSES = {"+": "added", "-": "removed", "@": "hunk"}
+
+
+def _highlight(source: str, language: str, _: str) -> str:
+    lines = source.removesuffix("\n").split("\n") if language == "diff" else []
+    return "".join(
+        f'<span class="line {_LINE_CLASSES.get(line[:1], "")}">{html.escape(line)}\n</span>' for line in lines
+    )
+
+
+@cache
+def _markdown() -> MarkdownIt:
+    """Return the parser. It allows HTML for our own tables; users' text is only inside code spans and fences."""
+    return MarkdownIt("commonmark", {"highlight": _highlight}).enable("table")
+
+
+@cache
+def _templates() -> Environment:
+    templates = Environment(
+        loader=PackageLoader("refbot.report.html"),
+        autoescape=True,
+        undefined=StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    templates.filters["inline"] = lambda text: Markup(_markdown().renderInline(text))
+    templates.globals |= {
+        "formatting": formatting,
+        "page": references_page,
+        "format_names": format_names,
+        "format_score": format_score,
+    }
+    return templates
+
+
+def page(title: str, markdown: str) -> str:
+    """Return a whole HTML page that shows the Markdown."""
+    return _templates().get_template("page.html").render(title=title, body=Markup(_markdown().render(markdown)))
+
+
+def report_page(report: Report) -> str:
+    """Return the printable report: what was tested, the whole comment, and every case."""
+    body = blocks(
+        "# refbot report",
+        *map(_tested, report.targets),
+        comment.render(report, WHOLE, open_all=True, github_alerts=False),
+        *map(_all_cases, report.targets),
+        f"<sub>Written by refbot {__version__} on {formatting.moment(report.at)} UTC.</sub>",
+    )
+    return page("refbot report", body)
+
+
+def _tested(target: TargetReport) -> str:
+    lanes = {"recorded": target.recorded, "live": target.live}
+    rows = [_tested_row(f"{target.name}, {name}", lane.run) for name, lane in lanes.items() if lane]
+    header = ["What was tested", "Cases", "When (UTC)", "Commit", "Model that answered", "Baseline key"]
+    return table(header, rows, (1,)) if rows else ""
+
+
+def _tested_row(name: str, run: Run) -> list[str]:
+    commit = code_span(run.origin.commit[:7] or "none")
+    if not run.origin.clean:
+        commit += " with edits"
+    when = formatting.moment(run.origin.at)
+    return [name, f"{len(run.cases):,}", when, commit, format_names(run.answered_by), code_span(run.setup.baseline_key)]
+
+
+def _all_cases(target: TargetReport) -> str:
+    """Return the table of all cases as HTML, because Markdown takes seconds to render thousands of rows."""
+    lane = target.shown_lane
+    statuses = lane.comparison.cases if lane and lane.comparison else {}
+    rows = _templates().get_template("cases.html").render(cases=lane.run.cases if lane else {}, statuses=statuses)
+    return details(f"Every case of {html.escape(str(target.id))}", rows)
+
+
+def chart(standings: Sequence[TargetStatus]) -> str:
+    """Return an SVG with a panel for each target: its runs in order, and the reference's score as a dashed line."""
+    panels = [_panel(standing) for standing in standings if standing.trend]
+    return _templates().get_template("trend.svg").render(panels=panels)
+
+
+def _panel(standing: TargetStatus) -> dict[str, object]:
+    figures = standing.reference.figures if standing.reference else []
+    reference_score = next((figure.value for figure in figures if figure.name == standing.figure), None)
+    values = [point.value for point in standing.trend]
+    if reference_score is not None:
+        values.append(reference_score)
+    low, high = max(0, min(values) - 0.05), min(1, max(values) + 0.05)
+    step = 500 / max(1, len(standing.trend) - 1)
+    heights = [round(110 - 80 * (value - low) / (high - low), 1) for value in values]
+    points = [(round(50 + step * index, 1), heights[index]) for index in range(len(standing.trend))]
+    line = None if reference_score is None else heights[-1]
+    return {"standing": standing, "low": low, "high": high, "points": points, "line": line}
+
+
+def dashboard(overview: Overview) -> str:
+    """Return the References page as a whole HTML page."""
+    charts = [Markup(chart([standing])) if standing.trend else "" for standing in overview.targets]
+    return _templates().get_template("dashboard.html").render(title="References", overview=overview, charts=charts)

@@ -1,0 +1,96 @@
+"""Renders the pull request comment, which is also the step summary and the body of the HTML report."""
+
+from datetime import datetime
+
+from refbot.core.text import clip
+from refbot.report import formatting
+from refbot.report.markdown.sections import diff_table, render_sections, render_table
+from refbot.report.markdown.syntax import SizeLimits, alert, blocks, bullets, fenced, fitted, quote, small_print
+from refbot.report.model import ReferenceInfo, Report, TargetReport
+
+ICONS = {"bad": "❌", "doubtful": "⚠️", "good": "✅", "neutral": "⏳"}  # Targets are shown in this order.
+MAX_HEADLINES = 100
+MAX_SUMMARY_BYTES = 900_000  # GitHub drops a summary of over 1 MiB.
+
+
+def comment(report: Report) -> str:
+    """Return the fullest comment that GitHub will accept."""
+    return fitted(lambda sizes: render(report, sizes))
+
+
+def step_summary(report: Report) -> str:
+    """Return the step summary, which is the comment with longer lists if they fit."""
+    text = render(report, SizeLimits(rows=200, diff_lines=200, cell=200))
+    return text if len(text.encode()) <= MAX_SUMMARY_BYTES else comment(report)
+
+
+def render(report: Report, sizes: SizeLimits, *, open_all: bool = False, github_alerts: bool = True) -> str:
+    """Return the report as Markdown.
+
+    `open_all` unfolds every section. Without `github_alerts`, a warning is an ordinary quotation.
+    """
+    targets = sorted(report.targets, key=lambda target: list(ICONS).index(target.mood))
+    in_full, headlines = [], []
+    for position, target in enumerate(targets):
+        if position < sizes.targets and (target.has_news or len(targets) == 1):
+            in_full.append(_target(target, sizes, report.at, open_all))
+        else:
+            headlines.append(_headline(target))
+    warning = _key_warning(targets, sizes)
+    return blocks(
+        alert("CAUTION", warning) if github_alerts else quote(warning),
+        _problems(report.problems, sizes),
+        *in_full,
+        bullets(headlines, MAX_HEADLINES),
+        _job_footer(report),
+    )
+
+
+def _key_warning(targets: list[TargetReport], sizes: SizeLimits) -> list[str]:
+    lines = [line for target in targets for line in target.key_warnings]
+    if not lines:
+        return []
+    return ["**This change alters where a key is sent.** Review that first.", *lines[: sizes.rows + 1]]
+
+
+def _problems(problems: list[str], sizes: SizeLimits) -> str:
+    if not problems:
+        return ""
+    shown = [clip(message, 1000 * (sizes.rows + 1)) for message in problems[: sizes.rows + 1]]
+    return blocks("### ❌ A suite could not be run", "**Blocks the merge.**", fenced(shown, "text"))
+
+
+def _headline(target: TargetReport) -> str:
+    return f"{ICONS[target.mood]} {target.headline}"
+
+
+def _target(target: TargetReport, sizes: SizeLimits, now: datetime, open_all: bool) -> str:
+    first, *rest = target.explanation or [""]
+    if target.blocking:
+        first = f"**Blocks the merge.** {first}"
+    parts = [f"### {_headline(target)}", first, bullets(rest, sizes.rows + 2)]
+    if not target.removed:
+        parts += [diff_table(target, sizes, "this change"), render_table(target.lane_table)]
+    parts.append(render_sections(target, sizes, open_all=open_all))
+    if target.next_step:
+        parts.append(f"**Next:** {target.next_step}")
+    if target.reference:
+        parts.append(small_print([*_describe_reference(target.reference, now), *target.detection_limits]))
+    return blocks(*parts)
+
+
+def _describe_reference(reference: ReferenceInfo, now: datetime) -> list[str]:
+    promoted = f"promoted {formatting.ago(reference.promoted, now)}"
+    if reference.commit[:7].isalnum():
+        promoted += f" at {reference.commit[:7]}"
+    model = formatting.name(reference.model)
+    return [f"Reference: {reference.state}", model, f"median of {reference.runs} runs", promoted]
+
+
+def _job_footer(report: Report) -> str:
+    parts = []
+    if report.commit:
+        parts.append(f"refbot judged commit {report.commit[:7]}")
+    if report.run_url:
+        parts.append(f"[log and full report]({report.run_url})")
+    return small_print(parts)

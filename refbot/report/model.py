@@ -1,0 +1,237 @@
+"""What a report shows, as plain data. `build.py` fills it, and every renderer reads it.
+
+In sentences, titles and `Table` cells, text from users and models is already inside code spans. In `CaseRow`,
+`NameList.names` and `Diff` it is raw, and the renderer must shorten and escape it.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from datetime import datetime
+from typing import Literal
+
+from refbot.core.compare import Comparison, Verdict
+from refbot.core.errors import Exit
+from refbot.core.gate.findings import Effect, Kind
+from refbot.core.prompt_edits import PromptEdit
+from refbot.core.records.reference import Acceptance
+from refbot.core.records.runs import Run, TargetId
+from refbot.core.records.status import Progress
+
+Mood = Literal["bad", "doubtful", "good", "neutral"]
+
+
+@dataclass(frozen=True)
+class ReportContext:
+    """Where the report is read."""
+
+    commands: bool = False  # The reader can comment `/refbot`.
+    base: str = ""  # What the reader should give to `--base`.
+    commit: str = ""
+    run_url: str = ""
+
+
+@dataclass(frozen=True)
+class CaseMark:
+    """A sentence to show beside a case, in the file that defines it."""
+
+    location: str  # "file:line", or empty if that is not known.
+    message: str
+
+
+@dataclass(frozen=True)
+class FindingReport:
+    """One of the gate's findings, in words."""
+
+    kind: Kind
+    effect: Effect
+    message: str
+    message_with_effect: str
+    cases: tuple[str, ...]
+    location: str  # The suite file.
+    case_marks: list[CaseMark]
+    is_unjudged: bool
+
+
+@dataclass(frozen=True)
+class CaseRow:
+    """One case and one of its checks. Any text may be empty."""
+
+    case: str
+    check: str
+    input: str
+    expected: str
+    old_answer: str
+    new_answer: str
+    reason: str
+    scores: tuple[str, str] | None = None  # In the reference and now, if they are worth showing.
+
+
+@dataclass(frozen=True)
+class CaseList:
+    title: str
+    rows: list[CaseRow]
+    names_checks: bool  # There are several checks, so each row must name its own.
+    opened: bool = False  # The reader sees the rows without a click.
+
+
+@dataclass(frozen=True)
+class TextSection:
+    """A paragraph, a list of bullets, or both."""
+
+    title: str
+    text: str = ""
+    bullets: Sequence[str] = ()
+
+
+@dataclass(frozen=True)
+class NameList:
+    """A sentence that ends in as many names as there is room for."""
+
+    title: str
+    lead: str
+    names: list[str]
+
+
+@dataclass(frozen=True)
+class Table:
+    header: list[str]
+    rows: list[list[str]]
+    number_columns: tuple[int, ...]
+
+
+@dataclass(frozen=True)
+class TableSection:
+    title: str
+    table: Table
+
+
+Section = CaseList | TextSection | NameList | TableSection
+
+
+@dataclass(frozen=True)
+class ScoreRow:
+    """One line of the score diff."""
+
+    sign: str  # "-" for worse, "+" for better, or a space.
+    label: str
+    value: str
+    floor: str = ""
+
+
+@dataclass(frozen=True)
+class ScoreDiff:
+    figures: list[ScoreRow]
+    cases: dict[str, list[ScoreRow]]  # By what the cases did, such as "broke".
+    counts: list[str]  # Such as "3 worse".
+
+
+@dataclass(frozen=True)
+class Diff:
+    """The edits to the prompts, and what they did to the scores."""
+
+    prompt_edits: list[PromptEdit]
+    scores: ScoreDiff | None  # None if no lane ran.
+    is_live: bool
+
+
+@dataclass(frozen=True)
+class LaneReport:
+    """A lane's verdict, with its raw data for the reports that list every case."""
+
+    verdict: Verdict
+    findings: list[FindingReport]
+    run: Run
+    comparison: Comparison | None
+
+
+@dataclass(frozen=True)
+class ReferenceInfo:
+    """The reference that a target was compared with."""
+
+    state: Literal["ACTIVE", "STALE"]
+    drift: str  # What the provider does differently, if the state is STALE.
+    model: str
+    baseline_key: str
+    runs: int
+    promoted: datetime
+    commit: str
+
+
+@dataclass(frozen=True)
+class TargetReport:
+    """Everything that a report can say about one target."""
+
+    id: TargetId
+    name: str
+    verdict: Verdict
+    mood: Mood
+    headline: str
+    headline_scores: str  # The ending for another headline, such as ": accuracy 0.90 → 0.80". It may be empty.
+    has_news: bool
+    removed: bool
+    key_warnings: tuple[str, ...]  # How the change alters where a key is sent.
+    explanation: list[str]
+    findings: list[FindingReport]
+    blocking: list[FindingReport]
+    diff: Diff
+    lane_table: Table
+    sections: list[Section]
+    main_cases: list[CaseRow]  # For a report with room for one list only.
+    notes: list[str]  # For a report with no room for the lane table, the sections and the footer.
+    next_step: str
+    local_next_step: str  # The next step for a reader who cannot comment `/refbot`.
+    reference: ReferenceInfo | None
+    detection_limits: list[str]  # The footer says these after describing the reference.
+    accepted: Acceptance | None
+    progress: Progress | None
+    recorded: LaneReport | None
+    live: LaneReport | None
+
+    @property
+    def shown_lane(self) -> LaneReport | None:
+        """The lane that the diff and the sections describe."""
+        return self.live if self.diff.is_live else self.recorded
+
+
+@dataclass(frozen=True)
+class Report:
+    """The report on a whole command."""
+
+    targets: list[TargetReport]
+    problems: list[str]  # Why some suites could not be run at all.
+    verdict: Verdict
+    exit_code: Exit
+    at: datetime
+    commit: str
+    run_url: str
+
+    @property
+    def has_news(self) -> bool:
+        """Whether this is worth a new comment on the pull request."""
+        return bool(self.problems) or any(target.has_news for target in self.targets)
+
+
+@dataclass(frozen=True)
+class CandidateReport:
+    """The runs from which a new reference was picked."""
+
+    why_median: str
+    runs: Table
+    passed_over: list[str]
+
+
+@dataclass(frozen=True)
+class PromotionReport:
+    """The report on a new reference."""
+
+    target: TargetReport
+    title: str  # This is plain text, without code spans.
+    headline: str
+    introduction: str
+    warnings: list[str]
+    since_first: str  # How it compares with the first reference ever approved. It may be empty.
+    candidate: CandidateReport | None  # None if it reuses the runs of the present reference.
+    footer: list[str]
+    path: str
+    median_run: str
+    losses: list[FindingReport]

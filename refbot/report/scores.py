@@ -1,0 +1,110 @@
+"""Builds the score diff and the table of lanes."""
+
+from refbot.core.compare import CaseStatus, Comparison
+from refbot.core.gate.decision import GateDecision
+from refbot.core.outcome import LaneResult, TargetOutcome
+from refbot.core.records.runs import Run
+from refbot.report import formatting
+from refbot.report.model import Diff, ScoreDiff, ScoreRow, Table
+from refbot.report.selection import shown_lane, skip_reason_fits_table
+from refbot.wording import format_score
+
+MAX_FIGURES = 12
+_SIGNS = {"worse": "-", "improved": "+"}
+
+
+def build_diff(target: TargetOutcome) -> Diff:
+    """Return the prompt edits and the score changes of the shown lane."""
+    lane = shown_lane(target)
+    return Diff(target.explanation.prompt_edits, _score_diff(lane) if lane else None, is_live=lane is target.live)
+
+
+def _score_diff(lane: LaneResult) -> ScoreDiff:
+    comparison = lane.comparison
+    if comparison is None:
+        return ScoreDiff(_figure_rows(lane), {}, [])
+    cases = {"broke": _case_rows(comparison, "worse"), "improved": _case_rows(comparison, "improved")}
+    return ScoreDiff(_figure_rows(lane), cases, formatting.counts(comparison))
+
+
+def _figure_rows(lane: LaneResult) -> list[ScoreRow]:
+    """Return the figures that were compared with the reference, and then the others."""
+    figures = lane.run.figures
+    floors = {figure.name: format_score(figure.threshold) for figure in figures if figure.threshold is not None}
+    changes = {change.after.name: change for change in lane.comparison.movements} if lane.comparison else {}
+    rows = []
+    for name, change in list(changes.items())[:MAX_FIGURES]:
+        value = formatting.scores(change.before.value, change.after.value)
+        rows.append(ScoreRow(_SIGNS.get(change.status, " "), name, value, floors.get(name, "")))
+    uncompared = [figure for figure in figures if figure.name not in changes]
+    for figure in uncompared[:MAX_FIGURES]:
+        value = "–" if figure.value is None else f"{format_score(figure.value)}  {formatting.ratio(figure)}"
+        rows.append(ScoreRow("-" if figure.under_floor else " ", figure.name, value, floors.get(figure.name, "")))
+    return rows
+
+
+def _case_rows(comparison: Comparison, status: CaseStatus) -> list[ScoreRow]:
+    rows = []
+    for change in comparison.leading(status):
+        before, now = formatting.tally(change)
+        rows.append(ScoreRow(_SIGNS[status], change.case, f"{before:<4} → {now}"))
+    return rows
+
+
+def build_lane_table(target: TargetOutcome) -> Table:
+    """Return a row for each lane. The table has columns for cost and latency only if Lane B ran."""
+    figure = _main_figure(shown_lane(target))
+    header = ["Lane", "Result", formatting.column_title(figure)]
+    recorded, live = ["A · recorded, blocking"], ["B · live, advisory"]
+    if target.recorded:
+        recorded += [_lane_result(target.recorded.decision, "❌"), _score(target.recorded.run, figure)]
+    else:
+        recorded += ["not gating yet" if target.change.adopting else "not run", ""]
+    if target.live:
+        header += ["Cost per run", "Median latency"]
+        recorded += ["", ""]
+        live += [_lane_result(target.live.decision, "⚠️"), _score(target.live.run, figure)]
+        live += _cost_and_latency(target, target.live.run)
+    elif target.live_skipped and skip_reason_fits_table(target):
+        live += [f"skipped: {target.live_skipped}", ""]
+    else:
+        live += ["skipped", ""]
+    return Table(header, [recorded, live], (2, 3, 4))
+
+
+def _main_figure(lane: LaneResult | None) -> str:
+    if lane is None:
+        return "score"
+    change = formatting.leading(lane.comparison) if lane.comparison else None
+    if change:
+        return change.after.name
+    return lane.run.figures[0].name if lane.run.figures else "score"
+
+
+def _score(run: Run, figure_name: str) -> str:
+    return format_score(next((figure.value for figure in run.figures if figure.name == figure_name), None))
+
+
+def _lane_result(decision: GateDecision, failure_icon: str) -> str:
+    if "worse" in decision.blocking_kinds:
+        return f"{failure_icon} worse"
+    if decision.blocking_kinds == {"outdated"}:
+        return f"{failure_icon} outdated"
+    if decision.blocking:
+        return f"{failure_icon} {'could not judge' if decision.verdict == 'unjudged' else 'failed'}"
+    if decision.verdict in ("worse", "unjudged"):
+        effects = ", ".join(sorted(decision.effects))
+        return f"⚠️ {decision.verdict} ({effects})" if effects else f"⚠️ {decision.verdict}"
+    if decision.verdict == "no_reference":
+        return "no reference to compare with"
+    return f"✅ {decision.verdict}"
+
+
+def _cost_and_latency(target: TargetOutcome, run: Run) -> list[str]:
+    spends = [target.reference.spend, run.spend] if target.reference else [run.spend]
+    cost, latency = "unknown", ""
+    if run.spend.cost is not None:
+        cost = " → ".join(formatting.money(spend.cost) for spend in spends)
+    if run.spend.latency_ms is not None:
+        latency = " → ".join(f"{spend.latency_ms:,}" for spend in spends if spend.latency_ms is not None) + " ms"
+    return [cost, latency]
