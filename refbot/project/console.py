@@ -39,4 +39,4 @@ class ConsoleProgress:
         return self.console.progress(self.label, total)
 
     def second_looks(self, cases: int) -> None:
-        self.console.log(f"Scores moved, so refbot takes second looks, at first at {pluralize(cases, 'case')}.")
+        self.console.log(f"Some scores changed. Running {pluralize(cases, 'case')} again, to rule out chance.")

@@ -10,9 +10,9 @@ from refbot.report.reasons import describe_passed_over
 from refbot.wording import code_span, pluralize
 
 _TIEBREAKS = {
-    "cost": "; of those that tie, it is the cheapest",
-    "time": "; of those that tie, it is the earliest",
-    "": ", more than any other",
+    "cost": " It is the cheapest of the equally typical runs.",
+    "time": " It is the earliest of the equally typical runs.",
+    "": "",
 }
 
 
@@ -47,14 +47,16 @@ def build_promotion_report(proposal: Proposal) -> PromotionReport:
 def why_median(candidate: Candidate) -> str:
     """Return the sentences that name the median run and say why it was picked."""
     found = median(candidate.qualifying)
-    if not found.contested:
-        reason = f"All {len(candidate.qualifying)} runs scored every case alike"
-    else:
+    runs = len(candidate.qualifying)
+    if found.contested:
         reason = (
-            f"The runs differ on {pluralize(found.contested, 'case-and-check pair')}, "
-            f"and this one holds the middle value on {found.points[found.run.id]:,} of them"
+            f"The runs disagree on {pluralize(found.contested, 'score')}, "
+            f"and this run has the median score for {found.points[found.run.id]:,} of them."
         )
-    return f"Run {code_span(found.run.id)} is the median. {reason}{_TIEBREAKS[found.tiebreak]}."
+    else:
+        reason = "All the runs gave every case the same scores."
+    choice = f"Run {code_span(found.run.id)} is the median, the most typical of the {runs}."
+    return f"{choice} {reason}{_TIEBREAKS[found.tiebreak]}"
 
 
 def _title(proposal: Proposal) -> str:
@@ -99,6 +101,6 @@ def _candidate_report(candidate: Candidate) -> CandidateReport:
         for run in candidate.qualifying
     ]
     figure = found.run.figures[0].name if found.run.figures else "score"
-    header = ["Run", "When (UTC)", formatting.column_title(figure), "Middle values", "Cost"]
+    header = ["Run", "When (UTC)", formatting.column_title(figure), "Median scores", "Cost"]
     passed_over = [f"{code_span(run.id)}: {why}" for run, why in reversed(describe_passed_over(candidate))]
     return CandidateReport(why_median(candidate), Table(header, rows, (2, 3, 4)), passed_over)

@@ -35,11 +35,11 @@ def describe_finding(finding: Finding) -> str:
     cases = finding.cases
     match finding:
         case ContractBroken(breach=breach):
-            allowed = f" ({breach.allow * 100:.3g}% may)" if breach.allow else ""
+            allowed = f" (at most {breach.allow * 100:.3g}% are allowed to)" if breach.allow else ""
             return (
                 f"{breach.broken:,} of {pluralize(breach.replies, 'reply', 'replies')} broke the contract "
                 f"{code_span(breach.contract)}{allowed}: {format_names(cases)}. "
-                f"The first: {code_span(breach.reason, 200)}."
+                f"The first failure: {code_span(breach.reason, 200)}."
             )
         case UnderFloor(figure=figure):
             value, floor = format_score_pair(figure.value, figure.threshold)
@@ -54,7 +54,7 @@ def describe_finding(finding: Finding) -> str:
             return "There is no case to judge. Add one, or lift a suspension."
         case SecondLooksCapped():
             in_doubt = pluralize(len(cases), "case")
-            return f"Second looks reached their cap with {in_doubt} still in doubt: {format_names(cases)}."
+            return f"refbot reached its limit on second looks with {in_doubt} still undecided: {format_names(cases)}."
         case ReferenceInvalid(error=error):
             return f"The reference was changed, and not by a valid promotion: {describe_invalid_promotion(error)}."
         case ScoresWorse():
@@ -65,7 +65,10 @@ def describe_finding(finding: Finding) -> str:
             return f"The suite is weaker: {'; '.join(describe_edits(finding.edits)[:MAX_EDITS])}."
         case EffectHidden():
             listed = "; ".join(describe_edits(finding.edits)[:MAX_EDITS])
-            return f"This change alters the system and also hides the effect: {listed}."
+            return (
+                "This change edits the prompt, model or app, and also edits the cases or checks that measure it, "
+                f"so the scores cannot be compared: {listed}."
+            )
     raise TypeError(f"{type(finding).__name__} has no message")
 
 

@@ -68,7 +68,10 @@ def _posture(standings: Sequence[TargetStatus]) -> tuple[Posture, str]:
     active = [s for s in standings if s.reference and s.reference.state == "ACTIVE"]
     stale = [s for s in standings if s.reference and s.reference.state == "STALE"]
     if active and stale:
-        return ("Partially degraded", "A provider has drifted. Its reference only advises until a new one is merged.")
+        return (
+            "Partially degraded",
+            "A provider has drifted. Lower scores do not block until a new reference is merged.",
+        )
     if active:
         advice = "References are enforced, and none has drifted."
         if any(standing.trouble for standing in standings):

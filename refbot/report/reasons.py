@@ -23,7 +23,7 @@ _CAUSES: dict[Exclusion | InvalidCause, str] = {
     "no target": "no suite has its target",
     "not removed": "it marks the target as removed, but the suite still has it",
     "old rules": "its rules are not today's",
-    "too few runs": f"it rests on fewer than {MIN_RUNS} runs",
+    "too few runs": f"it was made from fewer than {MIN_RUNS} runs",
 }
 
 
@@ -38,7 +38,7 @@ def _describe_cause(cause: Exclusion | InvalidCause, owner: TargetId | None) -> 
 def describe_invalid_promotion(error: InvalidPromotion) -> str:
     """Return the reason why a reference file is not a valid promotion."""
     if error.cause == "no replay":
-        return f"the recordings do not replay to it, at {format_names(error.cases, 3)}"
+        return f"replaying the recordings does not give its scores for {format_names(error.cases, 3)}"
     return _describe_cause(error.cause, error.owner)
 
 
@@ -51,7 +51,10 @@ def describe_passed_over(candidate: Candidate) -> list[tuple[Run, str]]:
         if cause == "expired":
             return f"it is older than {pluralize(candidate.window_days, 'day')}"
         if cause == "other version":
-            return f"{format_names(run.answered_by)} answered, and now {format_names(candidate.answered_by)} does"
+            return (
+                f"it was answered by {format_names(run.answered_by)}, "
+                f"but {format_names(candidate.answered_by)} answers now"
+            )
         return _describe_cause(cause, run.setup.slot)
 
     return [(run, reason(run, cause)) for run, cause in candidate.passed_over]

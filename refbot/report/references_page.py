@@ -24,7 +24,7 @@ def _facts(standing: TargetStatus, now: datetime) -> Iterator[str]:
         if trusted.drift:
             yield f"Needs refresh since {trusted.drift.since:%Y-%m-%d}: {trusted.drift.detail}."
         if trusted.unstable:
-            yield f"Too unstable to tell anything: {format_names(trusted.unstable, 20)}."
+            yield f"Scores vary too much between runs to detect a regression in: {format_names(trusted.unstable, 20)}."
     if candidate:
         ready = ", ready to promote" if candidate.ready else ""
         runs = f"{candidate.qualifying_runs}/{candidate.needed} qualifying runs"
@@ -64,7 +64,7 @@ def markdown(overview: Overview) -> str:
         "![The scores of recent runs](trend.svg)",
         *sections,
         f"<sub>As of {formatting.moment(overview.at)} UTC. refbot rewrites this branch. "
-        "Deleting it costs only the candidates' progress and the drift marks.</sub>\n",
+        "If you delete it, you lose only the runs collected so far and the record of drift.</sub>\n",
     )
 
 

@@ -32,10 +32,10 @@ def build_sections(target: TargetOutcome) -> list[Section]:
             _case_list(lane, "broke", _changed_rows(target, lane, "worse"), opened=True),
             _case_list(lane, "improved", _changed_rows(target, lane, "improved")),
             _case_list(lane, "moved within noise", _changed_rows(target, lane, "within noise")),
-            TextSection("Edits to the suite since the reference: listed, not compared", bullets=edits),
+            TextSection("Edits to the suite since the reference", bullets=edits),
             NameList(
-                f"{pluralize(len(unstable), 'case')} too unstable to tell anything",
-                "The reference's own runs disagree on",
+                f"{pluralize(len(unstable), 'unstable case')}",
+                "Scores vary too much between the reference's runs to detect a regression in",
                 unstable,
             ),
             TableSection("All figures, with their counts", _figure_table(lane.comparison)),

@@ -86,12 +86,14 @@ def explanation(target: TargetOutcome) -> list[str]:
             lines.append(describe_with_effect(finding))
     if target.change.adopting:
         lines.append(
-            "Lane A is not gating yet: there are no recordings and no reference. The first promotion brings both."
+            "Lane A is not gating yet: there are no recordings and no reference. The first promotion adds both."
         )
     if target.live and (target.recorded or target.change.adopting):
         told = {finding.kind for finding in target.decision.findings}
         lines += [
-            f"Live, and advisory: {describe_finding(f)}" for f in target.live.decision.findings if f.kind not in told
+            f"In the live run, which does not block: {describe_finding(f)}"
+            for f in target.live.decision.findings
+            if f.kind not in told
         ]
     if comparison and confusion:
         sentence = (
@@ -104,10 +106,12 @@ def explanation(target: TargetOutcome) -> list[str]:
         else:
             lines.append(sentence)
     if comparison and comparison.rule_changes:
-        lines.append(f"Rule change: a moved threshold flips the verdict of {format_names(comparison.rule_changes)}.")
+        lines.append(
+            f"Rule change: an edited threshold changes pass or fail for {format_names(comparison.rule_changes)}."
+        )
     lines += zero_score_warnings(target)
     if target.drift:
-        lines.append(f"The reference is STALE, so scores only advise: {target.drift.detail}.")
+        lines.append(f"The reference is STALE, so lower scores do not block: {target.drift.detail}.")
     progress = target.progress
     if progress and not target.change.promoted:
         lines.append(f"The candidate has {progress.qualifying_runs}/{progress.needed} qualifying runs.")
@@ -120,8 +124,8 @@ def zero_score_warnings(target: TargetOutcome) -> list[str]:
     if not checks:
         return []
     return [
-        f"Every case scores 0 on {format_names(checks)}, so this reference guards nothing there. "
-        "Compare the replies with what is expected, in `refbot run`."
+        f"Every case scores 0 on {format_names(checks)}, so this reference cannot detect a regression there. "
+        "Use `refbot run` to compare the replies with what is expected."
     ]
 
 
@@ -170,15 +174,15 @@ def detection_limits(target: TargetOutcome) -> list[str]:
     at_zero = target.reference.at_zero if target.reference else []
     if limits.drop is not None:
         decimals = 2 if limits.drop >= 0.01 else 3
-        phrases = [f"a drop under about {limits.drop:.{decimals}f} may go unseen"]
+        phrases = [f"this suite can detect a fall of about {limits.drop:.{decimals}f} or more"]
     elif at_zero:
-        phrases = ["a fall over the whole suite may go unseen"]
+        phrases = ["this suite cannot reliably detect a fall in its overall score"]
     else:
-        phrases = ["a fall over the whole suite may go unseen, as it has few cases"]
+        phrases = ["this suite has too few cases to reliably detect a fall in its overall score"]
     if at_zero:
-        phrases.append(f"{format_names(at_zero)} cannot fall from 0")
+        phrases.append(f"no fall can be detected in {format_names(at_zero)}, where every case already scores 0")
     if not limits.names_one_case:
-        phrases.append("it has too few runs to single out one broken case")
+        phrases.append("more runs are needed to detect a single broken case")
     return phrases
 
 
@@ -187,9 +191,12 @@ def notes(target: TargetOutcome) -> list[str]:
     lines = []
     comparison = shown_comparison(target)
     if comparison:
-        lines += [f"Listed, not compared: {edit}." for edit in describe_edits(comparison.edits)[:MAX_EDIT_NOTES]]
+        lines += [f"Edited since the reference: {edit}." for edit in describe_edits(comparison.edits)[:MAX_EDIT_NOTES]]
         if comparison.limits.unstable:
-            lines.append(f"Too unstable to tell anything: {format_names(comparison.limits.unstable)}.")
+            lines.append(
+                f"Scores vary too much between runs to detect a regression in: "
+                f"{format_names(comparison.limits.unstable)}."
+            )
     limits = detection_limits(target)
     if limits:
         lines.append(f"With this reference, {', and '.join(limits)}.")

@@ -262,4 +262,4 @@ def test_a_promotion_that_guards_nothing_says_so_and_the_size_of_the_suite_is_no
     (promotion,) = quick.promotions()
     assert "> [!WARNING]\n> Every case scores 0 on `label`" in promotion["body"]
     quick.merge(promotion["number"])
-    assert "may go unseen, and `label` cannot fall from 0" in quick.project.ok("check").text
+    assert "in its overall score, and no fall can be detected in `label`" in quick.project.ok("check").text

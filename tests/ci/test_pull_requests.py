@@ -20,7 +20,7 @@ def test_a_regression_gets_a_comment_a_summary_annotations_outputs_and_reports(a
         assert "- Money back is a refund.\n+ Anything about an order is delivery." in text
         assert "| `refund-1` | `Question 1 about a refund` | `refund` | `refund` | `delivery` |" in text
         assert "4 worse, 8 unchanged" in text
-        assert "may go unseen" in text
+        assert "detect a fall" in text
     assert "::error file=prompt.md,line=1,title=refbot::triage got worse" in job.out
     assert "::error file=cases.csv,line=2,title=refbot::The case `refund-1`" in job.out
     assert json.loads(job.workspace.read(job.outputs["json_report"]))["targets"][0]["lane_a"]["counts"]["worse"] == 4

@@ -91,7 +91,8 @@ def test_a_flip_from_a_raised_threshold_reads_as_a_rule_change(project):
     project.commit()
     project.edit("refbot.yml", "threshold: 0.9", "threshold: 0.99")
     assert (
-        "Rule change: a moved threshold flips the verdict of `refund-1`" in project.ok("check", "--base", "main").text
+        "Rule change: an edited threshold changes pass or fail for `refund-1`"
+        in project.ok("check", "--base", "main").text
     )
 
 

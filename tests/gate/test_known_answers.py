@@ -59,7 +59,7 @@ def test_the_aggregates_and_the_median_are_the_published_ones(tmp_path, model, d
             promoted = project.ok("promote").text
     assert figures == [[[right, 21], [precise, 15]] for right, precise in ((16, 10), (14, 9), (16, 10), (16, 10))]
     assert f"Run `{ids[0]}` is the median" in promoted
-    assert "the middle value on 5 of them; of those that tie, it is the cheapest" in promoted
+    assert "the median score for 5 of them. It is the cheapest of the equally typical runs" in promoted
 
 
 @pytest.mark.parametrize(("tested", "again"), list(permutations(range(4), 2)))

@@ -23,7 +23,7 @@ def test_the_median_run_is_promoted_and_its_replies_become_the_recordings(projec
     assert (replayed.json["verdict"], replayed.lane["figures"][0]["counts"]) == ("unchanged", [11, 12])
     standing = project.ok("status", "--json").target["reference"]
     assert (standing["consistency"], standing["unstable"]) == (0.75, ["refund-1", "refund-2", "refund-3"])
-    assert "Too unstable to tell anything: `refund-1`" in project.ok("status").text
+    assert "vary too much between runs to detect a regression in: `refund-1`" in project.ok("status").text
 
 
 def test_a_refusal_says_why_each_run_did_not_count(project, model, clock):
@@ -176,4 +176,4 @@ def test_compare_takes_runs_references_and_targets_but_not_two_tenants(guarded, 
 def test_a_check_that_cannot_get_worse_is_named_at_promotion_and_after(project, check, warns):
     project.edit("refbot.yml", "aggregates:", f"  - {check}\naggregates:")
     assert ("Every case scores 0 on `extra`, so" in project.promoted(3).text) == warns
-    assert ("`extra` cannot fall from 0" in project.ok("check").text) == warns
+    assert ("no fall can be detected in `extra`" in project.ok("check").text) == warns
