@@ -9,7 +9,9 @@ from functools import cached_property
 from pathlib import Path
 
 from refbot.core.errors import UsageError
+from refbot.git.remote import Remote
 from refbot.pipeline.base_branch import BaseBranch, local_base_branch
+from refbot.pipeline.ci_recording import CiRecorder
 from refbot.pipeline.explanation import Explainer
 from refbot.pipeline.live_runs import LiveRunner
 from refbot.pipeline.proposals import Proposer
@@ -83,6 +85,9 @@ class Workspace:
 
     def explainer(self, base: BaseBranch) -> Explainer:
         return Explainer(base, self.evaluator, self.checkout, self.redaction)
+
+    def ci_recorder(self, remote: Remote) -> CiRecorder:
+        return CiRecorder(self.evaluator, self.spending, remote, self.console, self.clock)
 
     def proposer(self, base: BaseBranch) -> Proposer:
         return Proposer(base, self.evaluator, self.spending, self.explainer(base), self.console.secrets, self.clock)

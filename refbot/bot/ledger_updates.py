@@ -13,6 +13,7 @@ from refbot.core.paths import TargetPaths
 from refbot.core.promotion.candidate import Candidate
 from refbot.core.promotion.lifecycle import runs_to_keep
 from refbot.core.records.reference import FORMAT
+from refbot.core.records.replies import Recording
 from refbot.core.records.runs import CaseResult
 from refbot.core.redaction import WITHHELD
 from refbot.git.remote import WHOLE_HISTORY, branch_ref
@@ -29,6 +30,7 @@ from refbot.report.reasons import describe_passed_over
 from refbot.runner.evaluate import Evaluation
 from refbot.store import history as promotion_history
 from refbot.store import references
+from refbot.store.acceptances import list_acceptances, read_acceptances
 from refbot.store.ledger import Ledger, LedgerState, run_path, state_path
 from refbot.store.recordings import RecordingStore
 from refbot.store.runs import StoredRun
@@ -55,6 +57,7 @@ class TargetLedger:
         self._sent_hash, self.target, self.redact = sent_hash, target, redact
         self._since: datetime | None = None
         self.reference = references.read_active(suites.files, target.paths)
+        self.acceptances = read_acceptances(suites.files, target.paths)
         self.history = self._read(repository.ledger)
         state = repository.ledger.state(target.paths)
         # If the ledger was deleted, it may have held a regression whose issue is still open.
@@ -76,6 +79,7 @@ class TargetLedger:
         remote, paths = self._repository.remote, self.target.paths
         tip, ours = remote.fetch(branch_ref(branch)), CommitFiles(remote.git, self._commit)
         same_files = all(same_file(tip, ours, path) for path in (*self.target.suite.files, paths.reference))
+        same_files = same_files and list_acceptances(tip, paths) == list_acceptances(ours, paths)
         return tip if same_files and RecordingStore(tip).same_in(ours, paths) else None
 
     def add_run(self, stored: StoredRun) -> None:
@@ -95,7 +99,8 @@ class TargetLedger:
         return removed
 
     def _read(self, ledger: Ledger) -> RunHistory:
-        return RunHistory.from_ledger(self.target, self.reference, ledger, self._clock(), self._sent_hash)
+        history = RunHistory.from_ledger(self.target, self.reference, ledger, self._clock(), self._sent_hash)
+        return dataclasses.replace(history, acceptances=self.acceptances)
 
     def _update(self, change: Callable[[Ledger], Changes]) -> None:
         self._repository.update_ledger(change)
@@ -163,7 +168,14 @@ class TargetLedger:
 
 
 def collect_runs(
-    ledger: TargetLedger, runner: LiveRunner, step: Step, planned: int, prepaid: Prepaid | None, *, until_ready: bool
+    ledger: TargetLedger,
+    runner: LiveRunner,
+    step: Step,
+    planned: int,
+    prepaid: Prepaid | None,
+    *,
+    until_ready: bool,
+    paid: Sequence[Recording] = (),
 ) -> list[Evaluation]:
     """Make live runs and save each to the ledger at once, so that a cancelled job loses at most one.
 
@@ -176,7 +188,7 @@ def collect_runs(
     if prepaid:
         source = runner.merged_runs(target, ledger.reference, prepaid)
     else:
-        source = runner.runs(target, ledger.reference, planned, spare)
+        source = runner.runs(target, ledger.reference, planned, spare, paid)
     with source as runs:
         for live in runs:
             made.append(live.evaluation)

@@ -63,14 +63,23 @@ class PromotionPulls:
     settings: PromotionSettings
 
     def sync(
-        self, history: RunHistory, proposal: Proposal | None, tip: CommitFiles, base: BaseBranch, *, redact: bool
+        self,
+        history: RunHistory,
+        proposal: Proposal | None,
+        tip: CommitFiles,
+        base: BaseBranch,
+        *,
+        redact: bool,
+        requested: bool = False,
     ) -> str:
-        """Open or update the pull request for a proposal. Return the open pull request's address, or ""."""
+        """Open or update the pull request for a proposal. Return the open pull request's address, or "".
+
+        `requested` means that a person has just asked for this proposal with a command.
+        """
         pull = self._close_outdated(history)
         if proposal is None:
             return self._announce(pull)
         branch = self._read_branch(history, pull)
-        requested = bool(proposal.reference.accepted)
         if branch.taken_over:
             message = (
                 f"A person pushed to {code_span(branch.name)}, so refbot leaves it alone. "
@@ -185,7 +194,9 @@ def _prefix(paths: TargetPaths) -> str:
 def _branch_name(history: RunHistory) -> str:
     """Return the candidate's branch. Each has its own, so a branch that a person took over never blocks the next."""
     config, seal = history.target.setup, history.reference.seal if history.reference else ""
-    candidate = digest([seal, config.baseline_key, config.corpus_hash, history.sent_hash or ""], 8)
+    candidate = digest(
+        [seal, config.baseline_key, config.corpus_hash, history.sent_hash or "", *history.acceptances], 8
+    )
     return _prefix(history.target.paths) + candidate
 
 

@@ -1,8 +1,8 @@
 """Finds scores that fell on the default branch, and keeps one issue about them for each target."""
 
+import dataclasses
 from dataclasses import dataclass
 
-from refbot.core.gate.decision import GateDecision
 from refbot.core.outcome import Proposal, TargetOutcome
 from refbot.core.paths import TargetPaths
 from refbot.github.client import GitHubClient
@@ -39,7 +39,7 @@ def find_regression(history: RunHistory, proposal: Proposal | None, explainer: E
     Only the ledger is read, so every job comes to the same view. A run that could not be judged is left out.
     """
     target, reference = history.target, history.reference
-    if proposal and proposal.losses:
+    if proposal and proposal.needs_reason:
         return Regression("The candidate's median run is a loss against the reference.", proposal.outcome)
     if proposal or reference is None:
         return None
@@ -51,14 +51,18 @@ def find_regression(history: RunHistory, proposal: Proposal | None, explainer: E
     ]
     if not newer:
         return None
-    lane = decide_on_scores(compare_stored_run(target, reference, newer[-1]))
-    findings = tuple(finding for finding in lane.decision.findings if finding.is_regression)
+    lane = decide_on_scores(compare_stored_run(target, reference, newer[-1]), acceptances=history.acceptances.values())
+    findings = tuple(
+        finding for finding in lane.decision.findings if finding.is_regression and finding.effect != "accepted"
+    )
     if not findings:
         return None
     cause = "The latest live run is worse, and nothing that the suite depends on has changed."
     if not reference.setup.matches(target.setup):
         cause = "The candidate's latest live run is worse than the reference."
-    outcome = TargetOutcome(target.paths, GateDecision(findings), reference, history.drift, live=lane)
+    outcome = TargetOutcome(
+        target.paths, dataclasses.replace(lane.decision, findings=findings), reference, history.drift, live=lane
+    )
     return Regression(cause, explainer.explain(target, outcome, lane.run))
 
 

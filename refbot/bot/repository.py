@@ -5,12 +5,14 @@ from functools import cache, cached_property
 from pathlib import Path
 
 from refbot.core.files import Changes
+from refbot.git.refs import fetch_ref
 from refbot.git.remote import WHOLE_HISTORY, Remote, branch_ref
 from refbot.git.repository import CommitFiles
 from refbot.github.step import Step
 from refbot.pipeline.base_branch import BaseBranch
 from refbot.project.checkout import Checkout
 from refbot.project.suites import LoadedSuites, SuiteLoader
+from refbot.store.ci_recordings import CI_RECORDINGS_REF, CiRecordings
 from refbot.store.disk import DiskFiles
 from refbot.store.ledger import Ledger, update_ledger
 
@@ -18,6 +20,12 @@ from refbot.store.ledger import Ledger, update_ledger
 class ForgeRepository:
     def __init__(self, remote: Remote, step: Step, loader: SuiteLoader) -> None:
         self.remote, self._step, self._loader = remote, step, loader
+        self.ci_recordings = CiRecordings(self._fetch_ci_recordings)
+
+    def _fetch_ci_recordings(self) -> CommitFiles | None:
+        with self._step.warn_on_error():  # Without them replies are missing, which is never green.
+            return fetch_ref(self.remote, CI_RECORDINGS_REF)
+        return None
 
     @cached_property
     def ledger(self) -> Ledger:
@@ -34,7 +42,7 @@ class ForgeRepository:
     def base_at(self, tip: CommitFiles, head: LoadedSuites, merge_base: CommitFiles | None = None) -> BaseBranch:
         """Return a base branch that is at `tip`. The change started there too, unless `merge_base` is given."""
         history = cache(lambda: self.remote.fetch(tip.commit, WHOLE_HISTORY))
-        return BaseBranch(tip, merge_base or tip, self.ledger, history, head, self._loader)
+        return BaseBranch(tip, merge_base or tip, self.ledger, history, head, self._loader, self.ci_recordings)
 
     def base_branch(self, branch: str, head_commit: str, checkout: Checkout, head: LoadedSuites) -> BaseBranch:
         """Return the base branch for a checkout of `head_commit`, or of GitHub's test merge of it."""

@@ -1,11 +1,13 @@
 """The inputs and clients of one GitHub Actions job. Only the event handlers take this object."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 
 from refbot.bot.promotion_pr import PromotionPulls, PromotionSettings
 from refbot.bot.repository import ForgeRepository
+from refbot.core.records.replies import Recording
 from refbot.core.records.shards import Shard
 from refbot.git.remote import branch_ref
 from refbot.github.client import GitHubClient
@@ -53,6 +55,14 @@ class Services:
         if not self.inputs.merge:
             return None
         return join_shards(target, shard_files.read([self.context.workspace / self.inputs.merge]), commit)
+
+    def prepaid_with(self, target: Target, commit: str, paid: Sequence[Recording]) -> Prepaid | None:
+        """Return the shards' replies, with those that this job has just paid for added to the first run."""
+        prepaid = self.prepaid(target, commit)
+        if not prepaid:
+            return None
+        first = next(iter(prepaid))
+        return {**prepaid, first: [*paid, *prepaid[first]]}
 
     def promotion_pulls(self, console: Console) -> PromotionPulls:
         settings = PromotionSettings(self.default_branch, self.context.url, self.inputs.auto_merge)

@@ -8,6 +8,7 @@ import click
 
 from refbot.cli import options
 from refbot.core.errors import Exit, UsageError
+from refbot.report.messages import describe_accepted
 from refbot.usecases.run import run_live
 
 
@@ -50,7 +51,9 @@ def record(base: str, everything: bool, dry_run: bool, as_json: bool, **flags: A
 
     workspace = options.workspace(**flags)
     if dry_run:
-        return _show_estimates(estimate_recording(workspace, everything=everything), as_json)
+        return _show_estimates(
+            estimate_recording(workspace, workspace.base_branch(base), everything=everything), as_json
+        )
     result = record(workspace, workspace.base_branch(base), everything=everything)
     for error in result.errors:
         workspace.console.log(error)
@@ -152,6 +155,38 @@ def promote(accept: str | None, base: str, as_json: bool, **flags: Any) -> int:
     reports = [build_promotion_report(proposal) for proposal in proposals]
     options.show_data(promotions_json(reports), terminal.render_promotions(reports), as_json)
     return Exit.FINE
+
+
+@click.command()
+@click.argument("reason", nargs=-1)
+@options.base
+@options.suite
+@options.as_json
+def accept(reason: tuple[str, ...], base: str, as_json: bool, **flags: Any) -> int:
+    """Accept this change's losses, with a reason. No model is called.
+
+    \b
+    Example:
+      refbot accept --base origin/main "refunds moved to another team"
+    """
+    from refbot.core.records.reference import Acceptance
+    from refbot.report.messages import describe_finding
+    from refbot.usecases.accept import accept
+
+    text = " ".join(" ".join(reason).split())
+    if not any(letter.isalnum() for letter in text):
+        raise UsageError('`refbot accept` needs a reason, as in `refbot accept "refunds moved to another team"`.')
+    workspace = options.workspace(**flags)
+    result = accept(workspace, workspace.base_branch(base), Acceptance(text, workspace.checkout.user_name()))
+    data = {
+        "written": list(result.written),
+        "accepted": list(map(describe_finding, result.losses)),
+        "still_blocking": list(map(describe_finding, result.obstacles)),
+    }
+    options.show_data(
+        data, "\n".join(describe_accepted(result.losses, result.obstacles, list(result.written))), as_json
+    )
+    return Exit.BLOCKED if result.obstacles else Exit.FINE
 
 
 @click.command()

@@ -1,88 +1,22 @@
 """Compares a run with a reference, and says how each case and each figure changed."""
 
-from collections import Counter
 from collections.abc import Mapping, Sequence
-from typing import Literal, get_args
 
-from msgspec import Struct
 from msgspec.structs import replace
 
 from refbot.core import aggregates
-from refbot.core.edits import Edit, edits
+from refbot.core.comparison import CaseScoreChange, CaseStatus, Comparison, MetricChange
+from refbot.core.edits import edits
 from refbot.core.noise import series
-from refbot.core.noise.limits import DetectionLimits, limits
+from refbot.core.noise.flips import FlipTestResult, confirm_flips, count_unsteady, find_flip
+from refbot.core.noise.limits import limits
 from refbot.core.noise.rule import NoiseTestResult, Rerun, weigh
 from refbot.core.noise.suspects import DOWN, UP, suspect
 from refbot.core.records.reference import Reference, ReferenceCase
-from refbot.core.records.runs import Aggregate, CaseResult, MetricValue, Rule, Run, same_case
+from refbot.core.records.runs import Aggregate, CaseResult, Rule, Run, RunConfig, same_case
+from refbot.core.systems import sends_other_prompts
 
-CaseStatus = Literal[
-    "worse", "improved", "within noise", "unchanged", "new", "edited", "removed", "suspended", "could not judge"
-]
-CASE_STATUSES: tuple[CaseStatus, ...] = get_args(CaseStatus)
-COMPARED = CASE_STATUSES[:4]
-Verdict = Literal["unchanged", "improved", "worse", "unjudged", "no_reference"]
 _BY_DIRECTION: dict[int, CaseStatus] = {DOWN: "worse", UP: "improved"}
-
-
-class CaseScoreChange(Struct, frozen=True):
-    """A score that differs from the reference's."""
-
-    case: str
-    check: str
-    status: CaseStatus
-    past: Sequence[float]
-    now: list[float]  # the run's own score, then its second looks
-
-
-class MetricChange(Struct, frozen=True):
-    """A figure's value in the reference and in the run, over the cases that were judged in both."""
-
-    before: MetricValue
-    after: MetricValue
-    status: CaseStatus
-
-
-class Confusion(Struct, frozen=True):
-    """A wrong label that several broken cases gave in place of the same expected label."""
-
-    expected: str
-    answered: str
-    cases: int
-
-
-class Comparison(Struct, frozen=True):
-    """All the differences between a run and a reference."""
-
-    cases: dict[str, CaseStatus]
-    shifts: list[CaseScoreChange]
-    movements: list[MetricChange]
-    fallen: list[str]  # the checks and aggregates that are worse over the suite
-    risen: list[str]
-    edits: list[Edit]
-    rule_changes: list[str]  # cases whose verdict a moved threshold flipped
-    undecided: dict[str, CaseResult | None]  # cases whose second look is missing
-    confusion: Confusion | None
-    limits: DetectionLimits
-
-    @property
-    def counts(self) -> dict[CaseStatus, int]:
-        counted = Counter(self.cases.values())
-        return {status: counted[status] for status in CASE_STATUSES}
-
-    @property
-    def verdict(self) -> Verdict:
-        statuses = set(self.cases.values())
-        if self.fallen or "worse" in statuses:
-            return "worse"
-        if "could not judge" in statuses:
-            return "unjudged"
-        return "improved" if self.risen or "improved" in statuses else "unchanged"
-
-    def leading(self, status: CaseStatus) -> list[CaseScoreChange]:
-        """Return the first score change of each case that has this status, sorted by case."""
-        chosen = {s.case: s for s in reversed(self.shifts) if s.status == status == self.cases[s.case]}
-        return [chosen[case] for case in sorted(chosen)]
 
 
 def stored_looks(run: Run) -> Rerun:
@@ -96,18 +30,14 @@ def stored_looks(run: Run) -> Rerun:
 
 
 def compare(
-    reference: Reference, run: Run, look: Rerun, budget: float = 1
+    reference: Reference, run: Run, look: Rerun, budget: float = 1, *, single_cases: bool = True
 ) -> tuple[Comparison, list[dict[str, CaseResult]]]:
     """Compare a run with a reference. Return the comparison and the second looks that it took.
 
     `look` asks cases again. `budget` is this target's share of the suite's allowance for false alarms.
     """
-    old_rules = {rule.name: rule for rule in reference.setup.rules if rule.kind == "check"}
-    rules = {
-        rule.name: rule
-        for rule in run.setup.rules
-        if rule.kind == "check" and rule.name in old_rules and old_rules[rule.name].hash == rule.hash
-    }
+    old_rules = {rule.name: rule for rule in reference.setup.rules}
+    rules = common_checks(reference.setup, run.setup)
     statuses = _unmatched(reference, run, rules)
     rows = {case: reference.cases[case] for case in sorted(run.cases.keys() - statuses.keys())}
     now = {case: _common(rows[case], run.cases[case], rules) for case in rows}
@@ -121,7 +51,11 @@ def compare(
 
     shifts = _certain(rows, now, rules)
     open_cases = {case: now[case] for case in sorted(now.keys() - {shift.case for shift in shifts})}
-    evidence = _weigh(reference, run, open_cases, rules, figures, look, budget)
+    by_flips = run.setup.gate == "balance" and sends_other_prompts(reference, run)
+    evidence = _weigh(reference, run, open_cases, rules, figures, look, budget, single_cases and not by_flips)
+    flips = _test_flips(reference, open_cases, rules, look, budget) if single_cases and by_flips else FlipTestResult()
+    evidence.moved_cases += flips.confirmed
+    evidence.undecided |= {flip.case: failed for flip, failed in flips.undecided if flip.direction == DOWN}
     for moved in evidence.moved_cases:
         scores = [now[moved.case].scores[moved.check], *moved.looks]
         shifts.append(CaseScoreChange(moved.case, moved.check, _BY_DIRECTION[moved.direction], moved.past, scores))
@@ -157,10 +91,17 @@ def compare(
             )
         ],
         undecided=evidence.undecided,
-        confusion=_confusion(run, rules, shifts),
         limits=limits(rows, rules, len(reference.runs), budget),
+        by_flips=by_flips,
+        maybe_fixed={(flip.case, flip.check): failed for flip, failed in flips.undecided if flip.direction == UP},
     )
     return comparison, evidence.looks
+
+
+def common_checks(old: RunConfig, new: RunConfig) -> dict[str, Rule]:
+    """Return, by name, today's checks that scored the same way in the old run."""
+    hashes = {rule.name: rule.hash for rule in old.rules if rule.kind == "check"}
+    return {rule.name: rule for rule in new.rules if rule.kind == "check" and hashes.get(rule.name) == rule.hash}
 
 
 def _unmatched(reference: Reference, run: Run, rules: Mapping[str, Rule]) -> dict[str, CaseStatus]:
@@ -218,6 +159,7 @@ def _weigh(
     figures: Sequence[Aggregate],
     look: Rerun,
     budget: float,
+    single_cases: bool,
 ) -> NoiseTestResult:
     """Test which of the score changes are too large to be noise, taking second looks where needed."""
     # When replaying an unchanged system, ignore a score change if one of the reference's runs had the same reply and
@@ -241,7 +183,7 @@ def _weigh(
     suspects = [
         found
         for case, check, score in moved
-        if (found := suspect(case, rules[check], reference.cases[case].checks[check].runs, score))
+        if single_cases and (found := suspect(case, rules[check], reference.cases[case].checks[check].runs, score))
     ]
 
     def common_look(cases: Sequence[str], number: int) -> Mapping[str, CaseResult]:
@@ -252,6 +194,17 @@ def _weigh(
 
     declared = [aggregate for aggregate in figures if aggregate.name not in rules or aggregate.type != "mean_score"]
     return weigh(series.build(rules, declared, reference.cases, now), suspects, now, common_look, budget)
+
+
+def _test_flips(
+    reference: Reference, now: Mapping[str, CaseResult], rules: Mapping[str, Rule], look: Rerun, budget: float
+) -> FlipTestResult:
+    flips = (
+        find_flip(case, rules[check], reference.cases[case].checks[check].runs, score)
+        for case, result in now.items()
+        for check, score in result.scores.items()
+    )
+    return confirm_flips(list(filter(None, flips)), look, count_unsteady(reference.cases, rules), budget)
 
 
 def _movement(
@@ -275,20 +228,3 @@ def _movement(
     beyond = abs(after.value - before.value) > aggregate.tolerance + 1e-9
     real = evidence.moved_figures.get(aggregate.name) == direction or (explained and beyond)
     return MetricChange(before, after, status if real else "within noise")
-
-
-def _confusion(run: Run, rules: Mapping[str, Rule], shifts: Sequence[CaseScoreChange]) -> Confusion | None:
-    """Return the most common wrong label, if at least two and at least a third of the broken cases share it."""
-    broken = {shift.case for shift in shifts if shift.status == "worse"}
-    mistakes = {
-        (shift.case, note.expected, note.got)
-        for shift in shifts
-        if shift.status == "worse" and rules[shift.check].compares_labels
-        if (note := (run.cases[shift.case].notes or {}).get(shift.check)) and note.expected and note.got
-        if note.expected != note.got
-    }
-    pairs = Counter((expected, got) for _, expected, got in sorted(mistakes))
-    for (expected, got), cases in pairs.most_common(1):
-        if cases >= 2 and cases * 3 >= len(broken):
-            return Confusion(expected, got, cases)
-    return None

@@ -17,7 +17,7 @@ class Edit(Struct, frozen=True):
     Its effect is "weaker" if the suite now asks for less, and "incomparable" if old and new scores cannot be compared.
     """
 
-    subject: Literal["case", "check", "contract", "aggregate"]
+    subject: Literal["case", "check", "contract", "aggregate", "gate"]
     name: str
     what: str
     effect: Literal["weaker", "incomparable", "neutral"] = "neutral"
@@ -32,7 +32,7 @@ class Edit(Struct, frozen=True):
 
 def edits(old: RunOrReference, new: RunOrReference) -> list[Edit]:
     """List the differences in cases, checks, contracts and aggregates."""
-    return [*_cases(old, new), *_rules(old, new), *_aggregates(old, new)]
+    return [*_cases(old, new), *_rules(old, new), *_aggregates(old, new), *_gate(old, new)]
 
 
 def _cases(old: RunOrReference, new: RunOrReference) -> Iterator[Edit]:
@@ -110,3 +110,8 @@ def _aggregates(old: RunOrReference, new: RunOrReference) -> Iterator[Edit]:
         if cases := sorted({case for tag in tags for case in _left_out(old, new, (tag,), (tag,))}):
             yield Edit("aggregate", was.name, "narrowed", "weaker", left_out=tuple(cases))
     yield from (Edit("aggregate", name, "new") for name in today)
+
+
+def _gate(old: RunOrReference, new: RunOrReference) -> Iterator[Edit]:
+    if (old.setup.gate, new.setup.gate) == ("strict", "balance"):
+        yield Edit("gate", "strict", "loosened to balance", "weaker")

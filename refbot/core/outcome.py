@@ -1,10 +1,10 @@
 """The results that the pipeline hands to the reports."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from datetime import datetime
 
-from refbot.core.compare import Comparison, Verdict
+from refbot.core.comparison import Comparison, Verdict
 from refbot.core.errors import Exit, RefbotError
 from refbot.core.gate.decision import GateDecision
 from refbot.core.gate.findings import Finding
@@ -12,6 +12,7 @@ from refbot.core.paths import TargetPaths
 from refbot.core.promotion.candidate import Candidate
 from refbot.core.promotion.validity import InvalidPromotion
 from refbot.core.prompt_edits import PromptEdit
+from refbot.core.records.acceptances import AcceptedLosses, join_reasons
 from refbot.core.records.reference import Acceptance, Reference
 from refbot.core.records.replies import Recording
 from refbot.core.records.runs import Run
@@ -43,11 +44,24 @@ class ChangeSummary:
     edits_program: bool = False  # It edits the application's own code.
     promoted: Reference | None = None  # The valid promotion that it carries.
     invalid_promotion: InvalidPromotion | None = None
+    acceptances: Mapping[str, AcceptedLosses] = field(default_factory=dict)  # The files that it adds, by path.
     rerouted: tuple[str, ...] = ()  # How it alters where a key is sent.
 
     @property
     def accepted(self) -> Acceptance | None:
-        return self.promoted.accepted if self.promoted else None
+        """The reason that the change gives for its losses, if it gives one."""
+        if self.promoted and self.promoted.accepted:
+            return self.promoted.accepted
+        return join_reasons(self.acceptances.values())
+
+
+@dataclass(frozen=True)
+class CiRecordingResult:
+    """What recording in CI did for a target."""
+
+    replayed: bool = False  # Lane A used replies that a job had recorded.
+    made: int = 0  # How many replies this job recorded.
+    error: str = ""  # Why this job's replies could not be kept.
 
 
 @dataclass(frozen=True)
@@ -70,7 +84,8 @@ class TargetOutcome:
     recorded: LaneResult | None = None  # Lane A. It is None for a target that is removed or not gating yet.
     live: LaneResult | None = None  # Lane B.
     live_skipped: str = ""
-    change: ChangeSummary = ChangeSummary()
+    change: ChangeSummary = field(default_factory=ChangeSummary)
+    ci_recording: CiRecordingResult = field(default_factory=CiRecordingResult)
     explanation: Explanation = field(default_factory=Explanation)
     progress: Progress | None = None
     removed: bool = False
@@ -124,7 +139,13 @@ class Proposal:
     outcome: TargetOutcome
     candidate: Candidate | None = None  # None if it reuses the runs of the present reference.
     first: tuple[Reference, Comparison] | None = None  # The first reference ever approved, compared with this one.
+    acceptance_files: Sequence[str] = ()  # The promotion takes their reasons in, and deletes them.
 
     @property
     def losses(self) -> list[Finding]:
         return self.outcome.decision.losses
+
+    @property
+    def needs_reason(self) -> bool:
+        """Whether it holds a loss that nobody has accepted."""
+        return any(loss.effect != "accepted" for loss in self.losses) and not self.reference.accepted

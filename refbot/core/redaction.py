@@ -56,6 +56,6 @@ def _redact_lane(lane: LaneResult) -> LaneResult:
     comparison = lane.comparison
     if comparison:
         undecided = {case: look and _redact_result(look) for case, look in comparison.undecided.items()}
-        comparison = replace(comparison, confusion=None, undecided=undecided)
+        comparison = replace(comparison, undecided=undecided)
     run = replace(lane.run, cases=cases, breaches=breaches, second_looks=[])
     return LaneResult(run, comparison, redact_decision(lane.decision))

@@ -32,7 +32,7 @@ class Git:
         for index, (key, value) in enumerate(settings.items(), first):
             self._env |= {f"GIT_CONFIG_KEY_{index}": key, f"GIT_CONFIG_VALUE_{index}": value}
 
-    def run(self, *arguments: str, stdin: bytes = b"", **env: str) -> bytes:
+    def run(self, *arguments: str, stdin: bytes = b"", timeout: int = TIMEOUT, **env: str) -> bytes:
         logger.debug("git %s", " ".join(arguments))
         try:
             done = subprocess.run(
@@ -41,19 +41,19 @@ class Git:
                 capture_output=True,
                 cwd=self.folder,
                 env=self._env | env,
-                timeout=TIMEOUT,
+                timeout=timeout,
             )
         except FileNotFoundError:
             raise GitError("git is not installed. Install it.") from None
         except subprocess.TimeoutExpired:
-            raise GitError(f"`git {arguments[0]}` took over {TIMEOUT} s. Run the job again.") from None
+            raise GitError(f"`git {arguments[0]}` took over {timeout} s. Run the job again.") from None
         if done.returncode:
             said = one_line((done.stderr or done.stdout).decode(errors="replace"), 500)
             raise GitError(f"`git {arguments[0]}` failed: {code_span(said, 500)}")
         return done.stdout
 
     def text(self, *arguments: str, stdin: bytes = b"", **env: str) -> str:
-        return self.run(*arguments, stdin=stdin, **env).decode(errors="replace").rstrip("\n")
+        return self.run(*arguments, stdin=stdin, timeout=TIMEOUT, **env).decode(errors="replace").rstrip("\n")
 
     def try_run(self, *arguments: str) -> str:
         """Return git's output, or "" if it fails."""

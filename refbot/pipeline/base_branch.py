@@ -13,6 +13,7 @@ from refbot.git.repository import CommitFiles
 from refbot.project.checkout import Checkout
 from refbot.project.suites import LoadedSuites, SuiteLoader
 from refbot.store import references
+from refbot.store.ci_recordings import CiRecordings, fetch_into_clone
 from refbot.store.ledger import Ledger
 from refbot.suite.model import Target
 from refbot.wording import code_span
@@ -26,6 +27,7 @@ class BaseBranch:
     history: Callable[[], CommitFiles | None]  # Returns the tip, with its past commits fetched.
     head: LoadedSuites  # The suites with the change.
     loader: SuiteLoader
+    ci_recordings: CiRecordings
     _old_targets: dict[str, list[Target]] = field(default_factory=dict)
 
     def paths_on_base(self, paths: TargetPaths) -> TargetPaths:
@@ -71,10 +73,10 @@ class BaseBranch:
 def local_base_branch(checkout: Checkout, revision: str, head: LoadedSuites, loader: SuiteLoader) -> BaseBranch:
     """Return the base branch at a revision of the local clone. With no revision, the working tree is its own base."""
     git = checkout.git
-    ledger = Ledger.last_fetched(git)
+    ledger, ci_recordings = Ledger.last_fetched(git), CiRecordings(lambda: fetch_into_clone(git))
     if not revision:
         committed = CommitFiles(git, checkout.commit) if git and checkout.commit else None
-        return BaseBranch(checkout.files, None, ledger, lambda: committed, head, loader)
+        return BaseBranch(checkout.files, None, ledger, lambda: committed, head, loader, ci_recordings)
     if git is None:
         raise UsageError("`--base` needs a git repository. Run this inside one, or leave it out.")
     commit = git.resolve(revision) or git.resolve(f"origin/{revision}")
@@ -86,4 +88,4 @@ def local_base_branch(checkout: Checkout, revision: str, head: LoadedSuites, loa
     heads = filter(None, (checkout.commit, git.resolve("MERGE_HEAD")))
     tip = CommitFiles(git, commit)
     merge_base = CommitFiles(git, git.try_run("merge-base", commit, *heads) or commit)
-    return BaseBranch(tip, merge_base, ledger, lambda: tip, head, loader)
+    return BaseBranch(tip, merge_base, ledger, lambda: tip, head, loader, ci_recordings)

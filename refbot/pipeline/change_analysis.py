@@ -15,6 +15,7 @@ from refbot.git.repository import same_file
 from refbot.pipeline.base_branch import BaseBranch
 from refbot.pipeline.credential_routes import credential_route_changes
 from refbot.store import references
+from refbot.store.acceptances import list_acceptances, read_acceptances
 from refbot.store.formats import CorruptFileError
 from refbot.store.recordings import RecordingStore
 from refbot.suite.model import Target
@@ -24,7 +25,9 @@ def analyse_change(base: BaseBranch, target: Target, reference: Reference | None
     """Compare the target's files with those at the merge base. `replay` is Lane A's run."""
     summary = validate_reference_change(base, target.paths, reference, replay)
     if base.merge_base is None:
-        return summary
+        return dataclasses.replace(summary, acceptances=read_acceptances(base.head.files, target.paths))
+    on_base = list_acceptances(base.merge_base, base.paths_on_base(target.paths))
+    acceptances = read_acceptances(base.head.files, target.paths, besides=set(map(posixpath.basename, on_base)))
     earlier = base.target_before_change(target, reference)
     same_reference = same_file(base.head.files, base.merge_base, target.paths.reference)
     adopting = reference is None and same_reference and _never_recorded(base, target, replay)
@@ -37,11 +40,18 @@ def analyse_change(base: BaseBranch, target: Target, reference: Reference | None
         # If an application's recordings no longer fit, its code now asks for something else.
         or (target.setup.runs_program and bool(replay.errors) and not adopting)
         or edits_program
+        or bool(acceptances)
+        or earlier.setup.gate != target.setup.gate
         or not same_reference
         or not RecordingStore(base.head.files).same_in(base.merge_base, target.paths)
     )
     return dataclasses.replace(
-        summary, touched=touched, adopting=adopting, edits_program=edits_program, rerouted=tuple(rerouted)
+        summary,
+        touched=touched,
+        adopting=adopting,
+        edits_program=edits_program,
+        acceptances=acceptances,
+        rerouted=tuple(rerouted),
     )
 
 

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 
-from refbot.core.compare import Comparison
+from refbot.core.comparison import Comparison
 from refbot.core.errors import RefbotError
 from refbot.core.outcome import Explanation, TargetOutcome
 from refbot.core.paths import TargetPaths
@@ -16,7 +16,7 @@ from refbot.pipeline.base_branch import BaseBranch
 from refbot.pipeline.lane_a import CheckedTarget
 from refbot.project.checkout import Checkout
 from refbot.project.redaction import RedactionPolicy
-from refbot.report.selection import shown_lane
+from refbot.report.selection import shown_changes, shown_lane
 from refbot.runner.evaluate import Evaluator
 from refbot.runner.replies import ReplayOnly
 from refbot.store import history
@@ -46,7 +46,7 @@ class Explainer:
 
     def explain_checked(self, checked: CheckedTarget, outcome: TargetOutcome) -> TargetOutcome:
         """Explain an outcome that started from Lane A's result."""
-        return self.explain(checked.target, outcome, checked.run, checked.run_before)
+        return self.explain(checked.target, outcome, checked.now.run, checked.before.run if checked.before else None)
 
     def _old_replies(self, outcome: TargetOutcome, before: Run | None) -> dict[str, str]:
         """Return what the reference's median run replied to the cases whose scores moved."""
@@ -55,9 +55,17 @@ class Explainer:
             return {}
         comparison = shown.comparison
         found = _median_replies(before, comparison, reference) if before else {}
+        if before and shown.decision.trade:  # Where the reference has another verdict, the base branch's reply counts.
+            changes = (*shown.decision.trade.fixed, *shown.decision.trade.broke)
+            known = {(shift.case, shift.status) for shift in comparison.shifts}
+            found |= {
+                c.case: before.cases[c.case].reply
+                for c in changes
+                if c.case in before.cases and (c.case, c.status) not in known
+            }
         # For these checks the old answer was the expected label, which the report already has.
         labelled = {rule.name for rule in reference.setup.rules if rule.compares_labels}
-        broken = comparison.leading("worse")[:MAX_OLD_REPLIES]
+        broken = shown_changes(shown, "worse")[:MAX_OLD_REPLIES]
         lacking = [shift.case for shift in broken if shift.case not in found and shift.check not in labelled]
         if lacking:
             with suppress(RefbotError):  # The verdict does not depend on the old replies.

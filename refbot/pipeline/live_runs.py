@@ -7,9 +7,10 @@ from datetime import datetime, timedelta
 from pathlib import Path
 
 from refbot.core.errors import RefbotError
-from refbot.core.gate.decision import GateInput, decide
+from refbot.core.gate.decision import decide
 from refbot.core.median import median
 from refbot.core.outcome import LaneResult
+from refbot.core.records.acceptances import AcceptedLosses
 from refbot.core.records.reference import FORMAT, Reference
 from refbot.core.records.replies import Recording
 from refbot.core.records.runs import Run
@@ -53,20 +54,25 @@ class LiveRunner:
 
     @contextmanager
     def runs(
-        self, target: Target, reference: Reference | None, planned: int, spare: int = 0
+        self, target: Target, reference: Reference | None, planned: int, spare: int = 0, paid: Sequence[Recording] = ()
     ) -> Iterator[Iterator[LiveRun]]:
-        """Give an iterator of the planned runs and `spare` more. Each is paid for only when it is taken."""
+        """Give an iterator of the planned runs and `spare` more. Each is paid for only when it is taken.
+
+        `paid` are replies that this job has just recorded. The first run uses them, so that nothing is paid twice.
+        """
         cases = self.selection.case_ids(target)
-        self._announce(target, cases, planned)
+        self._announce(target, cases, planned, paid)
         with self._live_calls(target, "run", planned, cases, []) as calls:
 
             def make_runs() -> Iterator[LiveRun]:
                 for index in range(planned + spare):
                     if calls.halted:
                         return
-                    replies = Live(calls.run_id(index + 1), calls.caller(index))
+                    replies = Live(calls.run_id(index + 1), calls.caller(index), () if index else paid)
                     progress = ConsoleProgress(self.console, f"Run {index + 1}")
-                    made = self.evaluator.evaluate(target, replies, reference, cases=cases, progress=progress)
+                    made = self.evaluator.evaluate(
+                        target, replies, reference, cases=cases, progress=progress, repeat_floors=planned == 1
+                    )
                     if planned + spare > 1:
                         self._log_result(target, index, made.run)
                     yield LiveRun(made, replies.used)
@@ -81,7 +87,7 @@ class LiveRunner:
             def make_runs() -> Iterator[LiveRun]:
                 for index, (run_id, recorded) in enumerate(prepaid.items()):
                     replies = Live(run_id, calls.caller(index), recorded)
-                    made = self.evaluator.evaluate(target, replies, reference)
+                    made = self.evaluator.evaluate(target, replies, reference, repeat_floors=len(prepaid) == 1)
                     if len(prepaid) > 1:
                         self._log_result(target, index, made.run)
                     yield LiveRun(made, replies.used)
@@ -111,12 +117,15 @@ class LiveRunner:
             raise RefbotError(f"In shard {shard}, {failure}. The merge will ask again for what is missing.")
         return file
 
-    def _announce(self, target: Target, cases: Sequence[str] | None, runs: int) -> None:
+    def _announce(self, target: Target, cases: Sequence[str] | None, runs: int, paid: Sequence[Recording] = ()) -> None:
         """Say how many calls are about to be made, or raise an error if none can be."""
         why = self.evaluator.providers.why_unavailable(target)
         if why:
             raise RefbotError(f"{formatting.title(target.setup.slot)} cannot be run live: {why}.")
-        self.console.log(describe_planned_calls(target, target.suite.active(cases), runs))
+        answered = {one.case for one in paid if one.draw == 0} if runs == 1 else set()
+        to_ask = [case for case in target.suite.active(cases) if case.id not in answered]
+        if to_ask or not paid:
+            self.console.log(describe_planned_calls(target, to_ask, runs))
 
     @contextmanager
     def _live_calls(self, target: Target, *purpose: object) -> Iterator[LiveCalls]:
@@ -156,7 +165,9 @@ def representative_run(made: Sequence[Evaluation]) -> Evaluation:
     return next(evaluation for evaluation in made if evaluation.run is chosen)
 
 
-def decide_on_scores(evaluation: Evaluation, *, stale: bool = False) -> LaneResult:
+def decide_on_scores(
+    evaluation: Evaluation, *, stale: bool = False, acceptances: Iterable[AcceptedLosses] = ()
+) -> LaneResult:
     """Let the gate decide on a run's scores alone, without asking which change caused them."""
-    decision = decide(GateInput(evaluation.run, evaluation.comparison, stale=stale))
+    decision = decide(evaluation.gate_input(stale=stale, acceptances=list(acceptances)))
     return LaneResult(evaluation.run, evaluation.comparison, decision)

@@ -1,11 +1,13 @@
 """A target's stored runs, and what they say about its reference and its next promotion."""
 
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, field
 from datetime import datetime
 from functools import cached_property
 
 from refbot.core.promotion.candidate import Candidate, select_qualifying_runs
 from refbot.core.promotion.lifecycle import detect_drift, drift_of, wants_candidate
+from refbot.core.records.acceptances import AcceptedLosses
 from refbot.core.records.reference import Reference
 from refbot.core.records.runs import Run
 from refbot.core.records.status import Drift, Progress, PromotionRecord, TargetStatus
@@ -25,6 +27,7 @@ class RunHistory:
     now: datetime
     for_bot: bool
     sent_hash: str | None = None  # The hash of the prompts that an application sends today, if it is known.
+    acceptances: Mapping[str, AcceptedLosses] = field(default_factory=dict)  # Those that wait for a promotion.
 
     @classmethod
     def from_ledger(
@@ -59,7 +62,7 @@ class RunHistory:
     @property
     def wants_candidate(self) -> bool:
         """Whether a new reference is due."""
-        return wants_candidate(self.reference, self.target.setup, self.drift, self.sent_hash)
+        return bool(self.acceptances) or wants_candidate(self.reference, self.target.setup, self.drift, self.sent_hash)
 
     def candidate(self, since: datetime | None = None) -> Candidate:
         """Return the runs that count towards a promotion. Runs before `since`, or before the drift, do not."""

@@ -4,9 +4,12 @@ from collections.abc import Iterable
 
 from refbot.core.gate.findings import Finding, Kind
 from refbot.core.outcome import LaneResult, Outcome, TargetOutcome
+from refbot.core.trade import Trade
 from refbot.report import formatting, summary
+from refbot.report.headline import headline, headline_scores
 from refbot.report.messages import describe_finding, describe_with_effect
 from refbot.report.model import CaseMark, FindingReport, LaneReport, ReferenceInfo, Report, ReportContext, TargetReport
+from refbot.report.next_step import next_step
 from refbot.report.scores import build_diff, build_lane_table
 from refbot.report.sections import build_sections, main_cases
 from refbot.report.selection import has_news, shown_lane
@@ -31,14 +34,14 @@ def build_report(outcome: Outcome, context: ReportContext) -> Report:
 
 def build_target_report(target: TargetOutcome, context: ReportContext) -> TargetReport:
     """Return everything that a report can say about one target."""
-    mood, headline = summary.headline(target)
+    mood, text = headline(target)
     return TargetReport(
         id=target.paths.slot,
         name=formatting.title(target.paths.slot),
         verdict=target.decision.verdict,
         mood=mood,
-        headline=headline,
-        headline_scores=summary.headline_scores(target, shown_lane(target)),
+        headline=text,
+        headline_scores=headline_scores(target, shown_lane(target)),
         has_news=has_news(target),
         removed=target.removed,
         key_warnings=target.change.rerouted,
@@ -50,8 +53,8 @@ def build_target_report(target: TargetOutcome, context: ReportContext) -> Target
         sections=build_sections(target),
         main_cases=main_cases(target),
         notes=summary.notes(target),
-        next_step=summary.next_step(target, commands=context.commands, base=context.base),
-        local_next_step=summary.next_step(target, commands=False, base=context.base),
+        next_step=next_step(target, commands=context.commands, base=context.base),
+        local_next_step=next_step(target, commands=False, base=context.base),
         reference=_reference_info(target),
         detection_limits=summary.detection_limits(target),
         accepted=target.change.accepted,
@@ -91,7 +94,8 @@ def _case_marks(finding: Finding, target: TargetOutcome) -> list[CaseMark]:
 def _lane_report(lane: LaneResult | None, target: TargetOutcome) -> LaneReport | None:
     if lane is None:
         return None
-    return LaneReport(lane.decision.verdict, build_findings(lane.decision.findings, target), lane.run, lane.comparison)
+    findings, trade = build_findings(lane.decision.findings, target), lane.decision.trade or Trade()
+    return LaneReport(lane.decision.verdict, findings, lane.run, lane.comparison, trade.fixed_cases, trade.broken_cases)
 
 
 def _reference_info(target: TargetOutcome) -> ReferenceInfo | None:

@@ -4,7 +4,7 @@ import re
 from collections.abc import Sequence
 from datetime import datetime
 
-from refbot.core.compare import CaseScoreChange, Comparison, MetricChange
+from refbot.core.comparison import CaseScoreChange, Comparison, MetricChange
 from refbot.core.records.reference import Acceptance
 from refbot.core.records.runs import MetricValue, TargetId
 from refbot.wording import code_span, format_score, format_score_pair, pluralize
@@ -51,12 +51,6 @@ def ratio(figure: MetricValue) -> str:
 def figures(listed: Sequence[MetricValue]) -> str:
     """Return the names and values of the first three figures."""
     return ", ".join(f"{name(figure.name)} {format_score(figure.value)}" for figure in listed[:3])
-
-
-def leading(comparison: Comparison) -> MetricChange | None:
-    """Return the first figure whose status is the verdict, or else the first figure, or None if there is none."""
-    moved = (movement for movement in comparison.movements if movement.status == comparison.verdict)
-    return next(moved, comparison.movements[0] if comparison.movements else None)
 
 
 def figure_change(change: MetricChange) -> str:

@@ -5,7 +5,7 @@ from typing import Any
 
 import msgspec
 
-from refbot.core.compare import CASE_STATUSES, CaseStatus
+from refbot.core.comparison import CASE_STATUSES, CaseStatus
 from refbot.core.edits import Edit
 from refbot.core.records.runs import CaseResult
 from refbot.report.model import FindingReport, LaneReport, PromotionReport, ReferenceInfo, Report
@@ -61,6 +61,8 @@ def _lane(lane: LaneReport | None) -> dict[str, Any] | None:
         "figures": run.figures,
         "findings": _findings(lane.findings),
         "counts": {status: listed.count(status) for status in CASE_STATUSES},
+        "fixed": lane.fixed,
+        "broke": lane.broke,
         "movements": comparison.movements if comparison else [],
         "shifts": comparison.shifts if comparison else [],
         "edits": list(map(_edit, comparison.edits)) if comparison else [],

@@ -1,9 +1,10 @@
 """Turns findings, edits and reasons into the sentences that every report uses."""
 
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 from refbot.core.edits import Edit
+from refbot.core.gate.balance import Imbalance
 from refbot.core.gate.findings import (
     CasesUnjudged,
     ContractBroken,
@@ -18,6 +19,7 @@ from refbot.core.gate.findings import (
     TargetRemoved,
     UnderFloor,
 )
+from refbot.core.records.runs import MUST_PASS
 from refbot.report.reasons import describe_invalid_promotion
 from refbot.wording import code_span, format_names, format_score_pair, pluralize
 
@@ -28,6 +30,7 @@ _EFFECT_PREFIXES = {
     "accepted": "Accepted: ",
 }
 MAX_EDITS = 8
+MAX_IMBALANCES = 3
 
 
 def describe_finding(finding: Finding) -> str:
@@ -95,7 +98,26 @@ def _describe_worse(finding: ScoresWorse) -> str:
         parts.append(f"{pluralize(len(finding.cases), 'case')} broke ({format_names(finding.cases)})")
     if finding.fallen:
         parts.append(f"scores fell over the whole suite ({format_names(finding.fallen)})")
-    return f"Worse than the reference: {', and '.join(parts)}."
+    sentences = [f"Worse than the reference: {', and '.join(parts)}."]
+    return " ".join([*sentences, *map(_describe_imbalance, finding.imbalances[:MAX_IMBALANCES])])
+
+
+def _describe_imbalance(imbalance: Imbalance) -> str:
+    counts = f"{len(imbalance.broke):,} broke and {imbalance.fixed:,} {'was' if imbalance.fixed == 1 else 'were'} fixed"
+    if imbalance.test == "net loss":
+        return f"On the check {code_span(imbalance.check, 60)}, {counts}."
+    if imbalance.test == "must pass":
+        return f"The tag `{MUST_PASS}` is on {format_names(sorted({case for case, _ in imbalance.broke}))}."
+    return f"Of the {imbalance.size:,} cases with the {imbalance.test} {code_span(imbalance.group, 60)}, {counts}."
+
+
+def describe_accepted(losses: Sequence[Finding], obstacles: Sequence[Finding], written: Sequence[str]) -> list[str]:
+    """Return the lines that `refbot accept` prints."""
+    lines = [f"Accepted: {describe_finding(loss)}" for loss in losses] or ["No loss blocks, so nothing was written."]
+    lines += [f"This cannot be accepted, and still blocks: {describe_finding(obstacle)}" for obstacle in obstacles]
+    if written:
+        lines += [*(f"Wrote {path}" for path in written), "Next: commit the .refbot folder."]
+    return lines
 
 
 def describe_edits(suite_edits: Iterable[Edit]) -> list[str]:

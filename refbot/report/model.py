@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from datetime import datetime
 from typing import Literal
 
-from refbot.core.compare import Comparison, Verdict
+from refbot.core.comparison import Comparison, Verdict
 from refbot.core.errors import Exit
 from refbot.core.gate.findings import Effect, Kind
 from refbot.core.prompt_edits import PromptEdit
@@ -85,7 +85,7 @@ class TextSection:
 
 @dataclass(frozen=True)
 class NameList:
-    """A sentence that ends in as many names as there is room for."""
+    """A section with one sentence, `lead`, followed by case ids. A renderer may show only the first few ids."""
 
     title: str
     lead: str
@@ -142,6 +142,8 @@ class LaneReport:
     findings: list[FindingReport]
     run: Run
     comparison: Comparison | None
+    fixed: list[str]  # The cases that this change fixed.
+    broke: list[str]
 
 
 @dataclass(frozen=True)

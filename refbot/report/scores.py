@@ -1,12 +1,12 @@
 """Builds the score diff and the table of lanes."""
 
-from refbot.core.compare import CaseStatus, Comparison
+from refbot.core.comparison import CaseStatus
 from refbot.core.gate.decision import GateDecision
 from refbot.core.outcome import LaneResult, TargetOutcome
 from refbot.core.records.runs import Run
 from refbot.report import formatting
 from refbot.report.model import Diff, ScoreDiff, ScoreRow, Table
-from refbot.report.selection import shown_lane, skip_reason_fits_table
+from refbot.report.selection import leading_figure, shown_changes, shown_lane, skip_reason_fits_table
 from refbot.wording import format_score
 
 MAX_FIGURES = 12
@@ -23,7 +23,7 @@ def _score_diff(lane: LaneResult) -> ScoreDiff:
     comparison = lane.comparison
     if comparison is None:
         return ScoreDiff(_figure_rows(lane), {}, [])
-    cases = {"broke": _case_rows(comparison, "worse"), "improved": _case_rows(comparison, "improved")}
+    cases = {"broke": _case_rows(lane, "worse"), "fixed": _case_rows(lane, "improved")}
     return ScoreDiff(_figure_rows(lane), cases, formatting.counts(comparison))
 
 
@@ -43,9 +43,9 @@ def _figure_rows(lane: LaneResult) -> list[ScoreRow]:
     return rows
 
 
-def _case_rows(comparison: Comparison, status: CaseStatus) -> list[ScoreRow]:
+def _case_rows(lane: LaneResult, status: CaseStatus) -> list[ScoreRow]:
     rows = []
-    for change in comparison.leading(status):
+    for change in shown_changes(lane, status):
         before, now = formatting.tally(change)
         rows.append(ScoreRow(_SIGNS[status], change.case, f"{before:<4} → {now}"))
     return rows
@@ -75,7 +75,7 @@ def build_lane_table(target: TargetOutcome) -> Table:
 def _main_figure(lane: LaneResult | None) -> str:
     if lane is None:
         return "score"
-    change = formatting.leading(lane.comparison) if lane.comparison else None
+    change = leading_figure(lane)
     if change:
         return change.after.name
     return lane.run.figures[0].name if lane.run.figures else "score"

@@ -3,13 +3,13 @@
 from collections.abc import Iterable
 from typing import Literal
 
-from refbot.core.compare import CaseStatus, Comparison
+from refbot.core.comparison import CaseStatus, Comparison
 from refbot.core.outcome import LaneResult, TargetOutcome
 from refbot.core.records.runs import Score
 from refbot.report import formatting
 from refbot.report.messages import describe_edits
 from refbot.report.model import CaseList, CaseRow, NameList, Section, Table, TableSection, TextSection
-from refbot.report.selection import lists_failures, shown_lane, skip_reason_fits_table
+from refbot.report.selection import lists_failures, shown_changes, shown_lane, skip_reason_fits_table
 from refbot.wording import code_span, pluralize
 
 _NO_NOTE = Score(1)
@@ -30,7 +30,7 @@ def build_sections(target: TargetOutcome) -> list[Section]:
         edits, unstable = describe_edits(lane.comparison.edits), lane.comparison.limits.unstable
         sections += [
             _case_list(lane, "broke", _changed_rows(target, lane, "worse"), opened=True),
-            _case_list(lane, "improved", _changed_rows(target, lane, "improved")),
+            _case_list(lane, "fixed", _changed_rows(target, lane, "improved")),
             _case_list(lane, "moved within noise", _changed_rows(target, lane, "within noise")),
             TextSection("Edits to the suite since the reference", bullets=edits),
             NameList(
@@ -75,11 +75,9 @@ def _failing_rows(target: TargetOutcome, lane: LaneResult, kind: Literal["check"
 
 
 def _changed_rows(target: TargetOutcome, lane: LaneResult, status: CaseStatus) -> list[CaseRow]:
-    """Return a row for each case that has this status against the reference."""
-    if lane.comparison is None:
-        return []
+    """Return a row for each case that has this status."""
     changed = []
-    for change in lane.comparison.leading(status):
+    for change in shown_changes(lane, status):
         # That a case broke already says that it passed before and fails now.
         is_obvious = status == "worse" and formatting.is_pass_or_fail(change)
         changed.append((change.case, change.check, None if is_obvious else formatting.tally(change)))
@@ -91,6 +89,7 @@ def _rows(
 ) -> list[CaseRow]:
     """Return a row for each case id, check name and pair of scores. A check of labels shows labels, not replies."""
     label_checks = {rule.name for rule in lane.run.setup.rules if rule.compares_labels}
+    broke = {(change.case, change.check) for change in shown_changes(lane, "worse")}
     rows = []
     for case, check, scores in listed:
         result = lane.run.cases[case]
@@ -98,7 +97,7 @@ def _rows(
         old_answer, new_answer = target.explanation.old_replies.get(case, ""), result.reply
         if check in label_checks:
             new_answer = note.got or new_answer
-            if note.expected and _reference_score(target, case, check) == 1:
+            if note.expected and ((case, check) in broke or _reference_score(target, case, check) == 1):
                 old_answer = note.expected
         rows.append(CaseRow(case, check, result.input, note.expected, old_answer, new_answer, note.reason, scores))
     return rows

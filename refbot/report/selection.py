@@ -1,7 +1,10 @@
 """Chooses which lane and which targets a report shows."""
 
-from refbot.core.compare import Comparison
+from collections.abc import Sequence
+
+from refbot.core.comparison import CaseScoreChange, CaseStatus, Comparison, MetricChange
 from refbot.core.outcome import LaneResult, TargetOutcome
+from refbot.core.trade import Trade
 
 
 def shown_lane(target: TargetOutcome) -> LaneResult | None:
@@ -20,7 +23,7 @@ def has_news(target: TargetOutcome) -> bool:
 def lists_failures(lane: LaneResult) -> bool:
     """Return True if a report should list the failing cases, because no case is known to have broken."""
     faulty = any(finding.kind in ("contract", "floor") for finding in lane.decision.findings)
-    return lane.comparison is None or (faulty and not lane.comparison.counts["worse"])
+    return lane.comparison is None or (faulty and not shown_changes(lane, "worse"))
 
 
 def shown_comparison(target: TargetOutcome) -> Comparison | None:
@@ -32,3 +35,34 @@ def shown_comparison(target: TargetOutcome) -> Comparison | None:
 def skip_reason_fits_table(target: TargetOutcome) -> bool:
     """Return True if the reason for skipping Lane B is short enough for a cell in the table of lanes."""
     return len(target.live_skipped) <= 40
+
+
+def shown_trade(lane: LaneResult) -> Trade | None:
+    """Return what the change fixed and broke, or None if it moved no case and did not edit the system."""
+    trade = lane.decision.trade
+    return trade if trade and (trade.edits_system or trade.fixed or trade.broke) else None
+
+
+def shown_changes(lane: LaneResult, status: CaseStatus) -> list[CaseScoreChange]:
+    """Return one score for each case of this status. Fixed and broken cases are the change's own, if it has any."""
+    trade = shown_trade(lane)
+    if trade is None or status == "within noise":
+        listed = {change.case for change in (*trade.fixed, *trade.broke)} if trade else set()
+        return (
+            [change for change in lane.comparison.leading(status) if change.case not in listed]
+            if lane.comparison
+            else []
+        )
+    cases, changes = (trade.broken_cases, trade.broke) if status == "worse" else (trade.fixed_cases, trade.fixed)
+    first = {change.case: change for change in reversed(changes)}
+    return [first[case] for case in cases]
+
+
+def leading_figure(lane: LaneResult) -> MetricChange | None:
+    """Return the figure for the headline: the first that moved as the verdict says, or else the first of all."""
+    trade = shown_trade(lane)
+    movements: Sequence[MetricChange] = lane.comparison.movements if lane.comparison else ()
+    if trade:
+        movements = trade.movements
+    wanted = lane.decision.verdict_of_scores
+    return next((change for change in movements if change.status == wanted), movements[0] if movements else None)

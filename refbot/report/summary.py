@@ -1,89 +1,29 @@
-"""Puts the gate's decision on one target into words: what happened, and what to do next."""
+"""Writes the sentences that explain the gate's decision on one target."""
 
-import shlex
-
-from refbot.core.compare import COMPARED
-from refbot.core.gate.findings import Kind
-from refbot.core.outcome import LaneResult, TargetOutcome
+from refbot.core.gate.findings import ScoresWorse
+from refbot.core.outcome import TargetOutcome
 from refbot.report import formatting
+from refbot.report.confusion import find_confusion
 from refbot.report.messages import describe_edits, describe_finding, describe_with_effect
-from refbot.report.model import Mood
-from refbot.report.selection import shown_comparison, shown_lane
+from refbot.report.selection import leading_figure, shown_changes, shown_comparison, shown_lane, shown_trade
 from refbot.wording import code_span, format_names, pluralize
 
 MAX_EDIT_NOTES = 10
-_BLOCKED: dict[Kind, str] = {
-    "worse": "got worse",
-    "reference": "has a reference that no promotion wrote",
-    "contract": "broke a contract",
-    "floor": "fell under its floor",
-    "weaker": "now tests less",
-    "hidden": "changed together with its tests",
-    "outdated": "needs new recordings",
-    "unjudged": "could not be judged",
-}
-
-
-def headline_scores(target: TargetOutcome, lane: LaneResult | None) -> str:
-    """Return a colon and the lane's most important figure, to end a headline, or an empty string."""
-    if lane is None:
-        return ""
-    source = "live " if lane is target.live and target.recorded else ""
-    low = [one for one in lane.run.figures if one.under_floor]
-    if low and not (lane.comparison and lane.comparison.verdict == "worse"):
-        return f": {source}{formatting.figures(low[:1])}"
-    change = formatting.leading(lane.comparison) if lane.comparison else None
-    if change:
-        return f": {source}{formatting.figure_change(change)}"
-    known = [one for one in lane.run.figures if one.value is not None]
-    return f": {source}{formatting.figures(known[:1])}" if known else ""
-
-
-def headline(target: TargetOutcome) -> tuple[Mood, str]:
-    """Return the mood, and one line that names the target and says how it did."""
-    mood, text = _state(target)
-    return mood, f"{formatting.title(target.paths.slot)} {text}"
-
-
-def _state(target: TargetOutcome) -> tuple[Mood, str]:
-    effects, blocking = target.decision.effects, target.decision.blocking_kinds
-    scores = headline_scores(target, shown_lane(target))
-    if target.removed:
-        if blocking:
-            return "bad", "was removed"
-        return "neutral", "was removed, as accepted" if "accepted" in effects else "was removed"
-    for kind, text in _BLOCKED.items():
-        if kind in blocking:
-            if kind in ("worse", "floor") or shown_lane(target) is target.live:
-                return "bad", text + scores
-            return "bad", text
-    if "accepted" in effects:
-        return "doubtful", f"has an accepted loss{scores}"
-    if "advisory" in effects:
-        return "doubtful", f"looks worse than its stale reference{scores}"
-    if target.recorded and target.live and target.live.decision.verdict == "worse" and "inherited" not in effects:
-        return "doubtful", f"passes on its recordings, but not live{headline_scores(target, target.live)}"
-    if "inherited" in effects:
-        return "good", f"has no new loss{scores}"
-    if target.change.promoted:
-        return "good", f"gets a new reference{scores}"
-    if target.reference is None:
-        return "neutral", f"has no reference yet{scores}"
-    comparison = shown_comparison(target)
-    if comparison and not any(comparison.counts[status] for status in COMPARED):
-        return "doubtful", f"could not be compared, as its cases or checks changed{scores}"
-    return "good", ("improved" if target.decision.verdict == "improved" else "holds") + scores
 
 
 def explanation(target: TargetOutcome) -> list[str]:
     """Return the sentences that go under the headline, the most important first."""
     lines = [formatting.accepted(target.change.accepted)] if target.change.accepted else []
-    comparison = shown_comparison(target)
-    confusion = comparison.confusion if comparison else None
+    lane, comparison = shown_lane(target), shown_comparison(target)
+    broken = shown_changes(lane, "worse") if lane else []
+    confusion = find_confusion(lane.run, broken) if lane else None
     for finding in target.decision.findings:
         # The sentence about the confusion says the same more usefully, and the score diff names the cases.
-        if not (confusion and finding.kind == "worse" and finding in target.decision.blocking):
+        is_plain_loss = isinstance(finding, ScoresWorse) and all(one.test == "net loss" for one in finding.imbalances)
+        if not (confusion and is_plain_loss and finding.effect == "blocks" and len(finding.cases) == len(broken)):
             lines.append(describe_with_effect(finding))
+    lines += _about_the_trade(target)
+    lines += _about_ci_recordings(target)
     if target.change.adopting:
         lines.append(
             "Lane A is not gating yet: there are no recordings and no reference. The first promotion adds both."
@@ -95,9 +35,9 @@ def explanation(target: TargetOutcome) -> list[str]:
             for f in target.live.decision.findings
             if f.kind not in told
         ]
-    if comparison and confusion:
+    if confusion:
         sentence = (
-            f"{confusion.cases:,} of {pluralize(comparison.counts['worse'], 'broken case')} are "
+            f"{confusion.cases:,} of {pluralize(len(broken), 'broken case')} are "
             f"{code_span(confusion.expected, 60)} answered as {code_span(confusion.answered, 60)}."
         )
         shows_deciding_lane = shown_lane(target) is (target.recorded or target.live)
@@ -118,6 +58,52 @@ def explanation(target: TargetOutcome) -> list[str]:
     return lines
 
 
+def _about_the_trade(target: TargetOutcome) -> list[str]:
+    lane, decision, lines = shown_lane(target), target.decision, []
+    if lane is None:
+        return []
+    trade, change = shown_trade(lane), leading_figure(lane)
+    if decision.balance_would_pass and "worse" in decision.blocking_kinds:
+        lines.append(
+            "This suite has `gate: strict`, so any broken case blocks. "
+            "With `gate: balance` in the suite file, the fixed cases would make up for these."
+        )
+    if trade and trade.broke and not any(isinstance(finding, ScoresWorse) for finding in lane.decision.findings):
+        lines.append(
+            f"{pluralize(len(trade.broken_cases), 'case')} broke ({format_names(trade.broken_cases)}). "
+            "Under `gate: balance` that does not block, because the change loses no more than it gains."
+        )
+    for since_reference in lane.comparison.movements if lane.comparison and change else ():
+        if (
+            change
+            and since_reference.after.name == change.after.name
+            and since_reference.before.value != change.before.value
+        ):
+            lines.append(
+                "The headline compares with the base branch. "
+                f"Since the reference: {formatting.figure_change(since_reference)}."
+            )
+    if lane.decision.cleared_floors:
+        names = format_names(sorted(lane.decision.cleared_floors))
+        lines.append(f"{names} is under its floor in this run but not when asked again, so it does not block.")
+    return lines
+
+
+def _about_ci_recordings(target: TargetOutcome) -> list[str]:
+    recording = target.ci_recording
+    if recording.error:
+        return [
+            f"This job recorded the missing replies but could not keep them, "
+            f"so its scores are only advice. {recording.error}"
+        ]
+    if recording.replayed and any(finding.is_regression for finding in target.decision.blocking):
+        return [
+            "CI recorded these replies, and running the job again replays them. "
+            "If you think they were an unlucky draw, commit new ones with `refbot record --all`."
+        ]
+    return []
+
+
 def zero_score_warnings(target: TargetOutcome) -> list[str]:
     """Return a warning if the change brings a reference in which every case scores 0 on some check."""
     checks = target.change.promoted.at_zero if target.change.promoted else []
@@ -127,42 +113,6 @@ def zero_score_warnings(target: TargetOutcome) -> list[str]:
         f"Every case scores 0 on {format_names(checks)}, so this reference cannot detect a regression there. "
         "Use `refbot run` to compare the replies with what is expected."
     ]
-
-
-def next_step(target: TargetOutcome, *, commands: bool, base: str = "") -> str:
-    """Return what to do next, or an empty string. `commands` says whether the reader can comment `/refbot`."""
-    blocking = target.decision.blocking_kinds
-    flags = f" --suite {shlex.quote(target.suite_path)}" if target.suite_path not in ("refbot.yml", "") else ""
-    if base:
-        flags += f" --base {shlex.quote(base)}"
-    record = f"run {code_span('refbot record' + flags, 300)}"
-    if commands:
-        record += " or comment `/refbot record`"
-        accept = "comment `/refbot accept <reason>`"
-    else:
-        runs = f"{code_span('refbot run --runs 7' + flags, 300)} and " if blocking & {"worse", "hidden"} else ""
-        accept = f"run {runs}{code_span(f'refbot promote{flags} --accept REASON', 300)}"
-    fix = f"fix the cause. If that changes a request, {record}."
-    if "reference" in blocking:
-        return "restore the reference file from the base branch. Only a promotion may change it."
-    if blocking & {"contract", "floor"}:
-        return fix
-    if "outdated" in blocking:
-        return f"{record}."
-    if "worse" in blocking:
-        if target.explanation.prompt_edits:
-            fix = f"fix the cause, then {record}."
-        return f"{fix} If the loss is intended, {accept}."
-    if blocking & {"weaker", "hidden"}:
-        undo = "make the two edits in separate pull requests" if "hidden" in blocking else "put it back"
-        return f"{undo}. If it is intended, {accept}."
-    if blocking:
-        return "fix what stopped the judging, and run again."
-    if target.reference is None and not (target.removed or target.change.promoted):
-        if base:
-            return "merge this. refbot then collects runs on the default branch, and proposes a reference."
-        return f"{code_span('refbot promote' + flags, 300)} makes a reference of three or more runs. So will the bot."
-    return ""
 
 
 def detection_limits(target: TargetOutcome) -> list[str]:

@@ -3,13 +3,18 @@
 import logging
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import AbstractContextManager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import partial
-from typing import Protocol
+from typing import Any, Protocol
 
 from msgspec.structs import replace
 
-from refbot.core.compare import Comparison, compare, stored_looks
+from refbot.core.compare import compare, stored_looks
+from refbot.core.comparison import Comparison
+from refbot.core.gate.balance import Labels
+from refbot.core.gate.inputs import GateInput
+from refbot.core.noise.floors import clear_floors
+from refbot.core.noise.rule import Rerun
 from refbot.core.records.reference import Reference
 from refbot.core.records.runs import CaseResult, Origin, Run
 from refbot.runner.provider_pool import ProviderPool
@@ -36,6 +41,35 @@ class Evaluation:
 
     run: Run
     comparison: Comparison | None
+    look: Rerun  # Takes further second looks. A finished live run can only repeat those that it took.
+    labels: Labels = lambda _check: {}
+    cleared_floors: frozenset[str] = frozenset()
+
+    def gate_input(self, **about_the_change: Any) -> GateInput:
+        """Return what the gate needs to decide on this run. The arguments are further fields of `GateInput`."""
+        return GateInput(
+            self.run, self.comparison, labels=self.labels, cleared_floors=self.cleared_floors, **about_the_change
+        )
+
+
+@dataclass
+class _SecondLooks:
+    """Takes each second look once, however many tests ask for it."""
+
+    runner: Runner
+    progress: ProgressDisplay | None
+    taken: list[dict[str, CaseResult]] = field(default_factory=list)
+
+    def __call__(self, cases: Sequence[str], number: int) -> Mapping[str, CaseResult]:
+        if self.progress and not self.taken:
+            self.progress.second_looks(len(cases))
+        self.taken += [{} for _ in range(number - len(self.taken))]
+        results = self.taken[number - 1]
+        lacking = [case for case in cases if case not in results]
+        if lacking:
+            logger.debug("Second look %d at %d cases.", number, len(lacking))
+            results |= self.runner.rerun_cases(lacking, number)
+        return {case: results[case] for case in cases}
 
 
 def false_alarm_share(target: Target) -> float:
@@ -56,6 +90,7 @@ class Evaluator:
         *,
         cases: Sequence[str] | None = None,
         progress: ProgressDisplay | None = None,
+        repeat_floors: bool = True,
     ) -> Evaluation:
         """Score the target from `replies`, and take the second looks that the comparison needs."""
         logger.debug("Evaluating %s with %s.", target.setup.slot, type(replies).__name__)
@@ -65,23 +100,19 @@ class Evaluator:
                 run = runner.run_cases(self.origin_of(target), cases, on_case)
         else:
             run = runner.run_cases(self.origin_of(target), cases)
-        if reference is None:
-            return Evaluation(run, None)
-        if cases is not None:
-            reference = replace(reference, cases={c: reference.cases[c] for c in cases if c in reference.cases})
-
-        def rerun(chosen: Sequence[str], number: int) -> Mapping[str, CaseResult]:
-            logger.debug("Second look %d at %d cases.", number, len(chosen))
-            if progress and number == 1:
-                progress.second_looks(len(chosen))
-            return runner.rerun_cases(chosen, number)
-
-        comparison, looks = compare(reference, run, rerun, false_alarm_share(target))
-        return Evaluation(replace(run, second_looks=looks), comparison)
+        looks, comparison = _SecondLooks(runner, progress), None
+        if reference:
+            if cases is not None:
+                reference = replace(reference, cases={c: reference.cases[c] for c in cases if c in reference.cases})
+            comparison, _ = compare(reference, run, looks, false_alarm_share(target))
+        cleared = clear_floors(run, looks) if repeat_floors else frozenset()
+        run = replace(run, second_looks=list(map(dict, looks.taken)))
+        look = stored_looks(run) if replies.is_live else looks
+        return Evaluation(run, comparison, look, target.suite.expected_labels, cleared)
 
 
 def compare_stored_run(target: Target, reference: Reference | None, run: Run) -> Evaluation:
     """Compare a stored run with a reference, using only the second looks that the run took."""
-    if reference is None:
-        return Evaluation(run, None)
-    return Evaluation(run, compare(reference, run, stored_looks(run), false_alarm_share(target))[0])
+    look = stored_looks(run)
+    comparison = compare(reference, run, look, false_alarm_share(target))[0] if reference else None
+    return Evaluation(run, comparison, look, target.suite.expected_labels, clear_floors(run, look))

@@ -1,13 +1,18 @@
-"""Makes live calls within the spending limit, and writes each one to the journal."""
+"""Makes live calls within the spending limits, and writes each one to the journal."""
 
-from dataclasses import dataclass
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
+
+from msgspec.structs import replace
 
 from refbot.core.calls import Call
 from refbot.core.errors import FatalProviderError
 from refbot.core.records.replies import Recording
 from refbot.runner.journal import Journal
-from refbot.runner.replies import Caller, Key
+from refbot.runner.replies import Caller, Key, key_of
 from refbot.runner.spending import SpendingLimit
+
+Asked = tuple[str, str, int]  # the address, the request's hash and the draw
 
 
 @dataclass
@@ -16,26 +21,32 @@ class LiveCalls:
 
     journal: Journal
     limit: SpendingLimit
+    allowance: SpendingLimit | None = None  # A further limit, on work that nobody asked for by name.
     halted: bool = False  # The work was cut short, so the journal is kept for the next attempt.
 
     def run_id(self, number: int) -> str:
         return f"{self.journal.batch}-{number}"
 
-    def caller(self, run: int = 0) -> Caller:
-        """Return the caller for one of the runs, counted from 0."""
-        return _RunCaller(self, run)
+    def caller(self, run: int = 0, prepaid: Iterable[Recording] = ()) -> Caller:
+        """Return the object that makes the live calls of this work's n-th run, where the first run is 0.
+
+        It makes no call for a reply that is `prepaid`, or that an interrupted attempt left in the journal.
+        """
+        return _RunCaller(self, run, {key_of(one): one for one in (*prepaid, *self.journal.take(run))})
 
 
 @dataclass(frozen=True)
 class _RunCaller:
     calls: LiveCalls
     run: int
+    paid: Mapping[Key, Recording]
 
-    def resumed(self) -> list[Recording]:
-        return self.calls.journal.take(self.run)
-
-    def call(self, key: Key, call: Call) -> Recording:
+    def call(self, address: str, key: Key, call: Call) -> Recording:
+        if key in self.paid:
+            return self.paid[key]
         try:
+            if self.calls.allowance:
+                self.calls.allowance.admit()
             self.calls.limit.admit()
             response = call()
         except FatalProviderError:
@@ -45,3 +56,18 @@ class _RunCaller:
         self.calls.journal.add(self.run, recording)
         self.calls.limit.charge(lambda: response.price(response.reply))
         return recording
+
+
+@dataclass
+class Recorder:
+    """A caller that collects its replies, and asks each request once even if several runs need it."""
+
+    caller: Caller
+    new: dict[Asked, Recording] = field(default_factory=dict)
+
+    def call(self, address: str, key: Key, call: Call) -> Recording:
+        asked = (address, *key[1:])
+        if asked not in self.new:
+            self.new.setdefault(asked, self.caller.call(address, key, call))
+        recording = self.new[asked]
+        return recording if recording.case == key[0] else replace(recording, case=key[0])

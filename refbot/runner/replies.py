@@ -1,30 +1,36 @@
 """The three sources of replies: recordings only, recordings topped up with calls, and a live run."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
 from functools import cached_property
 from typing import Protocol
 
 from msgspec.structs import replace
 
-from refbot.core.calls import Call
+from refbot.core.calls import Call, ReplySource
 from refbot.core.errors import NotRecorded
 from refbot.core.records.replies import Recording
+from refbot.core.targets import AnyTarget, destination
+from refbot.core.text import digest
 
 Key = tuple[str, str, int]  # the case, the request's hash and the draw
+Lookup = Callable[[str, Key], Recording | None]
+"""Takes an address and a key, and returns a reply that is stored somewhere else, if there is one."""
 
 
 class Caller(Protocol):
-    """Makes live calls. `runner/live_calls.py` has the one implementation."""
+    """Gets a reply that is not recorded. See `runner/live_calls.py`."""
 
-    def resumed(self) -> list[Recording]:
-        """Return the replies that an interrupted attempt at the same work has already paid for."""
-
-    def call(self, key: Key, call: Call) -> Recording:
-        """Make the call, and return its recording."""
+    def call(self, address: str, key: Key, call: Call) -> Recording: ...
 
 
 def key_of(recording: Recording) -> Key:
     return (recording.case, recording.request, recording.draw)
+
+
+def address_of(spec: AnyTarget, *, is_judge: bool = False) -> str:
+    """Return a hash of whom a request is sent to, as the suite writes it. Variables are not resolved."""
+    return digest([destination(spec), is_judge], 12)
 
 
 class Replies:
@@ -33,12 +39,15 @@ class Replies:
     run_id = "replay"
     is_live = False  # In a live run, latency is measured and every reply is new evidence.
 
-    def __init__(self, recorded: Iterable[Recording], caller: Caller | None, *, share: bool) -> None:
-        resumed = caller.resumed() if caller else []
-        self._recorded = {key_of(one): one for one in (*recorded, *resumed)}
-        self._caller, self._share = caller, share
+    def __init__(
+        self, recorded: Iterable[Recording], caller: Caller | None, lookup: Lookup | None, *, share: bool
+    ) -> None:
+        self._recorded = {key_of(one): one for one in recorded}
+        self._caller, self._lookup, self._share = caller, lookup, share
         self._used: dict[Key, Recording] = {}
-        self._new = set(map(key_of, resumed))
+        self._new: set[Key] = set()
+        self.looked_up = False  # Some replies came from the lookup.
+        self.missed = False  # Some requests got no reply.
 
     @property
     def can_call(self) -> bool:
@@ -48,22 +57,22 @@ class Replies:
     def used(self) -> list[Recording]:
         return [self._used[key] for key in sorted(self._used)]
 
-    @property
-    def new(self) -> list[Recording]:
-        """The used replies that this command paid for."""
-        return [self._used[key] for key in sorted(self._new & self._used.keys())]
-
     def is_new(self, recording: Recording) -> bool:
+        """Return True if this reply came from the caller."""
         return key_of(recording) in self._new
 
-    def get_reply(self, case: str, request: str, draw: int, call: Call) -> Recording:
-        """Return the recorded reply to a request, or else make `call` if this source may."""
-        key = (case, request, draw)
-        recording = self._recorded.get(key) or self._used.get(key) or self._shared(key)
+    def at(self, address: str) -> ReplySource:
+        """Return the source that a provider at this address gets its replies from."""
+        return _AddressedReplies(self, address)
+
+    def get(self, address: str, key: Key, call: Call) -> Recording:
+        """Return the stored reply to a request, or else make `call` if this source may."""
+        recording = self._recorded.get(key) or self._used.get(key) or self._stored_elsewhere(address, key)
         if recording is None:
             if self._caller is None:
+                self.missed = True
                 raise NotRecorded("there is no recording of this request")
-            recording = self._caller.call(key, call)
+            recording = self._caller.call(address, key, call)
             self._new.add(key)
         self._used[key] = recording
         return recording
@@ -72,24 +81,38 @@ class Replies:
     def _by_request(self) -> dict[tuple[str, int], Recording]:
         return {key[1:]: self._recorded[key] for key in sorted(self._recorded, reverse=True)}
 
-    def _shared(self, key: Key) -> Recording | None:
-        """Return another case's reply to the same request, so that a new case id needs no new call."""
-        other = self._by_request.get(key[1:]) if self._share else None
-        return replace(other, case=key[0]) if other else None
+    def _stored_elsewhere(self, address: str, key: Key) -> Recording | None:
+        """Return another case's reply to the same request, so that a new id needs no call, or else the lookup's."""
+        found = self._by_request.get(key[1:]) if self._share else None
+        if found is None and self._lookup:
+            found = self._lookup(address, key)
+            self.looked_up |= found is not None
+        return replace(found, case=key[0]) if found else None
+
+
+@dataclass(frozen=True)
+class _AddressedReplies:
+    replies: Replies
+    address: str
+
+    def get_reply(self, case: str, request: str, draw: int, call: Call) -> Recording:
+        return self.replies.get(self.address, (case, request, draw), call)
 
 
 class ReplayOnly(Replies):
     """Lane A's source. It cannot make a call, so a missing recording is an error for that case."""
 
-    def __init__(self, recorded: Iterable[Recording], *, share: bool = True) -> None:
-        super().__init__(recorded, None, share=share)
+    def __init__(self, recorded: Iterable[Recording], lookup: Lookup | None = None, *, share: bool = True) -> None:
+        super().__init__(recorded, None, lookup, share=share)
 
 
 class RecordMissing(Replies):
     """Replays what is recorded and calls the provider for the rest. The run is scored as Lane A will score it."""
 
-    def __init__(self, recorded: Iterable[Recording], caller: Caller, *, share: bool = True) -> None:
-        super().__init__(recorded, caller, share=share)
+    def __init__(
+        self, recorded: Iterable[Recording], caller: Caller, lookup: Lookup | None = None, *, share: bool = True
+    ) -> None:
+        super().__init__(recorded, caller, lookup, share=share)
 
 
 class Live(Replies):
@@ -98,5 +121,5 @@ class Live(Replies):
     is_live = True
 
     def __init__(self, run_id: str, caller: Caller | None, prepaid: Iterable[Recording] = ()) -> None:
-        super().__init__(prepaid, caller, share=False)
+        super().__init__(prepaid, caller, None, share=False)
         self.run_id = run_id

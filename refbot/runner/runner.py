@@ -14,7 +14,7 @@ from refbot.core.records.runs import Breach, CaseResult, Origin, Run, Spend
 from refbot.core.targets import AnyTarget
 from refbot.runner import sent_prompts
 from refbot.runner.pool import as_they_finish
-from refbot.runner.replies import Replies
+from refbot.runner.replies import Replies, address_of
 from refbot.runner.scoring import OTHER, Breaches, score_case, shown_input
 from refbot.suite.model import Case, Check, Target
 
@@ -47,6 +47,7 @@ class Runner:
     def __post_init__(self) -> None:
         self._suite = self.target.suite
         self._provider = self.provider_for(self.target.spec)
+        self._own_replies = self.replies.at(address_of(self.target.spec))
         self._labelled = frozenset(a.of for a in self._suite.aggregates if a.needs_labels)
         self._known_labels: dict[str, set[str]] = {name: set() for name in self._labelled}
 
@@ -162,7 +163,7 @@ class Runner:
     def _ask(self, job: tuple[Case, int]) -> tuple[TargetOutput, dict[str, list[TargetOutput]]]:
         case, draw = job
         answer = self._provider.answer(
-            Request(case.id, draw, self._suite.conversation(case), case.variables), self.replies
+            Request(case.id, draw, self._suite.conversation(case), case.variables), self._own_replies
         )
         judge_answers = {}
         for check in self._suite.checks_for(case) if self._suite.judge_prompts and not answer.error else ():
@@ -170,8 +171,9 @@ class Runner:
                 sample = Sample(case.variables, answer.reply, self._suite.spec.normalization)
                 messages = judging.messages(sample, shown_input(self._suite, case, JUDGE_INPUT))
                 judge, first = self.provider_for(judging.target), draw * judging.samples
+                source = self.replies.at(address_of(judging.target, is_judge=True))
                 requests = (Request(case.id, first + n, messages, {}) for n in range(judging.samples))
-                judge_answers[check.rule.name] = [judge.answer(request, self.replies) for request in requests]
+                judge_answers[check.rule.name] = [judge.answer(request, source) for request in requests]
         return answer, judge_answers
 
     def _sample(self, case: Case, answer: TargetOutput, tally: _Tally) -> Sample:
@@ -179,6 +181,8 @@ class Runner:
         tally.models.update(call.reply.model for call in answer.calls)
         latency = answer.calls[0].latency_ms if answer.latency_ms is None and answer.calls else answer.latency_ms
         if self.replies.is_live and latency is not None:
+            if self._provider.runs_code:  # A reply that was paid for earlier reached the program at once.
+                latency += sum(call.latency_ms or 0 for call in answer.calls if not self.replies.is_new(call))
             tally.latencies.append(latency)
         return Sample(case.variables, answer.reply, self._suite.spec.normalization, _total(costs), latency)
 

@@ -7,8 +7,8 @@ from refbot.core.errors import FatalProviderError
 
 
 class SpendingLimit:
-    def __init__(self, max_calls: int | None, max_cost: float | None) -> None:
-        self._max_calls, self._max_cost = max_calls, max_cost
+    def __init__(self, max_calls: int | None, max_cost: float | None, name: str = "max_calls") -> None:
+        self._max_calls, self._max_cost, self._name = max_calls, max_cost, name
         self._lock = threading.Lock()
         self._cost: float | None = 0.0
         self.calls = 0
@@ -17,7 +17,9 @@ class SpendingLimit:
         """Count one more call, or raise an error if a limit is reached."""
         with self._lock:
             if self._max_calls is not None and self.calls >= self._max_calls:
-                raise FatalProviderError(f"stopped at max_calls ({self._max_calls:,}); raise it, or run again to go on")
+                raise FatalProviderError(
+                    f"stopped at {self._name} ({self._max_calls:,}); raise it, or run again to go on"
+                )
             if self._max_cost is not None:
                 if self._cost is None:
                     raise FatalProviderError(

@@ -1,6 +1,6 @@
-"""Reads and writes recordings. No other module knows where they are kept.
+"""The committed recordings: one file for each target, with a header and then one paid call on each line.
 
-Each target has one committed file, with a header and then one call on each line.
+The recordings that jobs make in CI are in `ci_recordings.py`.
 """
 
 from collections.abc import Iterable
@@ -39,27 +39,33 @@ class RecordingStore:
 
     def load(self, paths: TargetPaths, *, salvage: bool = False) -> list[Recording]:
         """Read a target's recordings. With `salvage`, skip damaged lines and keep both sides of a conflict."""
-        path, decoder = self.path(paths), msgspec.json.Decoder(Recording)
-        loaded = []
-        for number, line in enumerate((self.files.read(path) or b"").removeprefix(BOM).split(b"\n"), 1):
-            try:
-                if line.startswith(b'{"format"'):
-                    decode(line, Versioned, path, _FIX)
-                elif line.strip():
-                    loaded.append(decoder.decode(line))
-            except (msgspec.DecodeError, UnicodeDecodeError, CorruptFileError):
-                if not salvage:
-                    cause = "a merge left it in conflict" if line.startswith(b"<<<<<<<") else "this line is damaged"
-                    raise CorruptFileError(f"{path}:{number}: {cause}. {_FIX}") from None
-        return loaded
+        path = self.path(paths)
+        return parse_recordings(self.files.read(path) or b"", path, _FIX, salvage=salvage)
 
     @classmethod
     def changes(cls, paths: TargetPaths, replies: Iterable[Recording] | None) -> Changes:
         """Return the file changes that replace a target's recordings with `replies`, or delete them for None."""
-        if replies is None:
-            return {cls.path(paths): None}
-        lines = [Versioned(FORMAT), *sorted_without_latency(replies)]
-        return {cls.path(paths): msgspec.json.Encoder().encode_lines(lines)}
+        return {cls.path(paths): None if replies is None else encode_recordings(replies)}
+
+
+def parse_recordings(content: bytes, path: str, fix: str, *, salvage: bool = False) -> list[Recording]:
+    """Read a file of recordings. A damaged line is an error, unless `salvage` is set."""
+    decoder, loaded = msgspec.json.Decoder(Recording), []
+    for number, line in enumerate(content.removeprefix(BOM).split(b"\n"), 1):
+        try:
+            if line.startswith(b'{"format"'):
+                decode(line, Versioned, path, fix)
+            elif line.strip():
+                loaded.append(decoder.decode(line))
+        except (msgspec.DecodeError, UnicodeDecodeError, CorruptFileError):
+            if not salvage:
+                cause = "a merge left it in conflict" if line.startswith(b"<<<<<<<") else "this line is damaged"
+                raise CorruptFileError(f"{path}:{number}: {cause}. {fix}") from None
+    return loaded
+
+
+def encode_recordings(replies: Iterable[Recording]) -> bytes:
+    return msgspec.json.Encoder().encode_lines([Versioned(FORMAT), *sorted_without_latency(replies)])
 
 
 def sorted_without_latency(replies: Iterable[Recording]) -> list[Recording]:

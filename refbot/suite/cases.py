@@ -147,7 +147,10 @@ def _text(value: Any) -> str:
 
 
 def _nested(place: str, value: Any) -> Document:
-    """Return a case's `history` or `checks` as a document. Text, as from a table's cell, is parsed as YAML."""
+    """Return a case's `history` or `checks` as parsed data that remembers `place`, its file and line.
+
+    If the value is text, as it is in a table's cell, it is parsed as YAML first.
+    """
     if value and type(value) is str:
         value = parse_yaml(f"{place}, in the cell", value).data
     return Document(place, value, {})

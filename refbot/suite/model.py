@@ -11,6 +11,7 @@ from msgspec import Struct
 from refbot.checks.base import Sample, Scorer
 from refbot.core.calls import Message
 from refbot.core.paths import TargetPaths
+from refbot.core.records.replies import Reply
 from refbot.core.records.runs import RUNNER_VERSION, Aggregate, BaselineKey, Prompt, Rule, RunConfig, TargetId
 from refbot.core.targets import AnyTarget, ModelTarget
 from refbot.core.text import as_text, digest
@@ -87,6 +88,14 @@ class Suite:
         split = len(messages) - 1 if messages and messages[-1]["role"] != "system" else len(messages)
         return [*messages[:split], *case.history, *messages[split:]]
 
+    def expected_labels(self, check_name: str) -> dict[str, str]:
+        """Return the label that each case expects, if this check compares labels. Otherwise it is empty."""
+        check = next((one for one in self.checks if one.rule.name == check_name and one.rule.compares_labels), None)
+        if check is None:
+            return {}
+        cases = (case for case in self.active() if check in self.checks_for(case))
+        return {c.id: check.score(Sample(c.variables, Reply(), self.spec.normalization)).expected for c in cases}
+
     def targets(self) -> list["Target"]:
         """Build each target, with the hashes that identify its rules, cases, prompts and settings."""
         own = [check for case in self.cases.values() for check in case.checks]
@@ -117,6 +126,7 @@ class Suite:
                 rules=rules,
                 aggregates=self.aggregates,
                 prompts=self.prompts | self.judge_prompts,
+                gate=self.spec.gate,
             )
             targets.append(Target(self, target, setup))
         return targets

@@ -8,7 +8,7 @@ from refbot.checks.base import Profile
 from refbot.checks.catalog import AnyCheck
 from refbot.core.fields import Data, Model, Share, Slug, Text, Texts, listed
 from refbot.core.promotion.candidate import MIN_RUNS
-from refbot.core.records.runs import Metric
+from refbot.core.records.runs import Gate, Metric
 from refbot.core.targets import TargetSpec
 
 
@@ -77,6 +77,9 @@ class SuiteSpec(Model):
         [], description="Files or globs that the reference keeps a copy of, so that reports can show their changes."
     )
     samples: int = Field(1, ge=1, le=50, description="Replies for each case in one run.")
+    gate: Gate = Field(
+        "strict", description="`strict` blocks any broken case. `balance` weighs broken cases against fixed ones."
+    )
     normalization: Profile = "default"
     environment: dict[str, Text] = Field(
         {}, description="Names and values of anything else that affects replies, such as an index's version."

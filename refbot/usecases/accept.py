@@ -1,41 +1,48 @@
-"""Accepts a change's losses by promoting a new reference with a reason."""
+"""`refbot accept`: writes down a change's losses with the reason for them. No model is called."""
 
-from refbot.core.errors import UsageError
-from refbot.core.outcome import TargetOutcome
+from dataclasses import dataclass
+
+from refbot.core.errors import RefbotError
+from refbot.core.gate.acceptance import list_losses
+from refbot.core.gate.findings import Finding, SecondLooksCapped
 from refbot.core.records.reference import Acceptance
+from refbot.core.redaction import redact_decision
 from refbot.pipeline.base_branch import BaseBranch
 from refbot.pipeline.lane_a import check_target
-from refbot.pipeline.live_runs import save_runs
-from refbot.pipeline.proposals import describe_too_few_runs, proposal_changes
+from refbot.pipeline.proposals import proposal_changes
 from refbot.pipeline.removed_targets import find_removed_targets
-from refbot.pipeline.run_history import RunHistory
+from refbot.report import formatting
+from refbot.store.acceptances import acceptance_changes
 from refbot.workspace import Workspace
 
 
-def accept(workspace: Workspace, base: BaseBranch, accepted: Acceptance) -> dict[str, bytes | None]:
-    """Promote each target that a loss blocks, making new runs where the old ones do not do. Return what was written."""
-    proposer = workspace.proposer(base)
+@dataclass(frozen=True)
+class AcceptResult:
+    written: dict[str, bytes | None]
+    losses: list[Finding]  # What was accepted.
+    obstacles: list[Finding]  # What still blocks, because no reason can accept it.
+
+
+def accept(workspace: Workspace, base: BaseBranch, acceptance: Acceptance) -> AcceptResult:
+    """Accept every loss that blocks the selected targets. If replies are missing, nothing is written."""
     targets = workspace.targets()
-    proposals = proposer.for_removed(find_removed_targets(base, workspace.checkout.git), accepted)
+    removals = workspace.proposer(base).for_removed(find_removed_targets(base, workspace.checkout.git), acceptance)
+    changes = dict(proposal_changes(*removals))
+    losses, obstacles = [loss for proposal in removals for loss in proposal.losses], []
     for target in targets:
-        outcome = check_target(target, base, workspace.evaluator, workspace.selection).outcome
-        if not _needs_promotion(outcome):
-            continue
-        proposal = proposer.without_new_runs(target, accepted)
-        if proposal is None:
-            started, reference = workspace.clock(), outcome.reference
-            with workspace.live_runner.runs(target, reference, target.suite.spec.promotion.min_runs) as made:
-                save_runs(target, made, workspace.local_runs, started)
-            history = RunHistory.with_local_runs(target, reference, base.ledger, workspace.local_runs, started)
-            candidate = history.candidate(started)
-            if not candidate.ready:
-                raise UsageError(describe_too_few_runs(target, candidate))
-            proposal = proposer.from_runs(history, candidate, accepted)
-        proposals.append(proposal)
-    return workspace.checkout.files.apply(proposal_changes(*proposals))
-
-
-def _needs_promotion(outcome: TargetOutcome) -> bool:
-    if "reference" in outcome.decision.blocking_kinds:
-        return True
-    return bool(outcome.reference) and any(f.is_loss or f.kind == "outdated" for f in outcome.decision.blocking)
+        checked = check_target(target, base, workspace.evaluator, workspace.selection)
+        decision = checked.outcome.decision
+        if workspace.redaction.applies_to(target):
+            decision = redact_decision(decision)
+        if "outdated" in decision.blocking_kinds:
+            raise RefbotError(
+                f"{formatting.title(target.setup.slot)} lacks recordings, so its losses are not known and nothing was "
+                "accepted. Run `refbot record` first, or push and let CI record them."
+            )
+        acceptable = [f for f in decision.blocking if f.is_loss or isinstance(f, SecondLooksCapped)]
+        obstacles += [finding for finding in decision.blocking if finding not in acceptable]
+        if acceptable:
+            listed = list_losses(checked.now.run, acceptable, decision.trade, acceptance)
+            changes |= acceptance_changes(target.paths, listed, workspace.clock(), workspace.console.secrets)
+            losses += acceptable
+    return AcceptResult(workspace.checkout.files.apply(changes), losses, obstacles)

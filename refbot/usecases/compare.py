@@ -40,7 +40,7 @@ def compare_stored(workspace: Workspace, first: str, second: str) -> Outcome:
         scored = {case: result for case, result in old.cases.items() if not result.error}
         old = build_reference([replace(old, cases=scored)], [], old.origin.at)
     run = new.as_run() if isinstance(new, Reference) else new
-    lane = decide_on_scores(Evaluation(run, compare(old, run, stored_looks(run))[0]))
+    lane = decide_on_scores(Evaluation(run, compare(old, run, stored_looks(run))[0], stored_looks(run)))
     explanation = Explanation(prompt_edits(old, run))
     outcome = TargetOutcome(TargetPaths("", run.setup.slot), lane.decision, old, live=lane, explanation=explanation)
     return Outcome([redact(outcome) if workspace.redaction.always else outcome], workspace.clock())

@@ -140,7 +140,12 @@ def _import_promptfoo(new: _NewFiles, path: str, starter: Starter, source: str) 
     for number, (kind, text) in enumerate(carried.prompts, 1):  # a suite guards one prompt
         suffix = f"-{number}" if number > 1 else ""
         prompt = _beside(new, path, f"prompt{suffix}{kind}", text.rstrip("\n") + "\n")
-        suite = {"name": (carried.name or "suite") + suffix, "prompt": prompt, "cases": cases} | settings
+        suite = {
+            "name": (carried.name or "suite") + suffix,
+            "prompt": prompt,
+            "cases": cases,
+            "gate": "balance",
+        } | settings
         suites.append(posixpath.join(posixpath.dirname(path), _beside(new, path, stem + suffix + ending, _yaml(suite))))
     return suites, notes
 

@@ -36,8 +36,8 @@ def promote(workspace: Workspace, base: BaseBranch, accepted: Acceptance | None)
 
 def _require_reason(proposal: Proposal) -> Proposal:
     """Return the proposal, or raise an error if it holds a loss and no reason was given."""
-    if proposal.losses and not proposal.reference.accepted:
-        losses = "".join(f"\n- {describe_finding(loss)}" for loss in proposal.losses)
+    if proposal.needs_reason:
+        losses = "".join(f"\n- {describe_finding(loss)}" for loss in proposal.losses if loss.effect != "accepted")
         raise UsageError(
             f"{formatting.title(proposal.outcome.paths.slot)} cannot be promoted, as that would accept a loss. "
             f'If it is intended, say why with `--accept "the reason"`.{losses}'

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import partial
 
 from refbot.core.errors import RefbotError
 from refbot.core.records.replies import Recording
@@ -9,13 +10,15 @@ from refbot.core.records.runs import Run
 from refbot.core.redaction import redact_decision
 from refbot.pipeline.base_branch import BaseBranch
 from refbot.pipeline.cost_estimate import Estimate, describe_planned_calls, estimate_cost
-from refbot.pipeline.live_runs import decide_on_scores
+from refbot.pipeline.lane_a import CheckedTarget, check_target, ci_lookup, looks_beyond_merge_base
 from refbot.project.console import ConsoleProgress
 from refbot.project.redaction import RedactionPolicy
+from refbot.project.selection import Selection
 from refbot.report import formatting
 from refbot.report.messages import describe_finding
-from refbot.runner.evaluate import Evaluation, Evaluator
-from refbot.runner.replies import RecordMissing, ReplayOnly
+from refbot.runner.evaluate import Evaluator
+from refbot.runner.live_calls import Recorder
+from refbot.runner.replies import Key, Lookup, RecordMissing, ReplayOnly
 from refbot.store.recordings import RecordingStore
 from refbot.suite.model import Case, Target
 from refbot.wording import pluralize
@@ -28,53 +31,79 @@ class RecordResult:
     errors: list[str]  # One for each target that still lacks replies.
 
 
+@dataclass(frozen=True)
+class _Plan:
+    reusable: list[Recording]  # The committed recordings that are still used.
+    lookup: Lookup  # Finds CI's replies, except to the cases that are asked again.
+    cases: list[Case]  # The cases that need calls.
+
+
 def record(workspace: Workspace, base: BaseBranch, *, everything: bool = False) -> RecordResult:
-    """Record the missing replies of every selected target. Ask the selected cases, or `everything`, again."""
+    """Record what Lane A lacks for every selected target, using CI's replies before any call is made.
+
+    Selected cases, or with `everything` all cases, are asked again.
+    """
     result, console = RecordResult({}, []), workspace.console
     for target in workspace.targets():
         selected = workspace.selection.case_ids(target)
         old = workspace.recordings.load(target.paths, salvage=True)
-        reusable, cases = _plan(target, old, target.suite.cases if everything else selected, workspace.evaluator)
-        if cases:
+        plan = _plan(target, old, target.suite.cases if everything else selected, base, workspace.evaluator)
+        if plan.cases:
             why = workspace.providers.why_unavailable(target)
             if why:
                 raise RefbotError(f"{formatting.title(target.setup.slot)} cannot be recorded: {why}.")
-            console.log(describe_planned_calls(target, cases))
+            console.log(describe_planned_calls(target, plan.cases))
         with workspace.spending.live_calls(target, "record", everything, selected) as calls:
-            replies = RecordMissing(reusable, calls.caller())
-            progress = ConsoleProgress(console, "Recording") if cases else None
-            made = workspace.evaluator.evaluate(target, replies, base.reference(target.paths), progress=progress)
-            recorded = [*_still_useful(old, replies.used, cases, made.run), *replies.used]
-            if recorded or not made.run.errors:
+            recorder = Recorder(calls.caller())
+            made = check_target(
+                target,
+                base,
+                workspace.evaluator,
+                Selection(),
+                partial(RecordMissing, caller=recorder, lookup=plan.lookup),
+                recorded=plan.reusable,
+                progress=ConsoleProgress(console, "Recording") if plan.cases else None,
+            )
+            used = [*looks_beyond_merge_base(base, target, made.replies_before), *made.replies.used]
+            recorded = [*_still_useful(old, made.replies.used, plan.cases, made.now.run), *used]
+            if recorded or not made.now.run.errors:
                 result.written.update(workspace.checkout.files.apply(RecordingStore.changes(target.paths, recorded)))
-        paid = pluralize(len(replies.new), "new reply", "new replies")
-        console.log(f"Recorded {paid} in {RecordingStore.path(target.paths)}.")
-        result.errors.extend(_errors(target, made, workspace.redaction))
+        paid = pluralize(len(recorder.new), "new reply", "new replies")
+        from_ci = ", and took the others from CI" if made.replies.looked_up else ""
+        console.log(f"Recorded {paid} in {RecordingStore.path(target.paths)}{from_ci}.")
+        result.errors.extend(_errors(made, workspace.redaction))
     return result
 
 
-def estimate_recording(workspace: Workspace, *, everything: bool) -> list[Estimate]:
+def estimate_recording(workspace: Workspace, base: BaseBranch, *, everything: bool) -> list[Estimate]:
     """Estimate what `record` would cost, without making a call."""
     estimates = []
     for target in workspace.targets():
         again = target.suite.cases if everything else workspace.selection.case_ids(target)
-        _, cases = _plan(target, workspace.recordings.load(target.paths, salvage=True), again, workspace.evaluator)
+        cases = _plan(
+            target, workspace.recordings.load(target.paths, salvage=True), again, base, workspace.evaluator
+        ).cases
         estimates.append(estimate_cost(target, cases, 1, workspace.recordings, workspace.providers))
     return estimates
 
 
 def _plan(
-    target: Target, old: Sequence[Recording], ask_again: Iterable[str] | None, evaluator: Evaluator
-) -> tuple[list[Recording], list[Case]]:
-    """Return the recordings that can be used again, and the cases to ask."""
-    again = set(ask_again or ())
-    reusable = [one for one in old if one.case not in again]
-    if not reusable:
-        return [], target.suite.active()
-    lacking = evaluator.evaluate(target, ReplayOnly(reusable), None).run.errors
+    target: Target, old: Sequence[Recording], ask_again: Iterable[str] | None, base: BaseBranch, evaluator: Evaluator
+) -> _Plan:
+    again, from_ci = set(ask_again or ()), ci_lookup(base.ci_recordings)
+
+    def lookup(address: str, key: Key) -> Recording | None:
+        return None if key[0] in again else from_ci(address, key)
+
+    if again.issuperset(target.suite.cases):
+        return _Plan([], lookup, target.suite.active())
+    replies = ReplayOnly([one for one in old if one.case not in again], lookup)
+    lacking = evaluator.evaluate(target, replies, None, repeat_floors=False).run.errors
     if target.suite.judges:  # A judge's recorded answer that cannot be read would fail on every replay.
         again |= {case for case, result in lacking.items() if not result.unrecorded}
-    return [one for one in reusable if one.case not in again], target.suite.active(sorted(again | lacking.keys()))
+    return _Plan(
+        [one for one in old if one.case not in again], lookup, target.suite.active(sorted(again | lacking.keys()))
+    )
 
 
 def _still_useful(
@@ -86,8 +115,8 @@ def _still_useful(
     return [one for one in old if one.case in failed or (one.case in unchanged and one.draw > 0)]
 
 
-def _errors(target: Target, made: Evaluation, redaction: RedactionPolicy) -> Iterator[str]:
-    decision = decide_on_scores(made).decision
+def _errors(made: CheckedTarget, redaction: RedactionPolicy) -> Iterator[str]:
+    target, decision = made.target, made.outcome.decision
     if redaction.applies_to(target):
         decision = redact_decision(decision)
     causes = [describe_finding(finding) for finding in decision.findings if finding.kind == "unjudged"]

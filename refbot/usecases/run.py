@@ -11,6 +11,7 @@ from refbot.pipeline.cost_estimate import Estimate, estimate_cost
 from refbot.pipeline.explanation import Explainer
 from refbot.pipeline.live_runs import decide_on_scores, join_shards, save_runs
 from refbot.runner.evaluate import Evaluation
+from refbot.store.acceptances import read_acceptances
 from refbot.suite.model import Target
 from refbot.workspace import Workspace
 
@@ -58,5 +59,6 @@ def _live_outcome(
     target: Target, reference: Reference | None, shown: Evaluation, explainer: Explainer
 ) -> TargetOutcome:
     drift = explainer.base.drift(target.paths, reference)
-    lane = decide_on_scores(shown, stale=bool(drift))
+    accepted = read_acceptances(explainer.checkout.files, target.paths).values()
+    lane = decide_on_scores(shown, stale=bool(drift), acceptances=accepted)
     return explainer.explain(target, TargetOutcome(target.paths, lane.decision, reference, drift, live=lane), lane.run)

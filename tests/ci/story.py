@@ -35,14 +35,9 @@ def from_first_run_to_a_fixed_regression(repo, worsen):
     repo.branch("edit")
     worsen()
     number = repo.open_pull()
-    assert repo.on_pull(number).code == 2
-    assert "needs new recordings: live accuracy" in repo.report(number)
-    assert "+ Anything about an order is delivery." in repo.report(number)
-
-    project.ok("record", "--base", "origin/main")
-    repo.push()
     assert repo.on_pull(number).code == 1
     assert "got worse: accuracy" in repo.report(number)
+    assert "+ Anything about an order is delivery." in repo.report(number)
     assert "Blocks the merge" in repo.report(number)
 
     project.git("checkout", "main", "--", ".")
@@ -81,7 +76,7 @@ def record_then_accept(repo):
     repo.branch("edit")
     repo.project.worsen()
     number = repo.open_pull()
-    assert repo.on_pull(number).code == 2
+    assert repo.on_pull(number, live="never").code == 2
 
     repo.say(number, "/refbot record")
     assert "Committed new recordings" in repo.comments(number)[-1]
@@ -89,7 +84,7 @@ def record_then_accept(repo):
     assert repo.on_pull(number).code == 1
 
     repo.say(number, "Agreed with support.\n/refbot accept refunds move to another team")
-    assert "Committed the promotion" in repo.comments(number)[-1]
+    assert "Committed the acceptance" in repo.comments(number)[-1]
     assert repo.on_pull(number).code == 0
     assert "`refunds move to another team`" in repo.report(number)
     assert "Accepted: Worse than the reference: 4 cases broke" in repo.report(number)

@@ -1,4 +1,6 @@
-from tests.ci import story
+import pytest
+
+from tests.ci import one_push, story
 
 
 def test_the_main_job(repo):
@@ -13,3 +15,8 @@ def test_the_two_commands(active):
     story.record_then_accept(active)
     assert "Accepted by `maintainer`" in active.report(1)
     assert "holds the checks" in active.comments(1)[-1]
+
+
+@pytest.mark.parametrize("told", one_push.STORIES)
+def test_a_prompt_edit(project, model, github, told):
+    told(project, model, github.forge)

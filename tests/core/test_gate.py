@@ -5,10 +5,10 @@ from datetime import UTC, datetime
 import pytest
 from msgspec.structs import replace
 
-from refbot.core.compare import CaseScoreChange, Comparison
+from refbot.core.comparison import CaseScoreChange, Comparison
 from refbot.core.edits import Edit
-from refbot.core.gate.attribution import PreChangeState
-from refbot.core.gate.decision import GateInput, decide
+from refbot.core.gate.decision import decide
+from refbot.core.gate.inputs import GateInput, PreChangeState
 from refbot.core.promotion.validity import InvalidPromotion
 from refbot.core.records.runs import (
     BaselineKey,
@@ -31,7 +31,7 @@ UNRECORDED = replace(RUN, cases={"a": CaseResult("a", error="no recording", unre
 BREACHED = replace(RUN, breaches=[Breach("shape", 1, 1, 0, ["a"], "not JSON")])
 LOW = replace(RUN, figures=[MetricValue("accuracy", 0.5, 2, threshold=0.7)])
 
-SAME = Comparison({"a": "unchanged"}, [], [], [], [], [], [], {}, None, None)
+SAME = Comparison({"a": "unchanged"}, [], [], [], [], [], [], {}, None)
 WORSE = replace(SAME, cases={"a": "worse"}, shifts=[CaseScoreChange("a", "label", "worse", [1, 1, 1], [0])])
 WEAKER = replace(SAME, edits=[Edit("case", "b", "removed", "weaker")])
 GOOD_BASE, BAD_BASE = PreChangeState(RUN, SAME), PreChangeState(RUN, WORSE)

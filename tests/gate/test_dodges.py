@@ -9,6 +9,14 @@ from tests.support.project import RECORDINGS, REFERENCE
 from tests.support.server import Response
 
 
+@pytest.fixture(params=["strict", pytest.param("balance", marks=pytest.mark.real)])
+def project(project, request):
+    """Every dodge is tried under both gates. The second round runs with the slow tests."""
+    project.edit("refbot.yml", "targets:\n", f"gate: {request.param}\ntargets:\n")
+    project.commit()
+    return project
+
+
 def delete_the_cases(project):
     project.drop_lines("cases.csv", "refund-")
 

@@ -52,6 +52,7 @@ def test_samples_are_separate_calls_and_a_case_scores_their_mean(project, model)
 
 
 def test_a_prompt_that_breaks_everything_is_asked_twice_and_no_more(project, model):
+    project.edit("refbot.yml", ", threshold: 0.3", "")
     project.write({"cases.csv": cases(60, 0)})
     project.promoted(3)
     project.worsen()

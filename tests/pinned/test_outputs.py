@@ -98,7 +98,7 @@ def test_missing_recordings_then_record_and_accept(seen, active, project, pinned
     active.branch("edit")
     project.worsen()
     number = active.open_pull()
-    seen.pull(active, number)
+    seen.pull(active, number, live="never")
     for command in ("/refbot record", "/refbot accept refunds move to another team"):
         seen.job(command, active.say(number, command), reports=())
         seen.add(f"{command}: reply", active.comments(number)[-1])

@@ -60,9 +60,20 @@ class Gitea(Forge):
         made = self.admin("POST", f"/users/{login}/tokens", {"name": "t", "scopes": ["all"]}, auth=(login, password))
         return login, made.json()["sha1"]
 
-    def merge(self, number):
+    def open_from_fork(self, repo, branch):
+        login, token = self.person()
+        repo.api("POST", "/forks", {}, token)
+        return repo.api("POST", "/pulls", {"title": "A fork", "head": f"{login}:{branch}", "base": "main"}, token)[
+            "number"
+        ]
+
+    @contextmanager
+    def read_only(self):
+        yield self.person()[1]
+
+    def merge(self, number, how):
         for _ in range(60):  # until Gitea has worked out that it can be merged
-            if self.admin("POST", f"/repos/{self.name}/pulls/{number}/merge", {"Do": "merge"}).is_success:
+            if self.admin("POST", f"/repos/{self.name}/pulls/{number}/merge", {"Do": how}).is_success:
                 return
             time.sleep(0.5)
         raise AssertionError("the pull request could not be merged")

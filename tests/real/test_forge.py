@@ -4,7 +4,7 @@ import shutil
 
 import pytest
 
-from tests.ci import story
+from tests.ci import one_push, story
 from tests.support.actions import Repository
 from tests.support.project import ROOT, Project
 
@@ -67,3 +67,8 @@ def test_commands_are_refused_for_a_reader_in_a_quote_and_on_a_fork(active, gite
         active.say(fork, command)
         assert "do not run on a fork" in active.comments(fork)[-1]
     assert (model.calls, active.tip("edit")) == (calls, tip)
+
+
+@pytest.mark.parametrize("told", one_push.STORIES)
+def test_a_prompt_edit(project, model, gitea, told):
+    told(project, model, gitea)

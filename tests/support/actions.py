@@ -3,8 +3,10 @@
 import json
 import re
 import time
+from contextlib import contextmanager
 from dataclasses import dataclass
 from itertools import count
+from pathlib import Path
 
 import httpx
 
@@ -23,6 +25,21 @@ class Forge:
     @property
     def git_url(self):
         return f"{self.server_url}/{self.name}.git".replace("http://", f"http://git:{self.person_token}@")
+
+    def open_from_fork(self, repo, branch):
+        return repo.api("POST", "/pulls", {"title": "From a fork", "head": f"stranger:{branch}", "base": "main"})[
+            "number"
+        ]
+
+    @contextmanager
+    def read_only(self):
+        """Gives a token that cannot push. The fake's repository is on disk, so a hook refuses as GitHub would."""
+        hook = Path(self.server_url.removeprefix("file://"), f"{self.name}.git", "hooks", "pre-receive")
+        hook.parent.mkdir(exist_ok=True)
+        hook.write_text("#!/bin/sh\necho 'Permission to this repository denied (403).' >&2\nexit 1\n")
+        hook.chmod(0o755)
+        yield self.job_token
+        hook.unlink()
 
 
 @dataclass
@@ -78,13 +95,15 @@ class Repository:
         head = f"{fork}:" * bool(fork) + self.project.git("branch", "--show-current")
         return self.api("POST", "/pulls", {"title": "A change", "head": head, "base": base})["number"]
 
-    def merge(self, number):
+    def merge(self, number, how="merge"):
         pull = self.pull(number)
         self.back_to(pull["base"]["ref"])
         if self.forge.real:
-            self.forge.merge(number)
+            self.forge.merge(number, how)
         else:
-            self.project.git("merge", "-q", "--no-ff", "-m", f"Merge {number}", f"origin/{pull['head']['ref']}")
+            flag = "--squash" if how == "squash" else "--no-ff"
+            self.project.git("merge", "-q", flag, "--no-commit", f"origin/{pull['head']['ref']}")
+            self.project.commit(f"Merge {number}")
             self.project.git("push", "-q", "origin", "HEAD")
             self.api("PATCH", f"/pulls/{number}", {"state": "closed", "merged_at": "2026-01-01T00:00:00Z"})
         self.back_to(pull["base"]["ref"])

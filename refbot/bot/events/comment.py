@@ -24,13 +24,17 @@ from refbot.github.client import ISSUES, PULLS
 from refbot.github.commands import Command, find_command
 from refbot.github.events import Comment, Issue, Pull, login
 from refbot.github.pull_request_comment import PullRequestComment
+from refbot.pipeline.base_branch import BaseBranch
+from refbot.pipeline.lane_a import ci_lookup
 from refbot.pipeline.proposals import describe_too_few_runs
 from refbot.project.checkout import Checkout
-from refbot.report import formatting, summary
+from refbot.report import formatting
+from refbot.report.headline import headline
 from refbot.report.markdown.syntax import blocks, bullets, fenced
 from refbot.runner.replies import ReplayOnly
 from refbot.suite.model import Target
 from refbot.usecases.accept import accept
+from refbot.usecases.check import check
 from refbot.usecases.record import record
 from refbot.wording import code_span
 from refbot.workspace import Workspace
@@ -107,17 +111,11 @@ def _commit_to_pull(
     with closing(workspace.on_checkout(checkout)) as on_pull:
         base = services.repository.base_branch(pull.base.ref, pull.head.sha, checkout, on_pull.suites)
         require_up_to_date(base, on_pull.targets(), pull.base.ref)
-        if accepted:
-            written = accept(on_pull, base, accepted)
-        else:
-            recorded = record(on_pull, base)
-            if recorded.errors:
-                raise RefbotError(f"Nothing was committed. {recorded.errors[0]}")
-            written = recorded.written
+        written = _accept_losses(on_pull, base, accepted) if accepted else _record_replies(on_pull, base)
     if not written:
         why = "no loss blocks this pull request" if accepted else "the recordings are up to date"
         return CommandResult(f"Nothing to do: {why}.")
-    subject = "Accept a loss, and promote a new reference" if accepted else "Record the replies for this change"
+    subject = "Accept the losses of this change" if accepted else "Record the replies for this change"
     message = f"{subject}\n\nAsked for by {login(comment)}.\n\n{command_trailer(comment)}"
     commit = remote.commit(pull.head.sha, written, message)
     remote.push(commit, branch_ref(pull.head.ref), pull.head.sha)
@@ -125,15 +123,36 @@ def _commit_to_pull(
         outcome = on_pull_request(services, on_commit, pull, commit).outcome
     done = f"new recordings in {commit[:7]}."
     if accepted:
-        done = f"the promotion in {commit[:7]}. {formatting.accepted(accepted)}"
-    headlines = [summary.headline(target)[1] for target in outcome.targets]
+        done = f"the acceptance in {commit[:7]}. {formatting.accepted(accepted)}"
+    headlines = [headline(target)[1] for target in outcome.targets]
     return CommandResult(blocks(f"✅ Committed {done}", bullets(headlines, 20)), pushed=True)
+
+
+def _record_replies(workspace: Workspace, base: BaseBranch) -> dict[str, bytes | None]:
+    result = record(workspace, base)
+    if result.errors:
+        raise RefbotError(f"Nothing was committed. {result.errors[0]}")
+    return result.written
+
+
+def _accept_losses(workspace: Workspace, base: BaseBranch, accepted: Acceptance) -> dict[str, bytes | None]:
+    """Accept the losses. First restore a reference that no promotion wrote, and record replies that CI has not."""
+    written: dict[str, bytes | None] = {}
+    blocking = {outcome.paths: outcome.decision.blocking_kinds for outcome in check(workspace, base).targets}
+    for paths, kinds in blocking.items():
+        if "reference" in kinds and base.merge_base:
+            original = base.merge_base.read(base.paths_on_base(paths).reference)
+            written |= workspace.checkout.files.apply({paths.reference: original})
+    if any("outdated" in kinds for kinds in blocking.values()):
+        written |= _record_replies(workspace, base)
+    return written | accept(workspace, base, accepted).written
 
 
 def _accept_regression(services: Services, workspace: Workspace, target: Target, accepted: Acceptance) -> CommandResult:
     """Accept a fall on the default branch: collect enough runs since the fall, and propose their median."""
     with closing(workspace.on_checkout(workspace.checkout.as_default_branch())) as on_default:
-        replay = on_default.evaluator.evaluate(target, ReplayOnly(on_default.recordings.load(target.paths)), None)
+        replies = ReplayOnly(on_default.recordings.load(target.paths), ci_lookup(services.repository.ci_recordings))
+        replay = on_default.evaluator.evaluate(target, replies, None, repeat_floors=False)
         ledger = open_target_ledger(services, on_default, target, replay.run)
         if not ledger.history.wants_candidate:  # The window still holds the good runs from before the fall.
             ledger.count_runs_from_now()
@@ -149,7 +168,7 @@ def _accept_regression(services: Services, workspace: Workspace, target: Target,
         base = services.repository.base_at(tip, on_default.suites)
         proposal = on_default.proposer(base).from_runs(ledger.history, candidate, accepted)
         url = services.promotion_pulls(workspace.console).sync(
-            ledger.history, proposal, tip, base, redact=ledger.redact
+            ledger.history, proposal, tip, base, redact=ledger.redact, requested=True
         )
     text = f"✅ The promotion is proposed in {url}. {formatting.accepted(accepted)}"
     return CommandResult(text, pushed=True, promotion_url=url)

@@ -1,18 +1,21 @@
 """On the default branch: stores live runs in the ledger, and proposes a promotion when enough of them qualify."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 
+from refbot.bot.events.lane_a import record_and_check
 from refbot.bot.ledger_updates import TargetLedger, collect_runs
 from refbot.bot.regression_issue import find_regression, sync_regression_issue
 from refbot.bot.results import JobResult, OutcomeCollector
 from refbot.bot.services import Services
 from refbot.core.outcome import Skipped, TargetOutcome
+from refbot.core.paths import TargetPaths
+from refbot.core.records.replies import Recording
 from refbot.core.records.runs import Run
 from refbot.git.remote import Remote
 from refbot.git.repository import CommitFiles, GitError, same_file
 from refbot.github.events import Event
 from refbot.github.settings import Inputs
-from refbot.pipeline.lane_a import check_target
 from refbot.pipeline.live_runs import decide_on_scores, representative_run
 from refbot.project.console import Console
 from refbot.project.suites import LoadedSuites
@@ -20,6 +23,7 @@ from refbot.report import formatting
 from refbot.report.model import ReportContext
 from refbot.runner.evaluate import compare_stored_run
 from refbot.store import references
+from refbot.store.ci_recordings import pin_and_prune
 from refbot.suite.model import Target
 from refbot.workspace import Workspace
 
@@ -33,17 +37,22 @@ def on_default_branch(services: Services, workspace: Workspace) -> JobResult:
     base = repository.base_at(before, workspace.suites)
     targets = workspace.selection.targets(workspace.suites)
     results, promotion_url = OutcomeCollector(base, checkout.git), ""
+    replayed: dict[TargetPaths, set[str]] = {}
     for target in targets:
         with results.noting_corrupt_files():
-            checked = check_target(target, base, workspace.evaluator, workspace.selection)
-            outcome = checked.outcome
+            recorded = record_and_check(services, workspace, target, base)
+            checked, outcome = recorded.checked, recorded.checked.outcome
+            replayed[target.paths] = recorded.batches
             with services.step.warn_on_error():
-                ledger = open_target_ledger(services, workspace, target, checked.run)
-                outcome = _run_lane_b(services, workspace, ledger, outcome)
+                ledger = open_target_ledger(services, workspace, target, checked.now.run)
+                outcome = _run_lane_b(services, workspace, ledger, outcome, recorded.paid)
                 if not services.shard:
                     url = _sync_pull_and_issue(services, workspace, ledger)
                     promotion_url = promotion_url or url
             results.add(workspace.explainer(base).explain_checked(checked, outcome))
+    if not services.shard:
+        with services.step.warn_on_error():
+            pin_and_prune(repository.remote, replayed, workspace.clock())
     return JobResult(results.outcome(workspace.clock()), ReportContext(commit=checkout.commit), promotion_url)
 
 
@@ -86,7 +95,7 @@ def _planned_runs(inputs: Inputs, event_name: str, ledger: TargetLedger) -> int:
 
 
 def _run_lane_b(
-    services: Services, workspace: Workspace, ledger: TargetLedger, outcome: TargetOutcome
+    services: Services, workspace: Workspace, ledger: TargetLedger, outcome: TargetOutcome, paid: Sequence[Recording]
 ) -> TargetOutcome:
     """Make the live runs that are due, store them, and return the outcome with their result."""
     target, runner, commit = ledger.target, workspace.live_runner, workspace.checkout.commit
@@ -103,12 +112,14 @@ def _run_lane_b(
     if services.shard:
         runner.run_shard(target, services.shard, planned, commit, services.shard_folder)
         return outcome
-    prepaid = services.prepaid(target, commit)
-    made = collect_runs(ledger, runner, services.step, planned, prepaid, until_ready=services.inputs.runs is None)
+    prepaid = services.prepaid_with(target, commit, paid)
+    made = collect_runs(
+        ledger, runner, services.step, planned, prepaid, until_ready=services.inputs.runs is None, paid=paid
+    )
     shown, history = representative_run(made), ledger.history
     if outcome.reference != ledger.reference:  # The run was compared with the reference that this push brought.
         shown = compare_stored_run(target, outcome.reference, shown.run)
-    live = decide_on_scores(shown, stale=bool(history.drift))
+    live = decide_on_scores(shown, stale=bool(history.drift), acceptances=history.acceptances.values())
     return replace(outcome, live=live, drift=history.drift, progress=history.progress())
 
 

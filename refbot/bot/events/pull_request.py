@@ -1,21 +1,24 @@
 """On a pull request: runs both lanes, and posts the comment."""
 
+from collections.abc import Sequence
 from contextlib import closing
 from dataclasses import replace
 
+from refbot.bot.events.lane_a import record_and_check
 from refbot.bot.promotion_pr import PROMOTION_BRANCHES
 from refbot.bot.results import JobResult, OutcomeCollector
 from refbot.bot.services import Services
 from refbot.core.errors import RefbotError, UsageError
 from refbot.core.outcome import ChangeSummary, LaneResult, Outcome, Skipped, TargetOutcome
+from refbot.core.records.replies import Recording
 from refbot.github.events import Pull, login
 from refbot.github.pull_request_comment import PullRequestComment
-from refbot.pipeline.lane_a import check_target
 from refbot.pipeline.live_runs import decide_on_scores
 from refbot.pipeline.run_history import RunHistory
 from refbot.report.build import build_report
 from refbot.report.markdown.comment import comment
 from refbot.report.model import ReportContext
+from refbot.store.acceptances import read_acceptances
 from refbot.suite.model import Target
 from refbot.workspace import Workspace
 
@@ -53,19 +56,24 @@ def on_pull_request(services: Services, workspace: Workspace, pull: Pull, head: 
 def _judge(services: Services, workspace: Workspace, pull: Pull, head: str) -> Outcome:
     base = services.repository.base_branch(pull.base.ref, head, workspace.checkout, workspace.suites)
     targets = workspace.selection.targets(workspace.suites)
+    has_secrets = pull.is_from(services.context.repository) and not _is_dependabots(services, pull)
     results = OutcomeCollector(base, workspace.checkout.git)
     for target in targets:
         with results.noting_corrupt_files():
-            checked = check_target(target, base, workspace.evaluator, workspace.selection)
-            outcome = checked.outcome
+            recorded = record_and_check(services, workspace, target, base, has_secrets=has_secrets)
+            checked, outcome = recorded.checked, recorded.checked.outcome
             if outcome.reference is None or outcome.drift:
                 with services.step.warn_on_error():
                     history = RunHistory.from_ledger(target, outcome.reference, base.ledger, workspace.clock())
                     outcome = replace(outcome, progress=history.progress())
             skipped = _why_skip_lane_b(services, pull, outcome.change, by_bot=head != pull.head.sha)
-            live = Skipped(skipped) if skipped else _run_lane_b(services, workspace, target, outcome)
+            live = Skipped(skipped) if skipped else _run_lane_b(services, workspace, target, outcome, recorded.paid)
             results.add(workspace.explainer(base).explain_checked(checked, outcome.with_live(live)))
     return results.outcome(workspace.clock())
+
+
+def _is_dependabots(services: Services, pull: Pull) -> bool:
+    return "dependabot[bot]" in (services.context.actor, login(pull))
 
 
 def _why_skip_lane_b(services: Services, pull: Pull, change: ChangeSummary, *, by_bot: bool) -> str | None:
@@ -76,15 +84,17 @@ def _why_skip_lane_b(services: Services, pull: Pull, change: ChangeSummary, *, b
         return "a fork gets no secrets"
     if services.inputs.live == "always":
         return None
-    if "dependabot[bot]" in (services.context.actor, login(pull)):
+    if _is_dependabots(services, pull):
         return "Dependabot gets no secrets"
     if change.promoted and (by_bot or pull.head.ref.startswith(PROMOTION_BRANCHES)):
         return "the promotion brings its own live runs"
+    if by_bot and change.acceptances:
+        return "accepting makes no call"
     return None if change.touched else "nothing that it depends on changed"
 
 
 def _run_lane_b(
-    services: Services, workspace: Workspace, target: Target, outcome: TargetOutcome
+    services: Services, workspace: Workspace, target: Target, outcome: TargetOutcome, paid: Sequence[Recording]
 ) -> LaneResult | Skipped:
     runner, commit = workspace.live_runner, workspace.checkout.commit
     unavailable = workspace.providers.why_unavailable(target)
@@ -94,9 +104,14 @@ def _run_lane_b(
         if services.shard:
             runner.run_shard(target, services.shard, 1, commit, services.shard_folder)
             return Skipped("")
-        prepaid, reference = services.prepaid(target, commit), outcome.reference
-        with runner.merged_runs(target, reference, prepaid) if prepaid else runner.runs(target, reference, 1) as runs:
-            return decide_on_scores(next(runs).evaluation, stale=bool(outcome.drift))
+        prepaid, reference = services.prepaid_with(target, commit, paid), outcome.reference
+        with (
+            runner.merged_runs(target, reference, prepaid)
+            if prepaid
+            else runner.runs(target, reference, 1, paid=paid) as runs
+        ):
+            accepted = read_acceptances(workspace.checkout.files, target.paths).values()
+            return decide_on_scores(next(runs).evaluation, stale=bool(outcome.drift), acceptances=accepted)
     except RefbotError as error:
         services.step.warn(str(error))
         return Skipped(str(error).removesuffix("."))

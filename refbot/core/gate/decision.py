@@ -2,14 +2,18 @@
 
 from dataclasses import dataclass
 
-from refbot.core.compare import Comparison, Verdict
+from refbot.core.comparison import Comparison, Verdict
 from refbot.core.errors import Exit
-from refbot.core.gate.attribution import PreChangeState, attribute_losses
-from refbot.core.gate.faults import find_faults, find_missing_looks
-from refbot.core.gate.findings import Effect, Finding, Kind, ReferenceInvalid, TargetRemoved
+from refbot.core.gate.acceptance import split_accepted
+from refbot.core.gate.faults import find_faults, find_missing_looks, merge_missing_looks
+from refbot.core.gate.findings import Effect, Finding, Kind, ReferenceInvalid, ScoresWorse, TargetRemoved
+from refbot.core.gate.inputs import GateInput
 from refbot.core.gate.policy import apply_policy
+from refbot.core.gate.score_losses import ScoreLosses, find_score_losses
+from refbot.core.gate.suite_losses import find_suite_losses
 from refbot.core.promotion.validity import InvalidPromotion
-from refbot.core.records.runs import Run, TargetId
+from refbot.core.records.runs import TargetId
+from refbot.core.trade import Trade
 
 
 @dataclass(frozen=True)
@@ -18,6 +22,9 @@ class GateDecision:
 
     findings: tuple[Finding, ...] = ()
     verdict_of_scores: Verdict = "no_reference"  # This is the verdict when nothing blocks.
+    trade: Trade | None = None  # What the change fixed and broke, if there is a reference.
+    balance_would_pass: bool = False  # Only `gate: strict` makes the broken cases block.
+    cleared_floors: frozenset[str] = frozenset()  # These figures were under their floors by chance.
 
     @property
     def blocking(self) -> list[Finding]:
@@ -49,30 +56,32 @@ class GateDecision:
         return "worse" if self.exit_code == Exit.BLOCKED else "unjudged"
 
 
-@dataclass(frozen=True)
-class GateInput:
-    """All that the gate needs to know about a run."""
-
-    run: Run
-    comparison: Comparison | None  # None if there is no reference.
-    before: PreChangeState | None = None
-    stale: bool = False
-    invalid_promotion: InvalidPromotion | None = None
-    accepted: bool = False  # The change carries a valid promotion with a reason.
-
-
 def decide(given: GateInput) -> GateDecision:
     """Decide on a run: find its faults and losses, then give each its effect."""
     run, comparison = given.run, given.comparison
-    findings = list(find_faults(run))
+    findings = list(find_faults(run, given.cleared_floors))
     if comparison:
         findings += find_missing_looks(run, comparison, given.before)
     if given.invalid_promotion:
         findings.append(ReferenceInvalid(error=given.invalid_promotion))
-    if comparison:
-        findings += attribute_losses(run, comparison, given.before)
-    decided = tuple(apply_policy(finding, accepted=given.accepted, stale=given.stale) for finding in findings)
-    return GateDecision(decided, comparison.verdict if comparison else "no_reference")
+    if comparison is None:
+        return GateDecision(tuple(findings), cleared_floors=given.cleared_floors)
+    scores = find_score_losses(given, comparison)
+    findings += [*scores.findings, *find_suite_losses(run, comparison, given.before)]
+    parts = (part for finding in merge_missing_looks(findings) for part in split_accepted(finding, given))
+    decided = tuple(apply_policy(part, accepted=given.accepted, stale=given.stale) for part in parts)
+    verdict = _verdict_of_scores(comparison, scores)
+    return GateDecision(decided, verdict, scores.trade, scores.balance_would_pass, given.cleared_floors)
+
+
+def _verdict_of_scores(comparison: Comparison, scores: ScoreLosses) -> Verdict:
+    if any(isinstance(finding, ScoresWorse) for finding in scores.findings):
+        return "worse"
+    if len(scores.trade.fixed) > len(scores.trade.broke):
+        return "improved"
+    if scores.was_weighed and comparison.verdict == "worse":  # The broken cases are made up for.
+        return "improved" if comparison.counts["improved"] > comparison.counts["worse"] else "unchanged"
+    return comparison.verdict
 
 
 def decide_removal(

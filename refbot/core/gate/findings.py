@@ -1,11 +1,14 @@
 """What the gate can find, as data. `report/messages.py` turns each finding into a sentence."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import ClassVar, Literal
 
 from refbot.core.edits import Edit
+from refbot.core.gate.balance import Imbalance
 from refbot.core.promotion.validity import InvalidPromotion
 from refbot.core.records.runs import Breach, MetricValue, TargetId
+from refbot.core.trade import CaseAndCheck
 
 Kind = Literal["contract", "floor", "outdated", "unjudged", "reference", "worse", "weaker", "hidden"]
 Effect = Literal["blocks", "advisory", "inherited", "accepted"]
@@ -95,7 +98,9 @@ class ScoresWorse(Finding):
     """Some cases broke, or some figures fell over the whole suite."""
 
     kind = "worse"
+    broke: frozenset[CaseAndCheck]
     fallen: tuple[str, ...]
+    imbalances: tuple[Imbalance, ...] = ()  # Under `gate: balance`, the tests that the broken cases fail.
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -120,3 +125,18 @@ class EffectHidden(Finding):
 
     kind = "hidden"
     edits: tuple[Edit, ...]
+
+
+def scores_worse(
+    broke: Iterable[CaseAndCheck],
+    fallen: Iterable[str],
+    effect: Effect = "blocks",
+    imbalances: Iterable[Imbalance] = (),
+) -> list[ScoresWorse]:
+    """Return one finding for these broken cases and fallen figures, or none if there are neither."""
+    pairs, figures = frozenset(broke), tuple(sorted(fallen))
+    if not (pairs or figures):
+        return []
+    cases = tuple(sorted({case for case, _ in pairs}))
+    relevant = tuple(one for one in imbalances if one.broke & pairs)
+    return [ScoresWorse(cases=cases, broke=pairs, fallen=figures, effect=effect, imbalances=relevant)]

@@ -35,19 +35,23 @@ class Suspect:
         return sum((score - self.line) * self.direction > 0 for score in scores)
 
     @property
+    def relapses(self) -> int:
+        """How many reruns did not show the move."""
+        return len(self.looks) - self._beyond(self.looks)
+
+    @property
     def repeated(self) -> bool:
         """Whether every rerun so far showed the same move."""
-        return self._beyond(self.looks) == len(self.looks)
+        return self.relapses == 0
 
     def chance(self, looks: int) -> float:
         """Return Fisher's p-value after `looks` reruns in all, assuming that those still to come repeat the move."""
-        relapses = len(self.looks) - self._beyond(self.looks)
-        return fisher(self._beyond(self.past), len(self.past), looks - relapses, looks)
+        return fisher(self._beyond(self.past), len(self.past), looks - self.relapses, looks)
 
     def verdict(self, level: float) -> bool | None:
         """Return whether the move is real at significance `level`, or None if more reruns are needed."""
         taken = len(self.looks)
-        if taken - self._beyond(self.looks) >= CLEARED_AFTER[self.direction] or self.chance(MAX_LOOKS) > level:
+        if self.relapses >= CLEARED_AFTER[self.direction] or self.chance(MAX_LOOKS) > level:
             return False
         if taken >= MIN_LOOKS and self.chance(taken) <= level:
             return True

@@ -16,7 +16,7 @@ from refbot.core.records.reference import (
     ReferenceRun,
     ReferenceScore,
 )
-from refbot.core.records.runs import CaseResult, Run
+from refbot.core.records.runs import CaseResult, Gate, Run
 
 
 def _short(score: float) -> Number:
@@ -24,10 +24,16 @@ def _short(score: float) -> Number:
 
 
 def build_reference(
-    qualifying: Sequence[Run], failed: Sequence[Run], now: datetime, accepted: Acceptance | None = None
+    qualifying: Sequence[Run],
+    failed: Sequence[Run],
+    now: datetime,
+    accepted: Acceptance | None = None,
+    gate: Gate | None = None,
 ) -> Reference:
     """Build a reference from the median of the qualifying runs. Failed runs are used only to measure noise."""
     chosen = median(qualifying).run
+    if gate:  # Runs under another gate still qualify, so the reference takes today's.
+        chosen = replace(chosen, setup=replace(chosen.setup, gate=gate))
     runs = sorted([*qualifying, *failed], key=lambda run: (run.origin.at, run.id))
     ids = {run.id for run in qualifying}
     columns = [ReferenceRun(run.id, run.origin.at, run.id in ids) for run in runs]

@@ -13,6 +13,9 @@ RUNNER_VERSION = 1
 # The stored name of each system prompt that an application sends for several cases starts with this.
 SHARED_PROMPT = "system prompt"
 
+MUST_PASS = "must_pass"  # The tag of a case that no gain elsewhere can make up for.
+
+Gate = Literal["strict", "balance"]
 Metric = Literal["accuracy", "precision", "recall", "f1", "mean_score", "pass_rate"]
 Status = Literal["succeeded", "failed", "non-reproducible"]
 
@@ -99,7 +102,7 @@ class Prompt(Struct, frozen=True):
         return cls(digest(text), text.split("\n"))
 
 
-class RunConfig(Struct, frozen=True):
+class RunConfig(Struct, frozen=True, omit_defaults=True):
     """The target, rules, prompts and settings that a run was made with."""
 
     slot: TargetId
@@ -112,6 +115,7 @@ class RunConfig(Struct, frozen=True):
     rules: list[Rule]
     aggregates: list[Aggregate]
     prompts: dict[str, Prompt]
+    gate: Gate = "strict"  # It is in no hash, so changing it outdates no run.
 
     @property
     def runs_program(self) -> bool:

@@ -1,6 +1,7 @@
 name: support
 prompt: prompt.md
 cases: cases.csv
+gate: balance # weigh the cases that a change fixes against those that it breaks
 targets:
   main:
 $target

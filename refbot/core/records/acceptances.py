@@ -1,0 +1,29 @@
+"""The file in which a person accepts a change's losses."""
+
+from collections.abc import Iterable
+
+from msgspec import Struct
+
+from refbot.core.edits import Edit
+from refbot.core.records.reference import Acceptance
+
+
+class AcceptedLosses(Struct, frozen=True, omit_defaults=True):
+    """The losses of one target that a person accepted, and why. It covers these and no others."""
+
+    format: int
+    reason: str
+    by: str = ""
+    broke: dict[str, list[str]] = {}  # The broken cases, by check.
+    fell: dict[str, float] = {}  # The figures that fell, each with the value that was accepted.
+    in_doubt: list[str] = []  # The cases that were still in doubt at the limit on second looks.
+    edits: list[Edit] = []  # The edits that weakened the suite or hid the change's effect.
+
+
+def join_reasons(acceptances: Iterable[AcceptedLosses]) -> Acceptance | None:
+    """Return the reasons and the names in these acceptances as one, or None if there are none."""
+    listed = list(acceptances)
+    if not listed:
+        return None
+    reasons, names = dict.fromkeys(one.reason for one in listed), dict.fromkeys(one.by for one in listed if one.by)
+    return Acceptance("; ".join(reasons), ", ".join(names))

@@ -1,0 +1,95 @@
+"""Writes the one line that says how a target did."""
+
+from refbot.core.comparison import COMPARED
+from refbot.core.gate.findings import Kind, ScoresWorse, UnderFloor
+from refbot.core.outcome import LaneResult, TargetOutcome
+from refbot.core.records.runs import MUST_PASS
+from refbot.report import formatting
+from refbot.report.model import Mood
+from refbot.report.selection import leading_figure, shown_changes, shown_comparison, shown_lane, shown_trade
+from refbot.wording import code_span
+
+_BLOCKED: dict[Kind, str] = {
+    "worse": "got worse",
+    "reference": "has a reference that no promotion wrote",
+    "contract": "broke a contract",
+    "floor": "fell under its floor",
+    "weaker": "now tests less",
+    "hidden": "changed together with its tests",
+    "outdated": "needs new recordings",
+    "unjudged": "could not be judged",
+}
+
+
+def headline_scores(target: TargetOutcome, lane: LaneResult | None) -> str:
+    """Return the end of a headline: a colon, the main figure and the fixed and broken counts. It may be empty."""
+    if lane is None:
+        return ""
+    change, trade = leading_figure(lane), shown_trade(lane)
+    low = [finding.figure for finding in lane.decision.findings if isinstance(finding, UnderFloor)]
+    if low and not shown_changes(lane, "worse"):
+        figure = formatting.figures(low[:1])
+    elif change:
+        figure = formatting.figure_change(change)
+    else:
+        figure = formatting.figures([one for one in lane.run.figures if one.value is not None][:1])
+    if figure and lane is target.live and target.recorded:
+        figure = f"live {figure}"
+    parts = [figure] if figure else []
+    if trade and not lane.run.errors:
+        parts.append(f"{len(trade.fixed_cases):,} fixed, {len(trade.broken_cases):,} broke")
+    return "".join(f": {part}" for part in parts)
+
+
+def _how_it_got_worse(target: TargetOutcome) -> str:
+    """Return the verb for scores that block. It says "got worse" alone only if the main figure did not rise."""
+    lane = shown_lane(target)
+    failed = [one for f in target.decision.blocking if isinstance(f, ScoresWorse) for one in f.imbalances]
+    if failed and all(one.test != "net loss" for one in failed):
+        if failed[0].test == "must pass":
+            return f"broke a `{MUST_PASS}` case"
+        return f"got worse on the {failed[0].test} {code_span(failed[0].group, 60)}"
+    change = leading_figure(lane) if lane else None
+    if lane is None or change is None or (change.after.value or 0) < (change.before.value or 0):
+        return "got worse"
+    if failed:
+        return f"got worse on {code_span(failed[0].check, 60)}"
+    return "broke cases, which `gate: strict` blocks" if lane.run.setup.gate == "strict" else "broke cases"
+
+
+def headline(target: TargetOutcome) -> tuple[Mood, str]:
+    """Return the mood, and one line that names the target and says how it did."""
+    mood, text = _state(target)
+    return mood, f"{formatting.title(target.paths.slot)} {text}"
+
+
+def _state(target: TargetOutcome) -> tuple[Mood, str]:
+    effects, blocking = target.decision.effects, target.decision.blocking_kinds
+    scores = headline_scores(target, shown_lane(target))
+    if target.removed:
+        if blocking:
+            return "bad", "was removed"
+        return "neutral", "was removed, as accepted" if "accepted" in effects else "was removed"
+    for kind, text in _BLOCKED.items():
+        if kind in blocking:
+            if kind == "worse":
+                return "bad", _how_it_got_worse(target) + scores
+            if kind == "floor" or shown_lane(target) is target.live:
+                return "bad", text + scores
+            return "bad", text
+    if "accepted" in effects:
+        return "doubtful", f"has an accepted loss{scores}"
+    if "advisory" in effects:
+        return "doubtful", f"looks worse than its stale reference{scores}"
+    if target.recorded and target.live and target.live.decision.verdict == "worse" and "inherited" not in effects:
+        return "doubtful", f"passes on its recordings, but not live{headline_scores(target, target.live)}"
+    if "inherited" in effects:
+        return "good", f"has no new loss{scores}"
+    if target.change.promoted:
+        return "good", f"gets a new reference{scores}"
+    if target.reference is None:
+        return "neutral", f"has no reference yet{scores}"
+    comparison = shown_comparison(target)
+    if comparison and not any(comparison.counts[status] for status in COMPARED):
+        return "doubtful", f"could not be compared, as its cases or checks changed{scores}"
+    return "good", ("improved" if target.decision.verdict == "improved" else "holds") + scores

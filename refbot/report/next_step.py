@@ -1,0 +1,44 @@
+"""Says what the reader should do next."""
+
+import shlex
+
+from refbot.core.outcome import TargetOutcome
+from refbot.wording import code_span
+
+
+def next_step(target: TargetOutcome, *, commands: bool, base: str = "") -> str:
+    """Return what to do next, or an empty string. `commands` says whether the reader can comment `/refbot`."""
+    blocking = target.decision.blocking_kinds
+    flags = f" --suite {shlex.quote(target.suite_path)}" if target.suite_path not in ("refbot.yml", "") else ""
+    if base:
+        flags += f" --base {shlex.quote(base)}"
+    record = f"run {code_span('refbot record' + flags, 300)}"
+    accept = f"run {code_span(f'refbot accept{flags} REASON', 300)}"
+    if commands:
+        record += " or comment `/refbot record`"
+        accept = "comment `/refbot accept <reason>`"
+    fix = f"fix the cause. If that changes a request, {record}."
+    if target.ci_recording.replayed:
+        fix = "fix the cause, and push. CI records what is missing."
+    elif "worse" in blocking and target.explanation.prompt_edits:
+        fix = f"fix the cause, then {record}."
+    if "reference" in blocking:
+        return "restore the reference file from the base branch. Only a promotion may change it."
+    if blocking & {"contract", "floor"}:
+        return fix
+    if "outdated" in blocking and target.ci_recording.error:
+        return f"let the job push, and run it again. Or {record}."
+    if "outdated" in blocking:
+        return f"{record}."
+    if "worse" in blocking:
+        return f"{fix} If the loss is intended, {accept}."
+    if blocking & {"weaker", "hidden"}:
+        undo = "make the two edits in separate pull requests" if "hidden" in blocking else "put it back"
+        return f"{undo}. If it is intended, {accept}."
+    if blocking:
+        return "fix what stopped the judging, and run again."
+    if target.reference is None and not (target.removed or target.change.promoted):
+        if base:
+            return "merge this. refbot then collects runs on the default branch, and proposes a reference."
+        return f"{code_span('refbot promote' + flags, 300)} makes a reference of three or more runs. So will the bot."
+    return ""
