@@ -1,5 +1,6 @@
 name: app
 cases: cases.csv
+gate: balance
 targets:
   main:
     provider: command

@@ -1,6 +1,7 @@
 name: answers
 prompt: prompt.md
 cases: cases.yml
+gate: balance
 targets:
   main: &model
     provider: openai

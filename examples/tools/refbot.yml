@@ -2,6 +2,7 @@ name: agent
 prompt: prompt.yml
 cases: cases.csv
 tools: tools.yml
+gate: balance
 targets:
   main:
     provider: openai

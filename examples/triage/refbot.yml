@@ -1,6 +1,7 @@
 name: triage
 prompt: prompt.yml
 cases: cases.csv
+gate: balance
 targets:
   main:
     provider: openai
