@@ -1,5 +1,5 @@
 name: refbot
-description: Guards LLM features against regressions, with the prompt diff beside the score diff on every pull request.
+description: Guards LLM features against regressions. Each pull request shows what a prompt edit fixed and what it broke.
 branding:
   icon: shield
   color: blue
@@ -12,10 +12,10 @@ inputs:
     description: The one target to run. By default, all targets run.
     default: ""
   github_token:
-    description: The token for posting the comment, writing the ledger and opening promotions. With a GitHub App's token, checks on the bot's pull requests start without approval.
+    description: The token for posting the comment, storing recorded replies, writing the ledger and opening promotions. With a GitHub App's token, checks on the bot's pull requests start without approval.
     default: ${{ github.token }}
   live:
-    description: When to call the live provider (Lane B). Use `auto`, `always` or `never`.
+    description: When to call the live provider (Lane B). Use `auto`, `always` or `never`. With `never`, the job also does not record the replies that Lane A lacks.
     default: auto
   runs:
     description: How many live runs to make on the default branch. By default, refbot makes as many as the next promotion needs.
@@ -30,7 +30,7 @@ inputs:
     description: The most calls to make at once. The default is the target's own setting, or 8.
     default: ""
   max_calls:
-    description: The most live calls that the step may make for each suite.
+    description: The most live calls that the step may make for each suite. With no limit set, recording missing replies stops at six times the calls of one run, plus 300.
     default: ""
   max_cost:
     description: The most US dollars that the step may spend on each suite.

@@ -24,7 +24,7 @@ jobs:
     if: github.event_name != 'issue_comment' || contains(github.event.comment.body, '/refbot')
     runs-on: ubuntu-latest
     permissions:
-      contents: write # the ledger, promotions and /refbot commands
+      contents: write # recorded replies, the ledger, promotions and /refbot commands
       pull-requests: write # the comment
       issues: write # the issue that says scores fell
     steps:
