@@ -1,0 +1,159 @@
+"""The command that adds a case to a suite."""
+
+import dataclasses
+import shlex
+import sys
+from collections.abc import Iterator, Sequence
+from typing import TYPE_CHECKING, Any, BinaryIO
+
+import click
+
+from refbot.cli import options
+from refbot.core.errors import UsageError
+from refbot.core.files import MAX_FILE_BYTES, too_large
+from refbot.core.text import normalize_name, one_line
+from refbot.wording import code_span, format_names
+
+if TYPE_CHECKING:
+    from refbot.suite.adding.result import AddedCase, Trial
+    from refbot.usecases.add import Log
+
+KNOWN_FAILURE = "known_failure"
+WIDTH = 400
+_OFFER = f"A case with the tag `{KNOWN_FAILURE}` is run and shown, but left out of floors and contracts."
+
+
+@click.command()
+@click.argument("pairs", metavar="[NAME=VALUE]...", nargs=-1)
+@click.option("--id", "case_id", metavar="ID", default="", help="The case's name. By default it is made from the text.")
+@click.option("--from", "source", type=click.File("rb"), help="JSON: variables or a logged request. - is stdin.")
+@click.option("--tag", "tags", metavar="TAG", multiple=True, help="A tag for the case. Can be repeated.")
+@click.option("--known-failure", is_flag=True, help="Leave the case out of floors and contracts, with a tag.")
+@click.option("--file", metavar="PATH", default="", help="The case file, if the suite has several.")
+@click.option("--no-run", is_flag=True, help="Only add the case, and call no model.")
+@options.suite
+@options.as_json
+def add(
+    pairs: tuple[str, ...],
+    case_id: str,
+    source: BinaryIO | None,
+    tags: tuple[str, ...],
+    known_failure: bool,
+    file: str,
+    no_run: bool,
+    as_json: bool,
+    **flags: Any,
+) -> None:
+    """Add a case to the suite, and show how it does today.
+
+    With only --id and tags, it tags a case that is already there.
+
+    \b
+    Examples:
+      refbot add --id double-charge message="I was charged twice" expected=refund
+      refbot add --from logged.json expected=refund
+      refbot add --id double-charge --known-failure
+    """
+    from refbot.usecases.add import add_case, tag_case
+
+    _require_unicode([*pairs, case_id, *tags])
+    if known_failure:
+        tags = (*tags, KNOWN_FAILURE)
+    if not (pairs or source or (case_id and tags)):
+        raise UsageError('Give the case\'s variables, as in `refbot add message="Hello"`, or a log with `--from`.')
+    workspace = options.workspace(**flags)
+    if not (pairs or source):
+        tagged = tag_case(workspace, case_id, tags)
+        options.show_data(_json(tagged, ""), _describe_tags(tagged), as_json)
+        return
+    given = _values([f"id={case_id}", *pairs] if case_id else pairs)
+    added = add_case(workspace, given, _log(source) if source else None, tags, file, run=not no_run)
+    command = _tag_command(added.id, flags["suites"]) if added.fails and KNOWN_FAILURE not in added.tags else ""
+    options.show_data(_json(added, command), "\n".join(_describe(added)), as_json)
+    if command and not as_json:
+        options.console().print_result(f"\n{_OFFER}")
+        if _user_wants_tag():
+            options.console().print_result(_describe_tags(tag_case(workspace, added.id, [KNOWN_FAILURE])))
+        else:
+            options.console().print_result(f"To merge it before the fix, run:\n  {command}")
+
+
+def _require_unicode(arguments: Sequence[str]) -> None:
+    try:
+        "".join(arguments).encode()
+    except UnicodeEncodeError:
+        raise UsageError("An argument is not UTF-8 text. Set the terminal to UTF-8, or use `--from`.") from None
+
+
+def _values(pairs: Sequence[str]) -> dict[str, str]:
+    values: dict[str, str] = {}
+    for pair in pairs:
+        name, equals, value = pair.partition("=")
+        if not (equals and normalize_name(name)):
+            raise UsageError(f'{code_span(pair)} is not NAME=VALUE. Quote text with spaces: `message="Hello there"`.')
+        if normalize_name(name) in map(normalize_name, values):
+            raise UsageError(f"{code_span(name)} is given twice. Keep one.")
+        values[name.strip()] = value
+    return values
+
+
+def _log(source: BinaryIO) -> "Log":
+    from refbot.usecases.add import Log
+
+    name, content = str(getattr(source, "name", "<stdin>")), source.read(MAX_FILE_BYTES + 1)
+    if len(content) > MAX_FILE_BYTES:
+        raise too_large(name)
+    try:
+        return Log(name, content.decode("utf-8-sig"))
+    except UnicodeDecodeError:
+        raise UsageError(f"{name}: the file is not UTF-8. Save it as UTF-8.") from None
+
+
+def _tag_command(case_id: str, suites: Sequence[str]) -> str:
+    words = ["refbot", "add", "--id", case_id, "--known-failure"]
+    if list(suites) != ["refbot.yml"]:
+        words += [word for suite in suites for word in ("--suite", suite)]
+    return shlex.join(words)
+
+
+def _user_wants_tag() -> bool:
+    if not (sys.stdin and sys.stdin.isatty() and sys.stdout.isatty()):
+        return False
+    try:
+        return click.confirm("Tag it, so that it can be merged before the fix?")
+    except click.Abort:  # the case is added all the same
+        click.echo()
+        return False
+
+
+def _json(added: "AddedCase", command: str) -> dict[str, Any]:
+    return dataclasses.asdict(added) | {"known_failure_command": command}
+
+
+def _describe_tags(case: "AddedCase") -> str:
+    return f"The case {code_span(case.id)} in {case.file} is tagged {format_names(case.tags)}."
+
+
+def _describe(added: "AddedCase") -> Iterator[str]:
+    yield f"Added the case {code_span(added.id)} to {added.file}."
+    for trial in added.targets:
+        yield ""
+        yield from _describe_trial(added, trial)
+    if not added.targets or any(trial.status == "not run" for trial in added.targets):
+        yield "To get its reply later, run `refbot record`."
+
+
+def _describe_trial(added: "AddedCase", trial: "Trial") -> Iterator[str]:
+    if trial.status == "not run":
+        yield f"It could not be run on {trial.target}: {trial.error.rstrip('.')}."
+        return
+    yield f"It {trial.status} on {trial.target} today."
+    yield f"  reply: {one_line(trial.reply, WIDTH)}"
+    for name, text in added.expected.items():
+        yield f"  {name}: {one_line(text, WIDTH)}"
+    for check in trial.checks:
+        mark = "✓" if check.passed else "✗"
+        reason = f": {one_line(check.reason, WIDTH)}" if check.reason else ""
+        yield f"  {mark} {check.name}{reason}"
+    if trial.recorded_in:
+        yield f"  The reply is recorded in {trial.recorded_in}. Commit that with the case."

@@ -1,0 +1,124 @@
+"""`refbot add`: appends a case to a suite, and shows how it does today."""
+
+import os
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from refbot.core.errors import RefbotError, UsageError
+from refbot.core.secrets import MASK, Secrets
+from refbot.runner.replies import RecordMissing
+from refbot.store.recordings import RecordingStore
+from refbot.suite.adding.case_files import Draft, case_files, draft_new_case, draft_new_tags, file_of
+from refbot.suite.adding.new_case import build_case, filled, names_in_checks, split_tags
+from refbot.suite.adding.recover import read_log
+from refbot.suite.adding.result import AddedCase, Trial, trial_of
+from refbot.suite.model import Case, Suite, Target
+from refbot.wording import code_span, format_names, suggestion
+from refbot.workspace import Workspace
+
+
+@dataclass(frozen=True)
+class Log:
+    """The logged JSON that `--from` names."""
+
+    name: str
+    text: str
+
+
+def add_case(
+    workspace: Workspace, given: Mapping[str, str], log: Log | None, tags: Sequence[str], file: str, *, run: bool
+) -> AddedCase:
+    """Append a case to the suite's case file. With `run`, then ask each selected target for its reply."""
+    suite, console = _only_suite(workspace), workspace.console
+    path = _chosen_file(workspace, suite, file)
+    warnings: list[str] = []
+    values = read_log(suite, log.name, log.text, given, warnings.append) if log else given
+    masked, masked_tags = _masked([values, list(tags)], console.secrets)
+    if masked != values:
+        warnings.append(f"The case held a secret, which was replaced with {code_span(MASK)}.")
+    new = build_case(suite, masked, masked_tags)
+    try:
+        draft = draft_new_case(workspace.checkout.files, suite, path, new, warnings.append)
+    finally:  # a warning may explain a refusal
+        for warning in warnings:
+            console.log(warning)
+    suite = _write(workspace, suite, draft)
+    case = suite.cases[new.id]
+    targets = [target for target in suite.targets() if workspace.selection.target in ("", target.setup.slot.target)]
+    trials = [_try_case(workspace, target, case) for target in targets if run and not case.suspended]
+    expected = {name: text for name, text in filled(case.variables).items() if name in names_in_checks(suite, case)}
+    return AddedCase(case.id, workspace.checkout.display_path(path), case.tags, expected, trials, warnings)
+
+
+def tag_case(workspace: Workspace, case_id: str, tags: Sequence[str]) -> AddedCase:
+    """Add tags to a case that the suite's files already hold."""
+    files = workspace.checkout.files
+    suite = workspace.loader.load(files, _only_suite(workspace).path)  # the case may have been added just now
+    if case_id not in suite.cases:
+        raise UsageError(f"There is no case {code_span(case_id)} to tag. {suggestion(case_id, suite.cases)}")
+    case = suite.cases[case_id]
+    lacking = [tag for tag in split_tags(map(workspace.console.secrets.mask, tags)) if tag not in case.tags]
+    if lacking:
+        suite = _write(workspace, suite, draft_new_tags(files, suite, case, lacking))
+    return AddedCase(case_id, workspace.checkout.display_path(file_of(files, suite, case)), suite.cases[case_id].tags)
+
+
+def _only_suite(workspace: Workspace) -> Suite:
+    suites = {target.suite.path: target.suite for target in workspace.targets()}
+    if len(suites) > 1:
+        choices = format_names([workspace.checkout.display_path(path) for path in suites], 24)
+        raise UsageError(f"A case goes into one suite. Name one of {choices} with `--suite`.")
+    return next(iter(suites.values()))
+
+
+def _chosen_file(workspace: Workspace, suite: Suite, file: str) -> str:
+    """Return the case file that `--file` names from the user's folder or from the suite's, or else the only one."""
+    checkout = workspace.checkout
+    paths = case_files(checkout.files, suite)
+    if not file and len(paths) == 1:
+        return paths[0]
+    for folder in (checkout.cwd, checkout.files.root / suite.folder):
+        for path in paths:
+            if file and Path(os.path.realpath(folder / file)) == checkout.files.locate(path):
+                return path
+    choices = format_names([checkout.display_path(path) for path in paths], 24)
+    cause = f"{code_span(file)} is not a case file of this suite" if file else "The suite has several case files"
+    raise UsageError(f"{cause}. Name one of {choices} with `--file`.")
+
+
+def _masked(value: Any, secrets: Secrets) -> Any:
+    if isinstance(value, Mapping):
+        return {secrets.mask(key): _masked(item, secrets) for key, item in value.items()}
+    if isinstance(value, list):
+        return [_masked(item, secrets) for item in value]
+    return secrets.mask(value) if isinstance(value, str) else value
+
+
+def _write(workspace: Workspace, suite: Suite, draft: Draft) -> Suite:
+    """Replace the case file in one step, keeping its permissions, and return the suite as it now loads."""
+    files = workspace.checkout.files
+    mode = files.locate(draft.path).stat().st_mode
+    files.write(draft.path, draft.content)
+    files.locate(draft.path).chmod(mode)
+    return workspace.loader.load(files, suite.path)
+
+
+def _try_case(workspace: Workspace, target: Target, case: Case) -> Trial:
+    """Ask a target for its reply to one case, and add that to the target's recordings if it has any."""
+    name, path = target.setup.slot.target, ""
+    try:
+        why = workspace.providers.why_unavailable(target)
+        if why:
+            return Trial(name, "not run", why)
+        old = workspace.recordings.load(target.paths)
+        with workspace.spending.live_calls(target, "add", case.id) as calls:
+            replies = RecordMissing(old, calls.caller())
+            run = workspace.evaluator.evaluate(target, replies, None, cases=[case.id], repeat_floors=False).run
+            if workspace.recordings.exists(target.paths) and not run.errors:
+                workspace.checkout.files.apply(RecordingStore.changes(target.paths, [*old, *replies.used]))
+                path = workspace.checkout.display_path(RecordingStore.path(target.paths))
+    except RefbotError as error:  # the case is already added, so this is no failure of the command
+        return Trial(name, "not run", str(error))
+    return trial_of(run, case.id, [check.rule for check in target.suite.checks_for(case)], path)
