@@ -168,6 +168,14 @@ def test_an_ambiguous_request_names_the_variable_to_give(folder):
     assert last_case(folder)["message"] == "Re: my order"
 
 
+def test_a_variable_is_taken_as_empty_only_if_that_explains_the_request(folder):
+    folder.write({"prompt.md": "{% if note %}Note: {{ note }}. {% endif %}Q: {{ message }}", "cases.jsonl": ""})
+    folder.write({"log.json": '{"model": "m", "input": "Q: Why?"}', "old.json": '{"model": "m", "input": "Why?"}'})
+    assert "by hand" in folder.refbot("add", "--from", "old.json", "note=VIP", "expected=x").err
+    folder.ok("add", "--from", "log.json", "expected=x", "--no-run")
+    assert last_case(folder) == {"id": "why", "message": "Why?", "note": "", "expected": "x"}
+
+
 def test_a_refused_case_changes_no_file(folder):
     files = {"more.tsv": 'id\tmessage\texpected\nb\t"Hi" there\tx\n', "cases.jsonl": folder.read("cases.jsonl")}
     folder.write(files)

@@ -7,7 +7,8 @@ from refbot.checks.base import parse_json
 from refbot.core.calls import Message
 from refbot.core.errors import UsageError
 from refbot.core.text import as_text
-from refbot.wording import code_span
+from refbot.suite.prompts import ROLES
+from refbot.wording import code_span, format_names
 
 _TEXT_PARTS = ("text", "input_text", "output_text")
 _THOUGHTS = ("thinking", "redacted_thinking", "reasoning")
@@ -79,8 +80,11 @@ def _messages(name: str, item: dict[str, Any]) -> Iterator[Message]:
     elif kind in ("function_call_output", "tool_result") or item.get("role") == "tool":
         call_id = item.get("call_id") or item.get("tool_use_id") or item.get("tool_call_id")
         yield {"role": "tool", "tool_call_id": call_id, "content": _text(name, item.get("output", content))}
-    elif "role" not in item:
+    elif kind not in (None, "message"):
         raise _not_text(name, kind)
+    elif item.get("role") not in ROLES:
+        role = code_span(item.get("role") or "")
+        raise UsageError(f"{name}: a message has the role {role}. Give it one of {format_names(ROLES)}.")
     else:
         parts = content if isinstance(content, list) else [content]
         results, calls = _of_type(parts, "tool_result"), _of_type(parts, "tool_use")
@@ -88,7 +92,7 @@ def _messages(name: str, item: dict[str, Any]) -> Iterator[Message]:
         for result in results:
             yield from _messages(name, result)
         if text or not (results or calls or item.get("tool_calls")):
-            yield {"role": as_text(item["role"]).lower(), "content": text}
+            yield {"role": item["role"], "content": text}
         for block in calls:
             yield from _messages(name, block)
         if isinstance(item.get("tool_calls"), list) and item["tool_calls"]:

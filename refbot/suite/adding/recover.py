@@ -57,9 +57,11 @@ def _from_messages(
     unknown = sorted(suite.input_names - given.keys())
     if not (suite.spec.prompt or suite.spec.system):
         return _without_prompt(name, logged, unknown, warn)
-    # A value that is given by hand may replace the logged one, and an empty one may switch off a part of the prompt.
-    starts = [given, {}, *({**given, empty: ""} for empty in unknown)]
-    attempts = [_solve(suite, logged, start) | dict(given) for start in starts]
+    # A value that is given by hand may be the logged one, or may replace it.
+    attempts = [_solve(suite, logged, given), _solve(suite, logged, {}) | dict(given)]
+    # An empty value may switch off a part of the prompt. That guess counts only if it explains the whole request.
+    guesses = (_solve(suite, logged, {**given, empty: ""}) for empty in unknown)
+    attempts += [guess for guess in guesses if _explains(suite, logged, guess)]
     values = next((attempt for attempt in attempts if attempt.keys() >= suite.input_names), None)
     if values is None:
         lacking = [variable for variable in unknown if variable not in attempts[0]]
@@ -68,7 +70,7 @@ def _from_messages(
             f"in no way or in several. Give {code_span(lacking[0] + '=...')} by hand."
         )
     pairing = _pair(suite.messages(values), logged)
-    if any(ours != theirs for ours, theirs in pairing.pairs):
+    if not _explains(suite, logged, values):
         warn("The logged messages differ from those that the suite's prompt gives. The case uses the suite's prompt.")
     if pairing.later:
         warn("The request goes on after the message that the prompt ends with. The case leaves that part out.")
@@ -109,6 +111,14 @@ def _solve(suite: Suite, logged: list[Message], start: Mapping[str, Any]) -> dic
             break
         values = found | values
     return values
+
+
+def _explains(suite: Suite, logged: list[Message], values: Mapping[str, Any]) -> bool:
+    """Return True if the prompt gives exactly the logged messages with these values."""
+    try:
+        return all(ours == theirs for ours, theirs in _pair(suite.messages(values), logged).pairs)
+    except UsageError:
+        return False
 
 
 def _pair(prompt: list[Message], logged: list[Message]) -> _Pairing:
