@@ -15,7 +15,7 @@ from refbot.core.promotion.build import build_reference
 from refbot.core.records.reference import Reference
 from refbot.core.records.replies import Reply
 from refbot.core.records.runs import Origin, Run
-from refbot.pipeline.lane_a import decide_on_change
+from refbot.pipeline.change_judge import decide_on_change
 from refbot.runner.evaluate import Evaluation, Evaluator
 from refbot.runner.replies import Live, ReplayOnly
 from refbot.runner.runner import Runner

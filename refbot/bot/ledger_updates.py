@@ -35,6 +35,7 @@ from refbot.store.ledger import Ledger, LedgerState, run_path, state_path
 from refbot.store.recordings import RecordingStore
 from refbot.store.runs import StoredRun
 from refbot.suite.model import Target
+from refbot.suite.versions import reference_under_todays_names
 
 GIVE_UP_AFTER = 2  # A job stops making runs when this many have not qualified.
 
@@ -56,7 +57,7 @@ class TargetLedger:
         self._repository, self._suites, self._commit, self._clock = repository, suites, commit, clock
         self._sent_hash, self.target, self.redact = sent_hash, target, redact
         self._since: datetime | None = None
-        self.reference = references.read_active(suites.files, target.paths)
+        self.reference = reference_under_todays_names(references.read_active(suites.files, target.paths), target)
         self.acceptances = read_acceptances(suites.files, target.paths)
         self.history = self._read(repository.ledger)
         state = repository.ledger.state(target.paths)

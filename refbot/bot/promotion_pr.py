@@ -116,7 +116,11 @@ class PromotionPulls:
         name = _branch_name(history)
         files = self.remote.fetch(branch_ref(name), 2) if self.remote.tip(branch_ref(name)) else None
         taken_over = bool(files and not self.remote.is_bots(files.commit))
-        offered = references.read(files, history.target.paths) if files and pull and not taken_over else None
+        offered = (
+            references.read(files, TargetPaths(history.target.suite.folder, history.target.setup.slot))
+            if files and pull and not taken_over
+            else None
+        )
         return _Branch(name, pull, files, taken_over, offered)
 
     def _announce(self, pull: Pull | None) -> str:

@@ -6,7 +6,6 @@ from typing import Any
 import click
 
 from refbot.cli import options
-from refbot.report import formatting
 
 
 def _save(file: Path, page: str) -> None:
@@ -43,7 +42,7 @@ def history(as_json: bool, **flags: Any) -> None:
     Example:
       refbot history --target main
     """
-    from refbot.report import references_page
+    from refbot.report import formatting, references_page
     from refbot.usecases.status import list_promotions
 
     found = list_promotions(options.workspace(**flags))

@@ -8,8 +8,6 @@ import click
 
 from refbot.cli import options
 from refbot.core.errors import Exit, UsageError
-from refbot.report.messages import describe_accepted
-from refbot.usecases.run import run_live
 
 
 @click.command()
@@ -93,7 +91,7 @@ def run(runs: int, base: str, shard: str | None, parts: Path, dry_run: bool, as_
       refbot run --runs 3
     """
     from refbot.store.shard_files import parse_shard
-    from refbot.usecases.run import estimate_runs, run_one_shard
+    from refbot.usecases.run import estimate_runs, run_live, run_one_shard
 
     workspace, share = options.workspace(**flags), parse_shard(shard) if shard else None
     if share and (flags["cases"] or flags["tags"]):
@@ -170,7 +168,7 @@ def accept(reason: tuple[str, ...], base: str, as_json: bool, **flags: Any) -> i
       refbot accept --base origin/main "refunds moved to another team"
     """
     from refbot.core.records.reference import Acceptance
-    from refbot.report.messages import describe_finding
+    from refbot.report.messages import describe_accepted, describe_finding
     from refbot.usecases.accept import accept
 
     text = " ".join(" ".join(reason).split())

@@ -5,7 +5,7 @@ from collections.abc import Collection, Iterable, Mapping, Sequence
 
 from msgspec.structs import replace
 
-from refbot.core.records.runs import Aggregate, CaseResult, MetricValue, Rule
+from refbot.core.records.runs import KNOWN_FAILURE, Aggregate, CaseResult, MetricValue, Rule
 
 Pair = tuple[str, str]  # the expected label and the answered one
 Confusion = Mapping[Pair, float]
@@ -102,13 +102,15 @@ def figures(aggregates: Iterable[Aggregate], rules: Iterable[Rule], results: Seq
     """Compute every aggregate over the results.
 
     An aggregate's value is None if any case that it covers has an error, because leaving that case out could raise it.
+    An aggregate with a floor leaves out the cases that are tagged `known_failure`.
     """
     unjudged = [result for result in results if result.error]
+    expected_to_pass = [result for result in results if KNOWN_FAILURE not in result.tags]
     by_name = scoring_rules(rules)
     return [
         MetricValue(aggregate.name, None, 0, None, aggregate.threshold)
         if any(covers(aggregate, result) for result in unjudged)
-        else measure(aggregate, by_name, results)
+        else measure(aggregate, by_name, results if aggregate.threshold is None else expected_to_pass)
         for aggregate in expand(aggregates, results)
     ]
 

@@ -36,6 +36,7 @@ class TargetOutput(Struct, frozen=True, gc=False):
     unrecorded: bool = False
     system_prompts: tuple[str, ...] = ()  # The system prompts that the user's app sent.
     latency_ms: int | None = None  # Set for the user's app. A model's latency is in its one call.
+    ignored: frozenset[str] = frozenset()  # The words in the app's requests that `ignore` matched.
 
 
 def fingerprint(*replies: Reply) -> str:

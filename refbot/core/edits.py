@@ -6,23 +6,24 @@ from typing import Literal
 from msgspec import Struct
 
 from refbot.core.records.reference import Reference, ReferenceCase
-from refbot.core.records.runs import Aggregate, CaseResult, Rule, Run, same_case
+from refbot.core.records.runs import KNOWN_FAILURE, MUST_PASS, Aggregate, CaseResult, Rule, Run, failed_rules, same_case
 
 RunOrReference = Reference | Run
 
 
-class Edit(Struct, frozen=True):
+class Edit(Struct, frozen=True, omit_defaults=True):
     """One difference between two versions of a suite.
 
     Its effect is "weaker" if the suite now asks for less, and "incomparable" if old and new scores cannot be compared.
     """
 
-    subject: Literal["case", "check", "contract", "aggregate", "gate"]
+    subject: Literal["case", "check", "contract", "aggregate", "gate", "target"]
     name: str
     what: str
     effect: Literal["weaker", "incomparable", "neutral"] = "neutral"
     values: tuple[float | None, float | None] | None = None  # A limit, before and after.
     left_out: tuple[str, ...] = ()  # The cases that a narrowed rule no longer covers.
+    now_passing: tuple[str, ...] = ()  # The cases that failed a check, and pass it as it is redefined.
     reason: str = ""  # Why a case is suspended.
 
     @property
@@ -32,7 +33,7 @@ class Edit(Struct, frozen=True):
 
 def edits(old: RunOrReference, new: RunOrReference) -> list[Edit]:
     """List the differences in cases, checks, contracts and aggregates."""
-    return [*_cases(old, new), *_rules(old, new), *_aggregates(old, new), *_gate(old, new)]
+    return [*_cases(old, new), *_tags(old, new), *_rules(old, new), *_aggregates(old, new), *_gate(old, new)]
 
 
 def _cases(old: RunOrReference, new: RunOrReference) -> Iterator[Edit]:
@@ -42,13 +43,31 @@ def _cases(old: RunOrReference, new: RunOrReference) -> Iterator[Edit]:
             if now and not now.suspended:
                 yield Edit("case", case, "new")
         elif now is None:
-            yield Edit("case", case, "removed", "weaker")
+            if not (isinstance(new, Run) and new.narrowed):
+                yield Edit("case", case, "removed", "weaker")
         elif now.suspended:
             yield Edit("case", case, "suspended", "weaker", reason=now.suspended)
         elif not same_case(was.hash, now.hash):
             # A case that always scored 0 cannot get worse, so editing it cannot hide a regression.
             lost = not isinstance(was, ReferenceCase) or not was.checks or any(any(c.runs) for c in was.checks.values())
             yield Edit("case", case, "edited", "incomparable" if lost else "neutral")
+
+
+def _tags(old: RunOrReference, new: RunOrReference) -> Iterator[Edit]:
+    """Yield the edits that take a guard off a case by its tags."""
+    for case, now in new.cases.items():
+        was = old.cases.get(case)
+        if was is None or was.tags == now.tags or was.suspended or now.suspended:
+            continue
+        if MUST_PASS in was.tags and MUST_PASS not in now.tags:
+            yield Edit("case", case, f"no longer tagged {MUST_PASS}", "weaker")
+        if KNOWN_FAILURE in now.tags and KNOWN_FAILURE not in was.tags and _passed(old, case):
+            yield Edit("case", case, f"tagged {KNOWN_FAILURE} although passing", "weaker")
+
+
+def _passed(tested: RunOrReference, case: str) -> bool:
+    result = tested.cases[case] if isinstance(tested, Run) else tested.cases[case].result(tested.median)
+    return not failed_rules(result, {rule.name: rule for rule in tested.setup.rules})
 
 
 def _left_out(old: RunOrReference, new: RunOrReference, before: tuple[str, ...], after: tuple[str, ...]) -> list[str]:

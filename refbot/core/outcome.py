@@ -15,8 +15,9 @@ from refbot.core.prompt_edits import PromptEdit
 from refbot.core.records.acceptances import AcceptedLosses, join_reasons
 from refbot.core.records.reference import Acceptance, Reference
 from refbot.core.records.replies import Recording
-from refbot.core.records.runs import Run
+from refbot.core.records.runs import Run, TargetId
 from refbot.core.records.status import Drift, Progress
+from refbot.core.suite_changes import SuiteChanges
 
 
 @dataclass(frozen=True)
@@ -88,8 +89,14 @@ class TargetOutcome:
     ci_recording: CiRecordingResult = field(default_factory=CiRecordingResult)
     explanation: Explanation = field(default_factory=Explanation)
     progress: Progress | None = None
+    suite_changes: SuiteChanges = field(default_factory=SuiteChanges)
     removed: bool = False
     suite_path: str = ""
+    new_id: TargetId | None = None  # Set if the target was renamed, and its files still have the old name.
+
+    @property
+    def target_id(self) -> TargetId:
+        return self.new_id or self.paths.slot
 
     def with_live(self, live: LaneResult | Skipped) -> "TargetOutcome":
         """Return this outcome with Lane B's result, or with the reason why there is none."""

@@ -17,11 +17,16 @@ def redact(outcome: TargetOutcome) -> TargetOutcome:
     """Return the outcome without any text from cases, prompts or models. The verdict stays the same."""
     explanation = outcome.explanation
     edits = [redact_edit(edit) for edit in explanation.prompt_edits]
+    changes = outcome.suite_changes
+    redefined = [dataclasses.replace(one, diff=redact_edit(one.diff)) for one in changes.redefined]
     return dataclasses.replace(
         outcome,
         decision=redact_decision(outcome.decision),
         recorded=outcome.recorded and _redact_lane(outcome.recorded),
         live=outcome.live and _redact_lane(outcome.live),
+        suite_changes=dataclasses.replace(
+            changes, edited_cases=dict.fromkeys(changes.edited_cases, ()), redefined=redefined
+        ),
         explanation=Explanation(edits, {}, explanation.case_locations),
     )
 

@@ -8,14 +8,19 @@ from refbot.core.files import Files
 from refbot.core.paths import TargetPaths
 from refbot.core.promotion.lifecycle import drift_of
 from refbot.core.records.reference import Reference
+from refbot.core.records.replies import Recording
 from refbot.core.records.status import Drift
 from refbot.git.repository import CommitFiles
 from refbot.project.checkout import Checkout
+from refbot.project.renamed_targets import find_earlier_names, with_earlier_names
 from refbot.project.suites import LoadedSuites, SuiteLoader
+from refbot.runner.replies import Key, Lookup
+from refbot.store import history as promotion_history
 from refbot.store import references
-from refbot.store.ci_recordings import CiRecordings, fetch_into_clone
+from refbot.store.ci_recordings import CiRecordings, IsFresh, fetch_into_clone
 from refbot.store.ledger import Ledger
 from refbot.suite.model import Target
+from refbot.suite.versions import reference_under_todays_names, under_todays_names
 from refbot.wording import code_span
 
 
@@ -31,16 +36,34 @@ class BaseBranch:
     _old_targets: dict[str, list[Target]] = field(default_factory=dict)
 
     def paths_on_base(self, paths: TargetPaths) -> TargetPaths:
-        """Return where the base branch keeps a target's files. That differs if the change moves the suite."""
+        """Return where the base branch keeps a target's files. That differs if the change moves them."""
         if self.merge_base is None or self.tip.read(paths.reference) is not None:
             return paths
         namesakes = set(map(references.paths_of, self.tip.glob(f"**/{TargetPaths('', paths.slot).reference}")))
         unclaimed = namesakes.difference(target.paths for target in self.head.targets)
         moved = [other for other in unclaimed if other and self.head.files.read(other.reference) is None]
-        return moved[0] if len(moved) == 1 else paths
+        if len(moved) == 1:
+            return moved[0]
+        neighbours = [target for target in self.head.targets if target.suite.folder == paths.folder]
+        return find_earlier_names(neighbours, self.tip, self.head.files).get(paths.slot, paths)
 
-    def reference(self, paths: TargetPaths) -> Reference | None:
+    def stored_reference(self, paths: TargetPaths) -> Reference | None:
+        """Return the target's reference exactly as the base branch has it."""
         return references.read_active(self.tip, self.paths_on_base(paths))
+
+    def reference(self, target: Target) -> Reference | None:
+        """Return the target's reference, with the names that its cases and checks have now."""
+        return reference_under_todays_names(self.stored_reference(target.paths), target)
+
+    def target_at_promotion(self, target: Target, reference: Reference) -> tuple[Target, Files] | None:
+        """Return the target and the files at the commit that promoted the reference, if git still has that commit."""
+        found = promotion_history.at_promotion(self.history(), self.paths_on_base(target.paths), reference)
+        if found:
+            files, paths = found
+            for then in self.loader.load(files, paths.inside(reference.setup.suite_file)).targets():
+                if then.paths == paths:
+                    return under_todays_names(then, target)[0], files
+        return None
 
     def drift(self, paths: TargetPaths, reference: Reference | None) -> Drift | None:
         """Return the drift that makes the reference STALE, or None if it is ACTIVE."""
@@ -61,7 +84,9 @@ class BaseBranch:
         for path in map(paths.inside, suite_files):
             if path not in self._old_targets:
                 try:
-                    self._old_targets[path] = self.loader.load(self.merge_base, path).targets()
+                    self._old_targets[path] = with_earlier_names(
+                        self.loader.load(self.merge_base, path).targets(), self.merge_base
+                    )
                 except UsageError:
                     self._old_targets[path] = []
             for target in self._old_targets[path]:
@@ -89,3 +114,17 @@ def local_base_branch(checkout: Checkout, revision: str, head: LoadedSuites, loa
     tip = CommitFiles(git, commit)
     merge_base = CommitFiles(git, git.try_run("merge-base", commit, *heads) or commit)
     return BaseBranch(tip, merge_base, ledger, lambda: tip, head, loader, ci_recordings)
+
+
+def ci_lookup(recordings: CiRecordings, is_fresh: IsFresh | None = None, batches: set[str] | None = None) -> Lookup:
+    """Return a lookup of the replies that CI recorded. It adds the files that it reads from to `batches`."""
+
+    def lookup(address: str, key: Key) -> Recording | None:
+        found = recordings.find(address, *key[1:])
+        if found is None or (is_fresh and not is_fresh(address, found)):
+            return None
+        if batches is not None:
+            batches.add(found.batch)
+        return found.recording
+
+    return lookup

@@ -19,6 +19,7 @@ from refbot.store.acceptances import list_acceptances, read_acceptances
 from refbot.store.formats import CorruptFileError
 from refbot.store.recordings import RecordingStore
 from refbot.suite.model import Target
+from refbot.suite.versions import redefined_rules, under_todays_names
 
 
 def analyse_change(base: BaseBranch, target: Target, reference: Reference | None, replay: Run) -> ChangeSummary:
@@ -28,7 +29,8 @@ def analyse_change(base: BaseBranch, target: Target, reference: Reference | None
         return dataclasses.replace(summary, acceptances=read_acceptances(base.head.files, target.paths))
     on_base = list_acceptances(base.merge_base, base.paths_on_base(target.paths))
     acceptances = read_acceptances(base.head.files, target.paths, besides=set(map(posixpath.basename, on_base)))
-    earlier = base.target_before_change(target, reference)
+    original = base.target_before_change(target, reference)
+    earlier = under_todays_names(original, target)[0] if original else None
     same_reference = same_file(base.head.files, base.merge_base, target.paths.reference)
     adopting = reference is None and same_reference and _never_recorded(base, target, replay)
     rerouted = credential_route_changes(earlier, target)
@@ -41,6 +43,8 @@ def analyse_change(base: BaseBranch, target: Target, reference: Reference | None
         or (target.setup.runs_program and bool(replay.errors) and not adopting)
         or edits_program
         or bool(acceptances)
+        or bool(redefined_rules(earlier.suite, target.suite))
+        or getattr(earlier.spec, "ignore", None) != getattr(target.spec, "ignore", None)
         or earlier.setup.gate != target.setup.gate
         or not same_reference
         or not RecordingStore(base.head.files).same_in(base.merge_base, target.paths)

@@ -12,9 +12,9 @@ from refbot.core.records.replies import Recording
 from refbot.core.records.runs import Run
 from refbot.core.records.status import Drift
 from refbot.git.remote import Remote
-from refbot.pipeline.base_branch import BaseBranch
-from refbot.pipeline.cost_estimate import count_calls, describe_planned_calls
-from refbot.pipeline.lane_a import CheckedTarget, check_target, ci_lookup
+from refbot.pipeline.base_branch import BaseBranch, ci_lookup
+from refbot.pipeline.cost_estimate import count_calls, describe_missing_calls
+from refbot.pipeline.lane_a import CheckedTarget, check_target
 from refbot.project.console import Clock, Console, ConsoleProgress
 from refbot.project.selection import Selection
 from refbot.project.spending import Spending
@@ -73,14 +73,13 @@ class CiRecorder:
 
         `prepaid` are the replies that shards paid for.
         """
-        reference = base.reference(target.paths)
+        reference = base.reference(target)
         is_fresh = freshness_rule(target, reference, base.drift(target.paths, reference), self.clock())
         first = self._replay(target, base, base.ci_recordings, is_fresh if may_call else None)
         if not (may_call and first.checked.missed) or first.checked.outcome.change.adopting:
             return first
-        unrecorded = [case for case, result in first.checked.now.run.cases.items() if result.unrecorded]
-        if unrecorded and not prepaid:
-            self.console.log(describe_planned_calls(target, target.suite.active(unrecorded)))
+        if not prepaid:
+            self.console.log(describe_missing_calls(target, first.checked.missed))
         with self.recording(target, reference, base.ci_recordings, is_fresh, prepaid) as session:
             progress = ConsoleProgress(self.console, "Recording")
             made = check_target(target, base, self.evaluator, Selection(), session.open_replies, progress=progress)

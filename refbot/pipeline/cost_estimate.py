@@ -1,7 +1,7 @@
 """Estimates how many calls a command will make, and what they will cost."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 from refbot.core.records.replies import Reply, Usage
@@ -9,6 +9,7 @@ from refbot.core.targets import AnyTarget, ModelTarget
 from refbot.core.text import as_text
 from refbot.report import formatting
 from refbot.runner.provider_pool import ProviderPool
+from refbot.runner.replies import Key, address_of
 from refbot.store.recordings import RecordingStore
 from refbot.suite.model import Case, Suite, Target
 from refbot.wording import pluralize
@@ -46,7 +47,11 @@ def _judge_calls(suite: Suite, cases: Sequence[Case]) -> Counter[str]:
 
 def describe_planned_calls(target: Target, cases: Sequence[Case], runs: int = 1) -> str:
     """Return the sentence that announces live calls before they are made."""
-    calls = pluralize(count_calls(target, cases, runs), "live call")
+    return _describe_calls(target, count_calls(target, cases, runs), runs)
+
+
+def _describe_calls(target: Target, number: int, runs: int) -> str:
+    calls = pluralize(number, "live call")
     if target.setup.runs_program:
         calls = f"at least {calls}"
     if runs > 1:
@@ -86,3 +91,15 @@ def estimate_cost(
         costs.append(price(suite.judges[name], calls * judge_input, calls * JUDGE_REPLY_TOKENS, calls))
     known = [cost for cost in costs if cost is not None]
     return Estimate(title, count_calls(target, cases, runs), sum(known) * times if len(known) == len(costs) else None)
+
+
+def count_missing_calls(target: Target, missed: Mapping[Key, str]) -> int:
+    """Count the calls that a replay lacked. A reply that is missing also needs its judges' calls."""
+    own, suite = address_of(target.spec), target.suite
+    unanswered = [suite.cases[key[0]] for key, address in missed.items() if address == own and key[0] in suite.cases]
+    return len(missed) + _judge_calls(suite, unanswered).total()
+
+
+def describe_missing_calls(target: Target, missed: Mapping[Key, str]) -> str:
+    """Return the sentence that announces the calls that recording will make."""
+    return _describe_calls(target, count_missing_calls(target, missed), 1)

@@ -1,13 +1,12 @@
 """Adds what a reader needs to a target's outcome: the prompt diff and the old replies. Redaction happens here."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 
 from refbot.core.comparison import Comparison
 from refbot.core.errors import RefbotError
 from refbot.core.outcome import Explanation, TargetOutcome
-from refbot.core.paths import TargetPaths
 from refbot.core.prompt_edits import PromptEdit, first_prompts, prompt_edits
 from refbot.core.records.reference import Reference
 from refbot.core.records.runs import Run
@@ -19,7 +18,6 @@ from refbot.project.redaction import RedactionPolicy
 from refbot.report.selection import shown_changes, shown_lane
 from refbot.runner.evaluate import Evaluator
 from refbot.runner.replies import ReplayOnly
-from refbot.store import history
 from refbot.store.recordings import RecordingStore
 from refbot.suite.model import Target
 
@@ -37,18 +35,27 @@ class Explainer:
         """Return the outcome ready to be reported. `run` is used if neither lane is shown."""
         shown = shown_lane(outcome)
         edits = _prompt_edits(outcome, before, shown.run if shown else run)
+        edits += [
+            redefined.diff for redefined in outcome.suite_changes.redefined if redefined.diff.old != redefined.diff.new
+        ]
         named = {case for finding in outcome.decision.findings for case in finding.cases[:MAX_OLD_REPLIES]}
         locations = {case: target.suite.cases[case].place for case in named}
-        outcome = replace(outcome, suite_path=self.checkout.display_path(target.suite.path))
+        outcome = replace(
+            outcome,
+            suite_path=self.checkout.display_path(target.suite.path),
+            new_id=target.setup.slot if target.renamed_from else None,
+        )
         if self.redaction.applies_to(target):
             return redact(replace(outcome, explanation=Explanation(edits, {}, locations)))
-        return replace(outcome, explanation=Explanation(edits, self._old_replies(outcome, before), locations))
+        return replace(outcome, explanation=Explanation(edits, self._old_replies(target, outcome, before), locations))
 
     def explain_checked(self, checked: CheckedTarget, outcome: TargetOutcome) -> TargetOutcome:
         """Explain an outcome that started from Lane A's result."""
-        return self.explain(checked.target, outcome, checked.now.run, checked.before.run if checked.before else None)
+        return self.explain(
+            checked.target, outcome, checked.now.run, checked.judged.before.run if checked.judged.before else None
+        )
 
-    def _old_replies(self, outcome: TargetOutcome, before: Run | None) -> dict[str, str]:
+    def _old_replies(self, target: Target, outcome: TargetOutcome, before: Run | None) -> dict[str, str]:
         """Return what the reference's median run replied to the cases whose scores moved."""
         shown, reference = shown_lane(outcome), outcome.reference
         if not (shown and shown.comparison and reference):
@@ -69,21 +76,18 @@ class Explainer:
         lacking = [shift.case for shift in broken if shift.case not in found and shift.check not in labelled]
         if lacking:
             with suppress(RefbotError):  # The verdict does not depend on the old replies.
-                for run in self._replay_at_promotion(outcome.paths, reference, lacking):
-                    found |= _median_replies(run, comparison, reference)
+                run = self._replay_at_promotion(target, reference, lacking)
+                found |= _median_replies(run, comparison, reference) if run else {}
         return found
 
-    def _replay_at_promotion(self, paths: TargetPaths, reference: Reference, cases: Sequence[str]) -> Iterator[Run]:
-        """Yield a replay of these cases at the commit that promoted the reference, if git still has it."""
-        paths = self.base.paths_on_base(paths)
-        files = history.at_promotion(self.base.history(), paths, reference)
-        if files is None:
-            return
-        suite = self.base.loader.load(files, paths.inside(reference.setup.suite_file))
-        for target in suite.targets():
-            if target.paths == paths:
-                replies = ReplayOnly(RecordingStore(files).load(paths))
-                yield self.evaluator.evaluate(target, replies, None, cases=[c for c in cases if c in suite.cases]).run
+    def _replay_at_promotion(self, target: Target, reference: Reference, cases: Sequence[str]) -> Run | None:
+        """Replay these cases at the commit that promoted the reference, if git still has it."""
+        found = self.base.target_at_promotion(target, reference)
+        if found is None:
+            return None
+        then, files = found
+        replies = ReplayOnly(RecordingStore(files).load(then.paths))
+        return self.evaluator.evaluate(then, replies, None, cases=[c for c in cases if c in then.suite.cases]).run
 
 
 def _prompt_edits(outcome: TargetOutcome, before: Run | None, run: Run) -> list[PromptEdit]:

@@ -10,6 +10,7 @@ from refbot.core.errors import UsageError
 from refbot.core.files import Changes
 from refbot.core.gate.decision import decide_removal
 from refbot.core.outcome import ChangeSummary, LaneResult, Proposal, TargetOutcome
+from refbot.core.paths import TargetPaths
 from refbot.core.promotion.build import build_reference, carried_over, tombstone
 from refbot.core.promotion.candidate import Candidate
 from refbot.core.promotion.validity import find_promotion_error
@@ -17,10 +18,10 @@ from refbot.core.records.acceptances import AcceptedLosses, join_reasons
 from refbot.core.records.reference import FORMAT, Acceptance, Reference
 from refbot.core.records.runs import Run
 from refbot.core.secrets import Secrets
-from refbot.pipeline.base_branch import BaseBranch
+from refbot.pipeline.base_branch import BaseBranch, ci_lookup
 from refbot.pipeline.change_analysis import program_edited
+from refbot.pipeline.change_judge import ChangeJudge, OpenReplies, loss_on_promoted_checks
 from refbot.pipeline.explanation import Explainer
-from refbot.pipeline.lane_a import ci_lookup, decide_on_change, looks_beyond_merge_base, replay_merge_base
 from refbot.pipeline.run_history import RunHistory
 from refbot.project.console import Clock
 from refbot.project.selection import Selection
@@ -28,7 +29,8 @@ from refbot.project.spending import Spending
 from refbot.report import formatting
 from refbot.report.messages import describe_finding
 from refbot.report.reasons import describe_failure, describe_invalid_promotion, describe_passed_over
-from refbot.runner.evaluate import Evaluation, Evaluator
+from refbot.runner.evaluate import Evaluator
+from refbot.runner.live_calls import Recorder
 from refbot.runner.replies import RecordMissing, ReplayOnly, Replies
 from refbot.store import references
 from refbot.store.acceptances import read_acceptances
@@ -53,22 +55,19 @@ class Proposer:
 
         The run is replayed as Lane A will replay it on the promotion, and any second looks that it lacks are made.
         """
-        target = history.target
+        target, lookup = history.target, ci_lookup(self.base.ci_recordings)
         new = build_reference(candidate.qualifying, candidate.failed, self.clock(), accepted, target.setup.gate)
         run_id = new.runs[new.median].id
         recorded = history.stored[run_id].recordings()
         replies: Replies = ReplayOnly(recorded, share=False)
-        replay = self.evaluator.evaluate(target, replies, history.reference)
-        proposal = self._judge(target, new, replay, replies)
-        lacks_looks = proposal.outcome.decision.blocking_kinds & {"outdated"} or (
-            replay.comparison and replay.comparison.undecided
-        )
-        if lacks_looks and not replay.run.errors:
+        proposal, replay, complete = self._judge(target, new, replies, partial(ReplayOnly, lookup=lookup))
+        if not (complete or replay.errors):
             with self.spending.live_calls(target, "promote", run_id) as calls:
-                replies = RecordMissing(recorded, calls.caller(), share=False)
-                replay = self.evaluator.evaluate(target, replies, history.reference)
-                proposal = self._judge(target, new, replay, replies)
-        _require_promotable(proposal, replay.run)
+                recorder = Recorder(calls.caller())
+                replies = RecordMissing(recorded, recorder, share=False)
+                open_replies = partial(RecordMissing, caller=recorder, lookup=lookup)
+                proposal, replay, _ = self._judge(target, new, replies, open_replies)
+        _require_promotable(proposal, replay)
         return replace(proposal, candidate=candidate, outcome=replace(proposal.outcome, drift=history.drift))
 
     def without_new_runs(self, target: Target, accepted: Acceptance) -> Proposal | None:
@@ -76,19 +75,19 @@ class Proposer:
 
         This works only if the change just removed, suspended or loosened cases or checks. Otherwise return None.
         """
-        old = self.base.reference(target.paths)
-        if old is None or not old.intact or old.setup.system_hash != target.setup.system_hash:
+        stored, old = self.base.stored_reference(target.paths), self.base.reference(target)
+        if not (stored and old and stored.intact) or old.setup.system_hash != target.setup.system_hash:
             return None
-        replies = ReplayOnly(
-            RecordingStore(self.base.head.files).load(target.paths), ci_lookup(self.base.ci_recordings)
-        )
-        replay = self.evaluator.evaluate(target, replies, old)
+        open_replies = partial(ReplayOnly, lookup=ci_lookup(self.base.ci_recordings))
+        recorded = RecordingStore(self.base.head.files).load(target.paths)
+        replay = self.evaluator.evaluate(target, open_replies(recorded), old)
         edits = replay.comparison.edits if replay.comparison else []
         needs_runs = any(e.subject in ("case", "check") and e.what in ("new", "edited", "redefined") for e in edits)
         if needs_runs or replay.run.status != "succeeded":
             return None
-        proposal = self._judge(target, carried_over(old, replay.run, self.clock(), accepted), replay, replies)
-        return proposal if proposal.losses and not find_promotion_error(proposal.reference, replay.run) else None
+        new = carried_over(old, replay.run, self.clock(), accepted)
+        proposal, run, _ = self._judge(target, new, open_replies(recorded), open_replies)
+        return proposal if proposal.losses and not find_promotion_error(proposal.reference, run) else None
 
     def for_removed(self, removed: Iterable[TargetOutcome], accepted: Acceptance) -> list[Proposal]:
         """Propose, for each removed target, a reference file that only records why it was removed."""
@@ -101,30 +100,39 @@ class Proposer:
                 proposals.append(Proposal(marker, [], replace(outcome, decision=decision, change=change)))
         return proposals
 
-    def _judge(self, target: Target, new: Reference, replay: Evaluation, replies: Replies) -> Proposal:
-        """Decide on the new reference as Lane A will. It takes in the waiting acceptances, if they cover it."""
-        old, waiting = self.base.reference(target.paths), read_acceptances(self.base.head.files, target.paths)
-        open_replies = partial(ReplayOnly, lookup=ci_lookup(self.base.ci_recordings))
+    def _judge(
+        self, target: Target, new: Reference, replies: Replies, open_replies: OpenReplies
+    ) -> tuple[Proposal, Run, bool]:
+        """Decide on the new reference as Lane A will. It takes in the waiting acceptances, if they cover it.
+
+        Return the proposal, the replayed run, and whether every reply that the decision needs was there.
+        """
+        old, waiting = self.base.reference(target), read_acceptances(self.base.head.files, target.paths)
+        replay = self.evaluator.evaluate(target, replies, old)
+        requests = {one.request for one in replies.used}
         committed = RecordingStore(self.base.head.files).load(target.paths, salvage=True)
-        before, replies_before = replay_merge_base(
-            target, self.base, old, self.evaluator, Selection(), open_replies, committed
-        )
+        recorded = [*(one for one in committed if one.request not in requests), *replies.used]
+        judge = ChangeJudge(self.base, self.evaluator, Selection(), open_replies, recorded)
         change = ChangeSummary(edits_program=program_edited(self.base, target), promoted=new, acceptances=waiting)
-        decision = decide_on_change(target, old, change, replay, before)
+        judged = judge.judge(target, old, change, replay)
+        decision = judged.decision
+        complete = "outdated" not in decision.blocking_kinds and not (replay.comparison and replay.comparison.undecided)
+        if old and not new.accepted:
+            hidden, had_replies = loss_on_promoted_checks(target, old, replay, judge, list(waiting.values()))
+            others = (finding for finding in decision.findings if not (hidden and finding.kind == "hidden"))
+            decision, complete = replace(decision, findings=(*others, *hidden)), complete and had_replies
         if waiting and (new.accepted or all(loss.effect == "accepted" for loss in decision.losses)):
             given = [AcceptedLosses(FORMAT, new.accepted.reason, new.accepted.by)] if new.accepted else []
             new = msgspec.structs.replace(new, accepted=join_reasons([*waiting.values(), *given]))
         new = references.without_secrets(new, self.secrets)
         lane = LaneResult(replay.run, replay.comparison, decision)
         outcome = TargetOutcome(target.paths, decision, old, recorded=lane, change=ChangeSummary(promoted=new))
-        # The gate may have asked the base branch's system again. Lane A needs those looks on the promotion too.
-        used = replies.used
-        requests = {one.request for one in used}
-        base_looks = [
-            one for one in looks_beyond_merge_base(self.base, target, replies_before) if one.request not in requests
-        ]
-        explained = self.explainer.explain(target, outcome, replay.run)
-        return Proposal(new, [*base_looks, *used], explained, acceptance_files=list(waiting))
+        # Lane A on the promotion needs the replies of the further runs too.
+        used = [*(one for one in judged.further_replies() if one.request not in requests), *replies.used]
+        proposal = Proposal(
+            new, used, self.explainer.explain(target, outcome, replay.run), acceptance_files=list(waiting)
+        )
+        return proposal, replay.run, complete
 
 
 def _require_promotable(proposal: Proposal, replay: Run) -> None:
@@ -142,7 +150,10 @@ def proposal_changes(*proposals: Proposal) -> Changes:
     """Return the changes to the reference and recordings files that carry out these proposals."""
     changes: dict[str, bytes | None] = {}
     for proposal in proposals:
-        paths, reference = proposal.outcome.paths, proposal.reference
+        old, reference = proposal.outcome.paths, proposal.reference
+        paths = TargetPaths(old.folder, proposal.outcome.target_id)
+        if paths != old:  # The target was renamed, and its files now follow.
+            changes |= {**RecordingStore.changes(old, None), old.reference: None}
         changes |= RecordingStore.changes(paths, None if reference.removed else proposal.recordings)
         changes[paths.reference] = references.encode(reference)
         changes |= dict.fromkeys(proposal.acceptance_files)

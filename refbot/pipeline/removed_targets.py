@@ -30,8 +30,13 @@ def find_removed_targets(base: BaseBranch, git: Git | None) -> list[TargetOutcom
         if suite_path in head.errors or (not ours and (inherited or _still_exists(base, git, paths, suite_path))):
             continue
         change = replace(validate_reference_change(base, paths, reference, None), touched=not inherited)
+        namesakes = [t for t in head.targets if t.setup.slot == paths.slot and not head.files.read(t.paths.reference)]
         decision = decide_removal(
-            paths.slot, accepted=bool(change.accepted), inherited=inherited, invalid_promotion=change.invalid_promotion
+            paths.slot,
+            moved_to=namesakes[0].suite.folder if namesakes else None,
+            accepted=bool(change.accepted),
+            inherited=inherited,
+            invalid_promotion=change.invalid_promotion,
         )
         found.append(TargetOutcome(paths, decision, reference, change=change, removed=True))
     return found

@@ -8,6 +8,7 @@ from refbot.core.files import Files
 from refbot.core.paths import TargetPaths
 from refbot.core.secrets import Secrets
 from refbot.project.checkout import Checkout
+from refbot.project.renamed_targets import with_earlier_names
 from refbot.providers.transport.endpoint import secret_names
 from refbot.suite.load import load_suite
 from refbot.suite.model import Suite, Target
@@ -55,7 +56,7 @@ def load_suites(checkout: Checkout, patterns: Sequence[str], loader: SuiteLoader
                         raise UsageError(f"{path}: {first} has the same `name`. Give each suite its own.")
             except RefbotError as error:
                 errors[path] = error
-    return LoadedSuites(checkout.files, patterns, list(targets.values()), errors)
+    return LoadedSuites(checkout.files, patterns, with_earlier_names(list(targets.values()), checkout.files), errors)
 
 
 def _no_such_suite(checkout: Checkout, pattern: str) -> UsageError:

@@ -44,7 +44,7 @@ def _at(location: str, level: Level, message: str) -> Annotation:
 def _target_annotations(target: TargetReport) -> Iterator[Annotation]:
     level = _MOOD_LEVELS[target.mood]
     for edit in target.diff.prompt_edits:
-        is_file = edit.name != SETTINGS and "." in edit.name
+        is_file = edit.name != SETTINGS and "." in edit.name and not edit.name.startswith("check ")
         if is_file and edit.new and not edit.on_base:
             yield Annotation(level, target.headline, edit.name, _first_changed_line(edit))
     findings = [finding for finding in target.findings if finding.effect in _EFFECT_LEVELS]

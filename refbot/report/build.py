@@ -36,8 +36,8 @@ def build_target_report(target: TargetOutcome, context: ReportContext) -> Target
     """Return everything that a report can say about one target."""
     mood, text = headline(target)
     return TargetReport(
-        id=target.paths.slot,
-        name=formatting.title(target.paths.slot),
+        id=target.target_id,
+        name=formatting.title(target.target_id),
         verdict=target.decision.verdict,
         mood=mood,
         headline=text,

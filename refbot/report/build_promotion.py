@@ -2,6 +2,7 @@
 
 from refbot.core.median import median
 from refbot.core.outcome import Proposal, TargetOutcome
+from refbot.core.paths import TargetPaths
 from refbot.core.promotion.candidate import Candidate
 from refbot.report import formatting, summary
 from refbot.report.build import build_findings, build_target_report
@@ -38,7 +39,7 @@ def build_promotion_report(proposal: Proposal) -> PromotionReport:
             f"consistency {reference.consistency:.0%}",
             f"baseline key {code_span(reference.setup.baseline_key)}",
         ],
-        path=outcome.paths.reference,
+        path=TargetPaths(outcome.paths.folder, outcome.target_id).reference,
         median_run=reference.runs[reference.median].id,
         losses=losses,
     )
@@ -60,7 +61,7 @@ def why_median(candidate: Candidate) -> str:
 
 
 def _title(proposal: Proposal) -> str:
-    name = formatting.plain_title(proposal.outcome.paths.slot)
+    name = formatting.plain_title(proposal.outcome.target_id)
     if proposal.reference.removed:
         return f"Retire the reference for {name}"
     title = f"Promote {'a new' if proposal.outcome.reference else 'the first'} reference for {name}"

@@ -1,12 +1,13 @@
 """Writes the one line that says how a target did."""
 
 from refbot.core.comparison import COMPARED
-from refbot.core.gate.findings import Kind, ScoresWorse, UnderFloor
+from refbot.core.gate.findings import EffectHidden, Kind, ScoresWorse, UnderFloor
 from refbot.core.outcome import LaneResult, TargetOutcome
 from refbot.core.records.runs import MUST_PASS
 from refbot.report import formatting
 from refbot.report.model import Mood
 from refbot.report.selection import leading_figure, shown_changes, shown_comparison, shown_lane, shown_trade
+from refbot.report.suite_changes import suite_headline
 from refbot.wording import code_span
 
 _BLOCKED: dict[Kind, str] = {
@@ -60,7 +61,7 @@ def _how_it_got_worse(target: TargetOutcome) -> str:
 def headline(target: TargetOutcome) -> tuple[Mood, str]:
     """Return the mood, and one line that names the target and says how it did."""
     mood, text = _state(target)
-    return mood, f"{formatting.title(target.paths.slot)} {text}"
+    return mood, f"{formatting.title(target.target_id)} {text}"
 
 
 def _state(target: TargetOutcome) -> tuple[Mood, str]:
@@ -72,6 +73,8 @@ def _state(target: TargetOutcome) -> tuple[Mood, str]:
         return "neutral", "was removed, as accepted" if "accepted" in effects else "was removed"
     for kind, text in _BLOCKED.items():
         if kind in blocking:
+            if kind == "hidden" and any(isinstance(f, EffectHidden) and f.measured for f in target.decision.blocking):
+                return "bad", "got worse on its old cases and checks"
             if kind == "worse":
                 return "bad", _how_it_got_worse(target) + scores
             if kind == "floor" or shown_lane(target) is target.live:
@@ -83,6 +86,10 @@ def _state(target: TargetOutcome) -> tuple[Mood, str]:
         return "doubtful", f"looks worse than its stale reference{scores}"
     if target.recorded and target.live and target.live.decision.verdict == "worse" and "inherited" not in effects:
         return "doubtful", f"passes on its recordings, but not live{headline_scores(target, target.live)}"
+    lane = shown_lane(target)
+    about_tests = suite_headline(target, lane) if lane else ""
+    if about_tests:
+        return "doubtful", about_tests + scores if lane and shown_trade(lane) else about_tests
     if "inherited" in effects:
         return "good", f"has no new loss{scores}"
     if target.change.promoted:
@@ -92,4 +99,9 @@ def _state(target: TargetOutcome) -> tuple[Mood, str]:
     comparison = shown_comparison(target)
     if comparison and not any(comparison.counts[status] for status in COMPARED):
         return "doubtful", f"could not be compared, as its cases or checks changed{scores}"
-    return "good", ("improved" if target.decision.verdict == "improved" else "holds") + scores
+    if target.decision.verdict == "improved":
+        return "good", f"improved{scores}"
+    changes = target.suite_changes
+    if changes.new_cases or changes.edited_cases:
+        return "good", f"passes its {'new' if changes.new_cases else 'edited'} cases{scores}"
+    return "good", f"holds{scores}"

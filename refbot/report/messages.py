@@ -1,5 +1,6 @@
 """Turns findings, edits and reasons into the sentences that every report uses."""
 
+import posixpath
 from collections import Counter
 from collections.abc import Iterable, Sequence
 
@@ -47,6 +48,11 @@ def describe_finding(finding: Finding) -> str:
         case UnderFloor(figure=figure):
             value, floor = format_score_pair(figure.value, figure.threshold)
             return f"{code_span(figure.name)} is {value}, under its floor of {floor}."
+        case RecordingsMissing(old_tests=True):
+            return (
+                "This change edits both the system and its tests, so refbot also runs the new system on the old tests. "
+                f"That lacks recordings for {pluralize(len(cases), 'case')}: {format_names(cases, 3)}."
+            )
         case RecordingsMissing():
             lacking = "a recorded second look" if finding.second_look else "a recording of today's request"
             verb = "lacks" if len(cases) == 1 else "lack"
@@ -62,10 +68,19 @@ def describe_finding(finding: Finding) -> str:
             return f"The reference was changed, and not by a valid promotion: {describe_invalid_promotion(error)}."
         case ScoresWorse():
             return _describe_worse(finding)
+        case TargetRemoved(target=target, moved_to=str(folder)):
+            place = code_span(posixpath.join(folder, ".refbot"), 200)
+            return (
+                f"The suite of {code_span(target)} was moved without its `.refbot` folder. Move that folder to {place}."
+            )
         case TargetRemoved(target=target):
             return f"The target {code_span(target)} has a reference, but was removed or renamed."
         case SuiteWeakened():
             return f"The suite is weaker: {'; '.join(describe_edits(finding.edits)[:MAX_EDITS])}."
+        case EffectHidden(measured=True):
+            loss = f"{pluralize(len(cases), 'case')} broke ({format_names(cases)})" if cases else "the scores fell"
+            listed = "; ".join(describe_edits(finding.edits)[:MAX_EDITS])
+            return f"On the old cases and checks, {loss}. These edits to the tests hide that: {listed}."
         case EffectHidden():
             listed = "; ".join(describe_edits(finding.edits)[:MAX_EDITS])
             return (
@@ -136,6 +151,8 @@ def describe_edits(suite_edits: Iterable[Edit]) -> list[str]:
 def _edit_detail(edit: Edit) -> str:
     if edit.values:
         return " from " + " to ".join("none" if value is None else f"{value:.4g}" for value in edit.values)
+    if edit.now_passing:
+        return f" so that it no longer fails {format_names(edit.now_passing)}"
     if edit.left_out:
         return f" to leave out {format_names(edit.left_out)}"
     return f" ({code_span(edit.reason)})" if edit.reason else ""

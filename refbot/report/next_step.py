@@ -2,7 +2,11 @@
 
 import shlex
 
+from refbot.core.gate.findings import EffectHidden, TargetRemoved
 from refbot.core.outcome import TargetOutcome
+from refbot.core.records.runs import KNOWN_FAILURE
+from refbot.report.selection import shown_lane
+from refbot.report.suite_changes import failing_cases
 from refbot.wording import code_span
 
 
@@ -24,6 +28,14 @@ def next_step(target: TargetOutcome, *, commands: bool, base: str = "") -> str:
         fix = f"fix the cause, then {record}."
     if "reference" in blocking:
         return "restore the reference file from the base branch. Only a promotion may change it."
+    if any(isinstance(f, TargetRemoved) and f.moved_to is not None for f in target.decision.blocking):
+        return "move the `.refbot` folder with `git mv`, so that it lies beside the suite file again."
+    lane = shown_lane(target)
+    if blocking & {"contract", "floor"} and lane and failing_cases(lane, target.suite_changes.new_cases):
+        return (
+            f"to merge the failing new cases before they are fixed, give them the tag `{KNOWN_FAILURE}`. "
+            "They are then run and shown, but left out of floors and contracts."
+        )
     if blocking & {"contract", "floor"}:
         return fix
     if "outdated" in blocking and target.ci_recording.error:
@@ -34,6 +46,8 @@ def next_step(target: TargetOutcome, *, commands: bool, base: str = "") -> str:
         return f"{fix} If the loss is intended, {accept}."
     if blocking & {"weaker", "hidden"}:
         undo = "make the two edits in separate pull requests" if "hidden" in blocking else "put it back"
+        if any(isinstance(f, EffectHidden) and f.measured for f in target.decision.blocking):
+            undo = "fix what broke, and leave those tests as they were"
         return f"{undo}. If it is intended, {accept}."
     if blocking:
         return "fix what stopped the judging, and run again."

@@ -36,6 +36,12 @@ def _figure_rows(lane: LaneResult) -> list[ScoreRow]:
     for name, change in list(changes.items())[:MAX_FIGURES]:
         value = formatting.scores(change.before.value, change.after.value)
         rows.append(ScoreRow(_SIGNS.get(change.status, " "), name, value, floors.get(name, "")))
+    for figure in figures[:MAX_FIGURES]:  # New and edited cases count only in the figure over all cases.
+        if figure.name in changes and figure.value is not None and figure.cases > changes[figure.name].after.cases:
+            sign = "-" if figure.under_floor else " "
+            rows.append(
+                ScoreRow(sign, f"{figure.name}, all", f"{format_score(figure.value)}  {formatting.ratio(figure)}")
+            )
     uncompared = [figure for figure in figures if figure.name not in changes]
     for figure in uncompared[:MAX_FIGURES]:
         value = "–" if figure.value is None else f"{format_score(figure.value)}  {formatting.ratio(figure)}"

@@ -10,6 +10,7 @@ from refbot.report import formatting
 from refbot.report.messages import describe_edits
 from refbot.report.model import CaseList, CaseRow, NameList, Section, Table, TableSection, TextSection
 from refbot.report.selection import lists_failures, shown_changes, shown_lane, skip_reason_fits_table
+from refbot.report.suite_changes import failing_a_new_check, failing_cases
 from refbot.wording import code_span, pluralize
 
 _NO_NOTE = Score(1)
@@ -23,9 +24,12 @@ def build_sections(target: TargetOutcome) -> list[Section]:
         found = {finding.kind for finding in target.decision.findings}
         rows = _failing_rows(target, lane, "contract")
         sections.append(_case_list(lane, "broke a contract", rows, opened="contract" in found))
+        own = _own_failures(target, lane)
+        sections += own
         if lists_failures(lane):
-            rows = _failing_rows(target, lane, "check")
-            sections.append(_case_list(lane, "failed a check", rows, opened="floor" in found))
+            listed = {row.case for section in own for row in section.rows}
+            rows = [row for row in _failing_rows(target, lane, "check") if row.case not in listed]
+            sections.append(_case_list(lane, "failed a check", rows, opened="floor" in found and not listed))
     if lane and lane.comparison:
         edits, unstable = describe_edits(lane.comparison.edits), lane.comparison.limits.unstable
         sections += [
@@ -46,14 +50,36 @@ def build_sections(target: TargetOutcome) -> list[Section]:
 
 
 def main_cases(target: TargetOutcome) -> list[CaseRow]:
-    """Return the cases that matter most: those that broke, or else those that fail a check or contract."""
+    """Return the cases that matter most: those that the change broke or made fail, or else all that fail."""
     lane = shown_lane(target)
     if lane is None:
         return []
+    own = [row for section in _own_failures(target, lane) for row in section.rows]
     if not lists_failures(lane):
-        return _changed_rows(target, lane, "worse")
+        return _changed_rows(target, lane, "worse") + own
+    if own:
+        return own
     failed = [(case, next(iter(result.notes)), None) for case, result in lane.run.cases.items() if result.notes]
     return _rows(target, lane, failed)
+
+
+def _own_failures(target: TargetOutcome, lane: LaneResult) -> list[CaseList]:
+    """Return the lists of cases that fail, or now pass, because of this change's edits to the tests."""
+    changes = target.suite_changes
+    listed = {
+        "added and failing": failing_cases(lane, changes.new_cases),
+        "edited and failing": failing_cases(lane, changes.edited_cases),
+        "failed a new check": failing_a_new_check(target, lane),
+        "failed a redefined check": {case: one.check for one in changes.redefined for case in one.now_failing},
+        "passed only a redefined check": {case: one.check for one in changes.redefined for case in one.now_passing},
+    }
+    return [
+        _case_list(
+            lane, title, _rows(target, lane, [(case, check, None) for case, check in cases.items()]), opened=True
+        )
+        for title, cases in listed.items()
+        if cases
+    ]
 
 
 def _case_list(lane: LaneResult, what_they_did: str, rows: list[CaseRow], *, opened: bool = False) -> CaseList:

@@ -6,6 +6,7 @@ from refbot.report import formatting
 from refbot.report.confusion import find_confusion
 from refbot.report.messages import describe_edits, describe_finding, describe_with_effect
 from refbot.report.selection import leading_figure, shown_changes, shown_comparison, shown_lane, shown_trade
+from refbot.report.suite_changes import describe_suite_changes
 from refbot.wording import code_span, format_names, pluralize
 
 MAX_EDIT_NOTES = 10
@@ -23,6 +24,7 @@ def explanation(target: TargetOutcome) -> list[str]:
         if not (confusion and is_plain_loss and finding.effect == "blocks" and len(finding.cases) == len(broken)):
             lines.append(describe_with_effect(finding))
     lines += _about_the_trade(target)
+    lines += describe_suite_changes(target, lane) if lane else []
     lines += _about_ci_recordings(target)
     if target.change.adopting:
         lines.append(

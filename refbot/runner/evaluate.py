@@ -44,6 +44,7 @@ class Evaluation:
     look: Rerun  # Takes further second looks. A finished live run can only repeat those that it took.
     labels: Labels = lambda _check: {}
     cleared_floors: frozenset[str] = frozenset()
+    ignored: frozenset[str] = frozenset()  # The words in an application's requests that `ignore` matched.
 
     def gate_input(self, **about_the_change: Any) -> GateInput:
         """Return what the gate needs to decide on this run. The arguments are further fields of `GateInput`."""
@@ -108,7 +109,7 @@ class Evaluator:
         cleared = clear_floors(run, looks) if repeat_floors else frozenset()
         run = replace(run, second_looks=list(map(dict, looks.taken)))
         look = stored_looks(run) if replies.is_live else looks
-        return Evaluation(run, comparison, look, target.suite.expected_labels, cleared)
+        return Evaluation(run, comparison, look, target.suite.expected_labels, cleared, frozenset(runner.ignored))
 
 
 def compare_stored_run(target: Target, reference: Reference | None, run: Run) -> Evaluation:

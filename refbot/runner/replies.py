@@ -47,7 +47,7 @@ class Replies:
         self._used: dict[Key, Recording] = {}
         self._new: set[Key] = set()
         self.looked_up = False  # Some replies came from the lookup.
-        self.missed = False  # Some requests got no reply.
+        self.missed: dict[Key, str] = {}  # The requests that got no reply, each with its address.
 
     @property
     def can_call(self) -> bool:
@@ -70,7 +70,7 @@ class Replies:
         recording = self._recorded.get(key) or self._used.get(key) or self._stored_elsewhere(address, key)
         if recording is None:
             if self._caller is None:
-                self.missed = True
+                self.missed[key] = address
                 raise NotRecorded("there is no recording of this request")
             recording = self._caller.call(address, key, call)
             self._new.add(key)

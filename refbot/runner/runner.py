@@ -48,6 +48,7 @@ class Runner:
         self._suite = self.target.suite
         self._provider = self.provider_for(self.target.spec)
         self._own_replies = self.replies.at(address_of(self.target.spec))
+        self.ignored: set[str] = set()  # The words in the first look's requests that `ignore` matched.
         self._labelled = frozenset(a.of for a in self._suite.aggregates if a.needs_labels)
         self._known_labels: dict[str, set[str]] = {name: set() for name in self._labelled}
 
@@ -136,6 +137,7 @@ class Runner:
                 )
             if self._provider.runs_code:
                 tally.prompts[case.id] = answers[0].system_prompts
+                self.ignored.update(() if look else answers[0].ignored)
             on_case()
         return results
 

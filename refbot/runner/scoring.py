@@ -8,7 +8,7 @@ from operator import attrgetter
 from refbot.checks.base import Sample
 from refbot.checks.privacy import PERSONAL_DATA
 from refbot.core.errors import CannotScore
-from refbot.core.records.runs import CaseResult, Score
+from refbot.core.records.runs import KNOWN_FAILURE, CaseResult, Score
 from refbot.core.text import as_text, clip, digest, normalize_name
 from refbot.suite.model import Case, Check, Suite
 
@@ -74,6 +74,8 @@ def score_case(
             if not notes:
                 shown = samples[worst]
             notes[rule.name] = _clipped(given[worst])
+        if rule.kind == "contract" and KNOWN_FAILURE in case.tags:
+            continue
         if rule.kind == "contract":
             breaches.read[rule.name] += len(given)
             failed = [(case.id, clip(_reason(score), SHOWN)) for score in given if not rule.passes(score.value)]

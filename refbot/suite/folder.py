@@ -9,6 +9,7 @@ from refbot.core.errors import UsageError
 from refbot.core.fields import as_values
 from refbot.core.files import Files
 from refbot.suite.documents import Document, parse_json, parse_yaml
+from refbot.suite.imports import imported_modules
 from refbot.suite.user_code import load_function
 from refbot.wording import closest_name, code_span
 
@@ -22,6 +23,7 @@ class Folder:
         self.files = files
         self.path = posixpath.dirname(suite_path)
         self.read: set[str] = set()
+        self._imports: dict[str, dict[str, str]] = {}
         self.named_at = ""  # the file and line in the suite that names the file being read, for messages
 
     def locate(self, name: str) -> str:
@@ -72,6 +74,13 @@ class Folder:
     def function(self, path: str, name: str) -> Callable[..., Any]:
         """Run the Python file at `path`, and return its function `name`."""
         return load_function(self.files.directory(), self.locate(path), self.text(path), name)
+
+    def imports(self, name: str) -> dict[str, str]:
+        """Return, by path, the text of the repository's modules that a Python file imports."""
+        if name not in self._imports:
+            self._imports[name] = imported_modules(self.files, self.locate(name), self.text(name))
+            self.read.update(self._imports[name])
+        return self._imports[name]
 
     def matching(self, pattern: str) -> list[str]:
         """Return the files that match a glob, relative to the suite file. Raise `UsageError` if none does."""

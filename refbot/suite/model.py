@@ -1,7 +1,7 @@
 """The classes of a loaded suite, whose files are read and whose templates and checks are compiled."""
 
-from collections.abc import Callable, Iterable
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import chain
 from typing import Any
@@ -33,6 +33,10 @@ class Check:
     rule: Rule
     score: Scorer
     judging: Judging | None = None
+    contents: Sequence[Any] = ()  # The schemas and files that it reads. They are part of the rule's hash.
+    # The repository's modules that a `python` check imports, by path. They are in no hash, so scores still compare.
+    imports: Mapping[str, str] = field(default_factory=dict)
+    own_modules: frozenset[str] = frozenset()  # The imports that lie in the folder of the check's own file.
 
 
 class Case(Struct, frozen=True, gc=False):
@@ -69,6 +73,11 @@ class Suite:
         """The model of each `judge` check, by the name of the check."""
         checks = chain(self.checks, *(case.checks for case in self.cases.values() if case.checks))
         return {check.rule.name: check.judging.target for check in checks if check.judging}
+
+    @cached_property
+    def checks_by_name(self) -> dict[str, Check]:
+        """Every check and contract, including the cases' own."""
+        return {check.rule.name: check for check in chain(self.checks, *(case.checks for case in self.cases.values()))}
 
     def active(self, only: Iterable[str] | None = None) -> list[Case]:
         """Return the cases that are not suspended. `only` limits them to these ids."""
@@ -139,7 +148,13 @@ class Target:
     suite: Suite
     spec: AnyTarget
     setup: RunConfig
+    renamed_from: TargetId | None = None  # Its files are still under this earlier name.
 
     @property
     def paths(self) -> TargetPaths:
-        return TargetPaths(self.suite.folder, self.setup.slot)
+        return TargetPaths(self.suite.folder, self.renamed_from or self.setup.slot)
+
+    def in_suite(self, suite: Suite) -> "Target":
+        """Return this target in an altered copy of its suite."""
+        same = next(target for target in suite.targets() if target.setup.slot == self.setup.slot)
+        return Target(suite, self.spec, same.setup, self.renamed_from)

@@ -1,5 +1,6 @@
 """Reads checks, contracts and aggregates."""
 
+import posixpath
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal
@@ -7,6 +8,7 @@ from typing import Any, Literal
 from refbot.checks.base import CheckContext, CheckSpec, Profile
 from refbot.checks.catalog import CHECK_TYPES
 from refbot.checks.judge import Judge
+from refbot.checks.python import Python
 from refbot.core.errors import UsageError
 from refbot.core.records.runs import RUNNER_VERSION, Aggregate, Prompt, Rule
 from refbot.core.text import digest
@@ -102,7 +104,12 @@ class RuleReader:
             case=case,
             repeatable=spec.repeatable,
         )
-        return Check(rule, score, judging)
+        if not isinstance(spec, Python):
+            return Check(rule, score, judging, read)
+        file = spec.function.rpartition(":")[0]
+        imports, folder = self.folder.imports(file), posixpath.dirname(self.folder.locate(file))
+        beside = (path for path in imports if not posixpath.relpath(path, folder or ".").startswith(("../", "src/")))
+        return Check(rule, score, None, read, imports, frozenset(beside))
 
     def aggregates(self, document: Document, checks: Sequence[Check], tags: set[str] | None) -> list[Aggregate]:
         """Return the suite's valid aggregates, and verify that each tag named by a rule or aggregate exists.

@@ -15,9 +15,10 @@ from refbot.workspace import Workspace
 def promote(workspace: Workspace, base: BaseBranch, accepted: Acceptance | None) -> list[Proposal]:
     """Write a new reference for each target that has enough runs. If any of them is refused, nothing is written."""
     proposer, not_ready = workspace.proposer(base), []
+    unguarded = False  # Some target would be left with no reference.
     proposals = proposer.for_removed(find_removed_targets(base, workspace.checkout.git), accepted) if accepted else []
     for target in workspace.targets():
-        reference = base.reference(target.paths)
+        reference = base.reference(target)
         history = RunHistory.with_local_runs(target, reference, base.ledger, workspace.local_runs, workspace.clock())
         candidate = history.candidate()
         if candidate.ready:
@@ -26,6 +27,10 @@ def promote(workspace: Workspace, base: BaseBranch, accepted: Acceptance | None)
             proposals.append(proposal)
         else:
             not_ready.append(describe_too_few_runs(target, candidate))
+            unguarded = unguarded or reference is None
+    if any(proposal.reference.removed for proposal in proposals) and unguarded:
+        hint = "Nothing was written. If the old target is meant to go without a successor, run `refbot accept`."
+        raise UsageError("\n".join([*not_ready, hint]))
     if not proposals:
         raise UsageError("\n".join(not_ready))
     for message in not_ready:
@@ -39,7 +44,7 @@ def _require_reason(proposal: Proposal) -> Proposal:
     if proposal.needs_reason:
         losses = "".join(f"\n- {describe_finding(loss)}" for loss in proposal.losses if loss.effect != "accepted")
         raise UsageError(
-            f"{formatting.title(proposal.outcome.paths.slot)} cannot be promoted, as that would accept a loss. "
+            f"{formatting.title(proposal.outcome.target_id)} cannot be promoted, as that would accept a loss. "
             f'If it is intended, say why with `--accept "the reason"`.{losses}'
         )
     return proposal

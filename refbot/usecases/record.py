@@ -1,6 +1,6 @@
 """`refbot record`: asks the provider for the replies that Lane A lacks."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
 
@@ -8,9 +8,9 @@ from refbot.core.errors import RefbotError
 from refbot.core.records.replies import Recording
 from refbot.core.records.runs import Run
 from refbot.core.redaction import redact_decision
-from refbot.pipeline.base_branch import BaseBranch
-from refbot.pipeline.cost_estimate import Estimate, describe_planned_calls, estimate_cost
-from refbot.pipeline.lane_a import CheckedTarget, check_target, ci_lookup, looks_beyond_merge_base
+from refbot.pipeline.base_branch import BaseBranch, ci_lookup
+from refbot.pipeline.cost_estimate import Estimate, count_missing_calls, describe_missing_calls, estimate_cost
+from refbot.pipeline.lane_a import CheckedTarget, check_target
 from refbot.project.console import ConsoleProgress
 from refbot.project.redaction import RedactionPolicy
 from refbot.project.selection import Selection
@@ -35,7 +35,8 @@ class RecordResult:
 class _Plan:
     reusable: list[Recording]  # The committed recordings that are still used.
     lookup: Lookup  # Finds CI's replies, except to the cases that are asked again.
-    cases: list[Case]  # The cases that need calls.
+    cases: list[Case]  # The cases that lack a first look.
+    missed: Mapping[Key, str]  # Every request that is known to need a call, with its address.
 
 
 def record(workspace: Workspace, base: BaseBranch, *, everything: bool = False) -> RecordResult:
@@ -52,7 +53,8 @@ def record(workspace: Workspace, base: BaseBranch, *, everything: bool = False) 
             why = workspace.providers.why_unavailable(target)
             if why:
                 raise RefbotError(f"{formatting.title(target.setup.slot)} cannot be recorded: {why}.")
-            console.log(describe_planned_calls(target, plan.cases))
+        if plan.missed and not workspace.providers.why_unavailable(target):
+            console.log(describe_missing_calls(target, plan.missed))
         with workspace.spending.live_calls(target, "record", everything, selected) as calls:
             recorder = Recorder(calls.caller())
             made = check_target(
@@ -62,9 +64,9 @@ def record(workspace: Workspace, base: BaseBranch, *, everything: bool = False) 
                 Selection(),
                 partial(RecordMissing, caller=recorder, lookup=plan.lookup),
                 recorded=plan.reusable,
-                progress=ConsoleProgress(console, "Recording") if plan.cases else None,
+                progress=ConsoleProgress(console, "Recording") if plan.missed else None,
             )
-            used = [*looks_beyond_merge_base(base, target, made.replies_before), *made.replies.used]
+            used = [*made.judged.further_replies(), *made.replies.used]
             recorded = [*_still_useful(old, made.replies.used, plan.cases, made.now.run), *used]
             if recorded or not made.now.run.errors:
                 result.written.update(workspace.checkout.files.apply(RecordingStore.changes(target.paths, recorded)))
@@ -80,30 +82,39 @@ def estimate_recording(workspace: Workspace, base: BaseBranch, *, everything: bo
     estimates = []
     for target in workspace.targets():
         again = target.suite.cases if everything else workspace.selection.case_ids(target)
-        cases = _plan(
-            target, workspace.recordings.load(target.paths, salvage=True), again, base, workspace.evaluator
-        ).cases
-        estimates.append(estimate_cost(target, cases, 1, workspace.recordings, workspace.providers))
+        plan = _plan(target, workspace.recordings.load(target.paths, salvage=True), again, base, workspace.evaluator)
+        cases = plan.cases or [case for case in target.suite.active() if case.id in {key[0] for key in plan.missed}]
+        whole = estimate_cost(target, cases, 1, workspace.recordings, workspace.providers)
+        # Some of these cases may lack only a judge's reply, so the cost goes by the calls that are missing.
+        calls = whole.calls if target.setup.runs_program else count_missing_calls(target, plan.missed)
+        estimates.append(Estimate(whole.target, calls, whole.cost and whole.cost * calls / whole.calls))
     return estimates
 
 
 def _plan(
     target: Target, old: Sequence[Recording], ask_again: Iterable[str] | None, base: BaseBranch, evaluator: Evaluator
 ) -> _Plan:
+    """Replay what can be used again, to learn which calls are needed."""
     again, from_ci = set(ask_again or ()), ci_lookup(base.ci_recordings)
 
     def lookup(address: str, key: Key) -> Recording | None:
         return None if key[0] in again else from_ci(address, key)
 
-    if again.issuperset(target.suite.cases):
-        return _Plan([], lookup, target.suite.active())
-    replies = ReplayOnly([one for one in old if one.case not in again], lookup)
-    lacking = evaluator.evaluate(target, replies, None, repeat_floors=False).run.errors
-    if target.suite.judges:  # A judge's recorded answer that cannot be read would fail on every replay.
-        again |= {case for case, result in lacking.items() if not result.unrecorded}
-    return _Plan(
-        [one for one in old if one.case not in again], lookup, target.suite.active(sorted(again | lacking.keys()))
-    )
+    def replay() -> _Plan:
+        reusable = [one for one in old if one.case not in again]
+        checked = check_target(
+            target, base, evaluator, Selection(), partial(ReplayOnly, lookup=lookup), recorded=reusable
+        )
+        errors = checked.now.run.errors
+        unreadable.update(case for case, result in errors.items() if not result.unrecorded and target.suite.judges)
+        return _Plan(reusable, lookup, target.suite.active(sorted(again | errors.keys())), checked.missed)
+
+    unreadable: set[str] = set()
+    plan = replay()
+    if unreadable:  # A judge's recorded answer that cannot be read would fail on every replay.
+        again |= unreadable
+        plan = replay()
+    return plan
 
 
 def _still_useful(

@@ -6,10 +6,12 @@ from pathlib import Path
 from refbot.core.outcome import Outcome, TargetOutcome
 from refbot.core.records.reference import Reference
 from refbot.core.records.shards import Shard, ShardResult
+from refbot.core.suite_changes import SuiteChanges
 from refbot.pipeline.base_branch import BaseBranch
 from refbot.pipeline.cost_estimate import Estimate, estimate_cost
 from refbot.pipeline.explanation import Explainer
 from refbot.pipeline.live_runs import decide_on_scores, join_shards, save_runs
+from refbot.pipeline.suite_changes import changes_since_reference
 from refbot.runner.evaluate import Evaluation
 from refbot.store.acceptances import read_acceptances
 from refbot.suite.model import Target
@@ -20,7 +22,7 @@ def run_live(workspace: Workspace, base: BaseBranch, runs: int) -> Outcome:
     """Make this many live runs of every selected target."""
     outcomes = []
     for target in workspace.targets():
-        reference = base.reference(target.paths)
+        reference = base.reference(target)
         with workspace.live_runner.runs(target, reference, runs) as made:
             shown = save_runs(target, made, workspace.local_runs, workspace.clock())
         outcomes.append(_live_outcome(target, reference, shown, workspace.explainer(base)))
@@ -32,7 +34,7 @@ def merge_shards(workspace: Workspace, base: BaseBranch, shards: Mapping[str, Sh
     joined = [(target, join_shards(target, shards, workspace.checkout.commit)) for target in workspace.targets()]
     outcomes = []
     for target, prepaid in joined:
-        reference = base.reference(target.paths)
+        reference = base.reference(target)
         with workspace.live_runner.merged_runs(target, reference, prepaid) as made:
             shown = save_runs(target, made, workspace.local_runs, workspace.clock())
         outcomes.append(_live_outcome(target, reference, shown, workspace.explainer(base)))
@@ -61,4 +63,6 @@ def _live_outcome(
     drift = explainer.base.drift(target.paths, reference)
     accepted = read_acceptances(explainer.checkout.files, target.paths).values()
     lane = decide_on_scores(shown, stale=bool(drift), acceptances=accepted)
-    return explainer.explain(target, TargetOutcome(target.paths, lane.decision, reference, drift, live=lane), lane.run)
+    changes = changes_since_reference(reference, shown) if reference else SuiteChanges()
+    outcome = TargetOutcome(target.paths, lane.decision, reference, drift, live=lane, suite_changes=changes)
+    return explainer.explain(target, outcome, lane.run)

@@ -15,7 +15,7 @@ def read_status(workspace: Workspace) -> Overview:
     """Return each target's reference, candidate and retired references."""
     base, statuses = workspace.base_branch(), []
     for target in workspace.targets():
-        reference, state = base.reference(target.paths), base.ledger.state(target.paths)
+        reference, state = base.reference(target), base.ledger.state(target.paths)
         seal = reference.seal if reference else ""
         regression = state.standing.trouble if state and state.reference == seal else ""
         runs = RunHistory.with_local_runs(target, reference, base.ledger, workspace.local_runs, workspace.clock())

@@ -165,7 +165,28 @@ def an_acceptance_covers_its_losses_and_reaches_the_reference(project, model, fo
     assert not project.has(added)
 
 
+def an_incident_is_shown_then_fixed_then_guarded(project, model, forge):
+    incident = ["refund-7", "refund-8", "refund-9"]
+    trades.set_up(project, model, "strict")
+    trade(project, 0, incident)
+    project.promoted(3)
+    project.commit()
+    repo = Repository(project, forge)
+    repo.branch("incident")
+    project.append("cases.csv", "".join(f"refund-{n},Question {n} about a refund,refund,\n" for n in (7, 8, 9)))
+    number = repo.open_pull()
+    assert repo.on_pull(number).code == 0
+    assert headline(repo, number) == "### ⚠️ triage has no new loss, but 3 new cases fail"
+    repo.merge(number)
+    number = open_trade(repo, branch="fix")
+    assert (repo.on_pull(number).code, "0.76 → 0.81: 3 fixed, 0 broke" in headline(repo, number)) == (0, True)
+    repo.merge(number)
+    number = open_trade(repo, 0, incident, "undo")
+    assert (repo.on_pull(number).code, "0.81 → 0.76: 0 fixed, 3 broke" in headline(repo, number)) == (1, True)
+
+
 STORIES = [
+    an_incident_is_shown_then_fixed_then_guarded,
     one_push_gets_its_verdict_and_the_merge_stays_green,
     two_open_pull_requests_merge_without_a_conflict,
     a_missing_recording_is_exit_2_where_it_cannot_be_made_or_kept,

@@ -4,6 +4,7 @@ import re
 import shutil
 import signal
 import socket
+import subprocess
 import sys
 from contextlib import suppress
 from pathlib import Path
@@ -145,3 +146,11 @@ def test_an_edit_inside_a_long_paragraph_is_shown_without_the_rest(project):
         "+ Be firm.",
         "  Rule number 0 applies.",
     ]
+
+
+def test_asking_for_help_loads_no_heavy_library():
+    probe = (
+        "import sys, refbot.cli.main; print(sorted({'pydantic', 'httpx', 'jinja2', 'github', 'rich'} "
+        "& set(sys.modules)))"
+    )
+    assert subprocess.run([sys.executable, "-c", probe], capture_output=True, text=True, cwd=ROOT).stdout == "[]\n"

@@ -80,17 +80,18 @@ WEAKER = [
     widen_the_tolerance,
     loosen_the_contract,
 ]
-RENAMED = [rename_the_target, rename_the_suite, rename_the_tenant]
+RENAMED = [rename_the_target, rename_the_suite, rename_the_cases]
 HIDING = [edit_the_expected_answers, redefine_the_check]
 
 
-@pytest.mark.parametrize("dodge", [*WEAKER, *RENAMED, *HIDING, rename_the_cases])
+@pytest.mark.parametrize("dodge", [*WEAKER, *RENAMED, *HIDING, rename_the_tenant])
 def test_a_dodge_stays_red_until_it_is_accepted_with_a_reason(guarded, dodge):
     guarded.worsen()
     dodge(guarded)
     dodged = guarded.recorded_gate()
     assert (dodged.code, dodged.json["verdict"]) == (1, "worse")
-    assert ("hidden" if dodge in HIDING else "weaker") in dodged.findings()
+    kinds = dict.fromkeys(HIDING, "hidden") | dict.fromkeys(RENAMED, "worse")
+    assert kinds.get(dodge, "weaker") in dodged.findings()
 
     guarded.refbot("run", "--runs", 3)
     guarded.ok("promote", "--accept", "we talked it over")
@@ -186,6 +187,10 @@ def test_deleting_the_recordings_is_not_adopting(guarded):
 
 def test_deleting_one_of_several_suites_is_blocked(guarded):
     guarded.write({"other.yml": guarded.read("refbot.yml").replace("name: triage", "name: other")})
+    guarded.ok("run", "--runs", 3, "--suite", "other.yml")
+    guarded.ok("promote", "--suite", "other.yml")
+    guarded.commit()
+    guarded.git("branch", "-f", "main")
     guarded.git("rm", "-q", "refbot.yml")
     result = guarded.refbot("check", "--base", "main", "--suite", "*.yml", "--json")
     assert (result.code, result.findings()) == (1, {"weaker"})

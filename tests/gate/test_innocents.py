@@ -80,7 +80,7 @@ def test_a_redefined_check_is_refused_by_name_while_the_others_stay_enforced(pro
     project.edit("refbot.yml", "max: 99", "max: 5")
     assert "check `short`: redefined" in project.ok("check", "--base", "main").text
     project.worsen()
-    assert project.recorded_gate().findings() == {"worse", "hidden"}
+    assert project.recorded_gate().findings() == {"worse"}
 
 
 def test_a_flip_from_a_raised_threshold_reads_as_a_rule_change(project):

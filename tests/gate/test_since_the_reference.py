@@ -29,12 +29,12 @@ def test_a_column_that_nothing_reads_edits_no_case(guarded):
     assert guarded.recorded_gate().findings() == {"worse"}
 
 
-def test_renaming_a_target_is_a_loss_after_its_suite_file_was_renamed(guarded):
+def test_renaming_a_tenant_is_a_loss_after_its_suite_file_was_renamed(guarded):
     guarded.git("mv", "refbot.yml", "triage.yml")
     flags = ("--base", "main", "--suite", "triage.yml", "--json")
     guarded.ok("check", *flags)
     lands(guarded)
-    guarded.edit("triage.yml", "main:", "other:")
+    guarded.append("triage.yml", "tenant: other\n")
     assert guarded.refbot("check", *flags).findings() == {"weaker"}
 
 

@@ -129,7 +129,7 @@ def test_weaker_suite(seen, active, project, pinned):
 
 def test_removed_target(seen, active, project, pinned):
     active.branch("edit")
-    project.edit("refbot.yml", "main:", "next:")
+    project.append("refbot.yml", "tenant: next\n")
     seen.command("check --base main")
     seen.pull(active, active.open_pull())
     assert seen.text == pinned

@@ -24,8 +24,7 @@ from refbot.github.client import ISSUES, PULLS
 from refbot.github.commands import Command, find_command
 from refbot.github.events import Comment, Issue, Pull, login
 from refbot.github.pull_request_comment import PullRequestComment
-from refbot.pipeline.base_branch import BaseBranch
-from refbot.pipeline.lane_a import ci_lookup
+from refbot.pipeline.base_branch import BaseBranch, ci_lookup
 from refbot.pipeline.proposals import describe_too_few_runs
 from refbot.project.checkout import Checkout
 from refbot.report import formatting

@@ -23,6 +23,7 @@ def list_losses(run: Run, findings: Iterable[Finding], trade: Trade | None, acce
     fell: dict[str, float] = {}
     in_doubt: list[str] = []
     suite_edits: list[Edit] = []
+    hidden: list[str] = []
     for finding in findings:
         if isinstance(finding, ScoresWorse):
             broke |= finding.broke
@@ -31,10 +32,11 @@ def list_losses(run: Run, findings: Iterable[Finding], trade: Trade | None, acce
             in_doubt += finding.cases
         elif isinstance(finding, SuiteWeakened | EffectHidden):
             suite_edits += finding.edits
+            hidden += finding.cases
     by_check: dict[str, list[str]] = {}
     for case, check in sorted(broke):
         by_check.setdefault(check, []).append(case)
-    return AcceptedLosses(FORMAT, acceptance.reason, acceptance.by, by_check, fell, in_doubt, suite_edits)
+    return AcceptedLosses(FORMAT, acceptance.reason, acceptance.by, by_check, fell, in_doubt, suite_edits, hidden)
 
 
 def split_accepted(finding: Finding, given: GateInput) -> list[Finding]:
@@ -49,6 +51,9 @@ def split_accepted(finding: Finding, given: GateInput) -> list[Finding]:
     if isinstance(finding, SuiteWeakened | EffectHidden):
         covered = tuple(edit for edit in finding.edits if _is_accepted_edit(edit, given))
         others = tuple(edit for edit in finding.edits if edit not in covered)
+        named = {case for one in given.acceptances for case in chain(one.hidden, *one.broke.values())}
+        if not named.issuperset(finding.cases):
+            return [replace(finding, cases=tuple(case for case in finding.cases if case not in named))]
         parts = (replace(finding, edits=others), replace(finding, edits=covered, effect="accepted"))
         return [part for part in parts if part.edits]
     if isinstance(finding, SecondLooksCapped):

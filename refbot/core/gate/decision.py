@@ -67,7 +67,7 @@ def decide(given: GateInput) -> GateDecision:
     if comparison is None:
         return GateDecision(tuple(findings), cleared_floors=given.cleared_floors)
     scores = find_score_losses(given, comparison)
-    findings += [*scores.findings, *find_suite_losses(run, comparison, given.before)]
+    findings += [*scores.findings, *find_suite_losses(given, comparison)]
     parts = (part for finding in merge_missing_looks(findings) for part in split_accepted(finding, given))
     decided = tuple(apply_policy(part, accepted=given.accepted, stale=given.stale) for part in parts)
     verdict = _verdict_of_scores(comparison, scores)
@@ -85,9 +85,14 @@ def _verdict_of_scores(comparison: Comparison, scores: ScoreLosses) -> Verdict:
 
 
 def decide_removal(
-    target: TargetId, *, accepted: bool, inherited: bool = False, invalid_promotion: InvalidPromotion | None = None
+    target: TargetId,
+    *,
+    accepted: bool,
+    inherited: bool = False,
+    moved_to: str | None = None,
+    invalid_promotion: InvalidPromotion | None = None,
 ) -> GateDecision:
     """Decide on a target that has a reference but is in no suite any more."""
     findings: list[Finding] = [ReferenceInvalid(error=invalid_promotion)] if invalid_promotion else []
-    findings.append(TargetRemoved(target=target, effect="inherited" if inherited else "blocks"))
+    findings.append(TargetRemoved(target=target, moved_to=moved_to, effect="inherited" if inherited else "blocks"))
     return GateDecision(tuple(apply_policy(finding, accepted=accepted, stale=False) for finding in findings), "worse")

@@ -60,6 +60,7 @@ class RecordingsMissing(Finding):
 
     kind = "outdated"
     second_look: bool
+    old_tests: bool = False  # They are for running the new system on the old cases and checks.
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -109,6 +110,7 @@ class TargetRemoved(Finding):
 
     kind = "weaker"
     target: TargetId
+    moved_to: str | None = None  # The folder to which its suite was moved, without its `.refbot` folder.
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -125,6 +127,7 @@ class EffectHidden(Finding):
 
     kind = "hidden"
     edits: tuple[Edit, ...]
+    measured: bool = False  # The new system was run on the old cases and checks, and is worse there.
 
 
 def scores_worse(

@@ -4,8 +4,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from refbot.core.comparison import Comparison
-from refbot.core.edits import RunOrReference
+from refbot.core.edits import Edit, RunOrReference
 from refbot.core.gate.balance import Labels
+from refbot.core.gate.findings import Finding
 from refbot.core.promotion.validity import InvalidPromotion
 from refbot.core.records.acceptances import AcceptedLosses
 from refbot.core.records.runs import Run
@@ -19,6 +20,10 @@ class PreChangeState:
     tested: RunOrReference
     comparison: Comparison | None = None
     edits_program: bool = False  # This change edits the application's own code.
+    # The edits that only the two versions of the suite's files show. Each replaces the edit with its key.
+    file_edits: Sequence[Edit] = ()
+    # What the gate finds when the new system runs on the old cases and checks. None if that could not be tried.
+    on_old_tests: Sequence[Finding] | None = None
 
 
 @dataclass(frozen=True)

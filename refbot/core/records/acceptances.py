@@ -18,6 +18,7 @@ class AcceptedLosses(Struct, frozen=True, omit_defaults=True):
     fell: dict[str, float] = {}  # The figures that fell, each with the value that was accepted.
     in_doubt: list[str] = []  # The cases that were still in doubt at the limit on second looks.
     edits: list[Edit] = []  # The edits that weakened the suite or hid the change's effect.
+    hidden: list[str] = []  # The cases that broke only in their old version, or on the old version of a check.
 
 
 def join_reasons(acceptances: Iterable[AcceptedLosses]) -> Acceptance | None:

@@ -1,5 +1,6 @@
 """The stored form of a run: the results of one pass over a suite's cases, and the settings that it used."""
 
+from collections.abc import Mapping
 from datetime import datetime
 from typing import Literal
 
@@ -14,6 +15,7 @@ RUNNER_VERSION = 1
 SHARED_PROMPT = "system prompt"
 
 MUST_PASS = "must_pass"  # The tag of a case that no gain elsewhere can make up for.
+KNOWN_FAILURE = "known_failure"  # The tag of a case that is left out of floors and contracts.
 
 Gate = Literal["strict", "balance"]
 Metric = Literal["accuracy", "precision", "recall", "f1", "mean_score", "pass_rate"]
@@ -238,3 +240,9 @@ def same_case(one: str, other: str) -> bool:
     or when a rule starts to read that column.
     """
     return one == other or not set(one.split("/")).isdisjoint(other.split("/"))
+
+
+def failed_rules(result: CaseResult, rules: Mapping[str, Rule]) -> list[str]:
+    """Return the names of the checks and contracts that a case fails."""
+    scores = {name: note.value for name, note in (result.notes or {}).items()} | result.scores
+    return [name for name, score in scores.items() if name in rules and not rules[name].passes(score)]

@@ -1,5 +1,6 @@
 """The `command` provider: the user's app always runs, and only its model calls are recorded and replayed."""
 
+import re
 from collections.abc import Callable
 
 from refbot.core.calls import ReplySource, Request, TargetOutput, fingerprint
@@ -51,7 +52,11 @@ class CommandProvider(BaseProvider):
         # The fingerprint covers only the model calls. If it stays the same and the score falls, the app's code did it.
         model_calls = sorted((recording.request, fingerprint(recording.reply)) for recording in recordings)
         reply_hash = digest(model_calls, 8) if model_calls else fingerprint(reply)
-        return TargetOutput(reply, recordings, reply_hash, system_prompts=prompts, latency_ms=output.latency_ms)
+        # Dates, times and ids differ in every run, so words with a digit in them are left out.
+        ignored = frozenset(re.sub(r"\S*\d\S*", "", text) for text in calls.ignored)
+        return TargetOutput(
+            reply, recordings, reply_hash, system_prompts=prompts, latency_ms=output.latency_ms, ignored=ignored
+        )
 
     def close(self) -> None:
         self._runner.close()

@@ -37,6 +37,7 @@ class CaseCalls:
     replies: ReplySource
     recordings: list[Recording] = field(default_factory=list)
     system_prompts: list[str] = field(default_factory=list)
+    ignored: list[str] = field(default_factory=list)  # The texts that `ignore` matched.
     errors: list[CallError] = field(default_factory=list)
     times_sent: Counter[str] = field(default_factory=Counter)  # by the hash of the request
 
@@ -93,7 +94,7 @@ class ModelProxy:
                 f"the command sent a {method} to {path}, "
                 f"but refbot can record only GET requests and POST requests with a JSON body"
             )
-        data = self._without_ignored(data)
+        data = self._without_ignored(data, calls.ignored)
         query = environ.get("QUERY_STRING")
         address = f"{path}?{query}" if query else path
         dialect = next((dialect for dialect in DIALECTS.values() if dialect.path == path), None)
@@ -116,15 +117,19 @@ class ModelProxy:
         calls.recordings.append(recording)
         return recording.raw or _error(400, "the recording holds no response")
 
-    def _without_ignored(self, value: Any) -> Any:
-        """Return the JSON value with a placeholder for all text that the target's `ignore` patterns match."""
+    def _without_ignored(self, value: Any, ignored: list[str]) -> Any:
+        """Return the JSON value with a placeholder for all text that the target's `ignore` patterns match.
+
+        That text is added to `ignored`.
+        """
         if isinstance(value, str):
             for pattern in self._ignore:
+                ignored += (match[0] for match in pattern.finditer(value))
                 value = pattern.sub("<ignored>", value)
         elif isinstance(value, list):
-            return [self._without_ignored(item) for item in value]
+            return [self._without_ignored(item, ignored) for item in value]
         elif isinstance(value, dict):
-            return {key: self._without_ignored(item) for key, item in value.items()}
+            return {key: self._without_ignored(item, ignored) for key, item in value.items()}
         return value
 
 

@@ -1,0 +1,189 @@
+"""Runs the base branch, and the new system on the old tests, so that the gate can tell what a change itself did."""
+
+from collections.abc import Callable, Iterable, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+
+from refbot.core.errors import RefbotError, UsageError
+from refbot.core.gate.decision import GateDecision, decide
+from refbot.core.gate.findings import Effect, EffectHidden, Finding, ScoresWorse
+from refbot.core.gate.inputs import PreChangeState
+from refbot.core.outcome import ChangeSummary
+from refbot.core.records.acceptances import AcceptedLosses
+from refbot.core.records.reference import Reference
+from refbot.core.records.replies import Recording
+from refbot.core.records.runs import Run
+from refbot.core.suite_changes import SuiteChanges
+from refbot.core.systems import sends_other_prompts, system_changed
+from refbot.core.trade import AskableRun, find_trade
+from refbot.pipeline.base_branch import BaseBranch
+from refbot.pipeline.suite_changes import changes_since_base, changes_since_reference, find_file_edits
+from refbot.project.selection import Selection
+from refbot.runner.evaluate import Evaluation, Evaluator, false_alarm_share
+from refbot.runner.replies import Replies
+from refbot.store.recordings import RecordingStore
+from refbot.suite.model import Suite, Target
+from refbot.suite.versions import edited_cases, redefined_rules, under_todays_names, with_old_tests
+
+OpenReplies = Callable[[Iterable[Recording]], Replies]
+"""Takes the committed recordings of a revision, and returns the source of its replies."""
+
+
+@dataclass(frozen=True)
+class JudgedChange:
+    decision: GateDecision
+    suite_changes: SuiteChanges
+    before: Evaluation | None = None  # Lane A at the merge base, if it was needed.
+    app_changed: bool = False  # The application asks or answers differently than at the merge base.
+    sources: Sequence[Replies] = ()  # Where the replies of these further runs came from.
+    on_base: Sequence[Recording] = ()  # The merge base's committed recordings.
+
+    def further_replies(self) -> list[Recording]:
+        """Return the replies that these further runs used and that the merge base does not hold."""
+        held = {(one.request, one.draw) for one in self.on_base}
+        return [one for source in self.sources for one in source.used if (one.request, one.draw) not in held]
+
+
+@dataclass(frozen=True)
+class ChangeJudge:
+    base: BaseBranch
+    evaluator: Evaluator
+    selection: Selection
+    open_replies: OpenReplies
+    recorded: Sequence[Recording]  # The change's own recordings, which may hold replies for the further runs.
+
+    def judge(
+        self,
+        target: Target,
+        reference: Reference | None,
+        change: ChangeSummary,
+        now: Evaluation,
+        *,
+        stale: bool = False,
+        needs_base: bool = True,
+    ) -> JudgedChange:
+        """Decide on a change. With no earlier version of the target, the reference stands for it."""
+        original = self.base.target_before_change(target, reference) if needs_base else None
+        if original is None or self.base.merge_base is None:
+            decision = decide_on_change(target, reference, change, now, None, stale=stale)
+            own_edits = change.touched and reference is not None
+            return JudgedChange(
+                decision, changes_since_reference(reference, now) if reference and own_edits else SuiteChanges()
+            )
+        earlier, renames = under_todays_names(original, target)
+        on_base = RecordingStore(self.base.merge_base).load(earlier.paths, salvage=True)
+        sources = [self.open_replies([*self.recorded, *on_base])]
+        cases = self.selection.case_ids(earlier)
+        before = self.evaluator.evaluate(earlier, sources[0], reference, cases=cases, repeat_floors=False)
+        system_differs = change.edits_program or system_changed(before.run, now.run)
+
+        old_rules_run: Run | None = before.run  # Today's replies, scored by the old checks.
+        findings = None
+        if system_differs and reference and _has_other_tests(earlier.suite, target.suite):
+            sources.append(self.open_replies([*on_base, *self.recorded]))
+            old_rules_run, findings = self.on_old_tests(target, earlier.suite, reference, now, before, sources[-1])
+        suite_changes = changes_since_base(earlier, target, renames, old_rules_run, now.run)
+        file_edits = find_file_edits(earlier, target, suite_changes)
+        state = PreChangeState(before.run, before.comparison, change.edits_program, file_edits, findings)
+        decision = decide_on_change(target, reference, change, now, before, state, stale=stale)
+        app_changed = target.setup.runs_program and (system_differs or before.ignored != now.ignored)
+        return JudgedChange(decision, suite_changes, before, app_changed, sources, on_base)
+
+    def on_old_tests(
+        self,
+        target: Target,
+        old_suite: Suite,
+        reference: Reference,
+        now: Evaluation,
+        before: Evaluation | None,
+        replies: Replies,
+    ) -> tuple[Run | None, Sequence[Finding] | None]:
+        """Run today's system on the old tests, and return the run and what blocks it. Both are None if it cannot run.
+
+        Without `before`, only the checks are put back, and the run is judged against the reference alone.
+        """
+        if now.run.errors:
+            return None, []  # The change cannot be judged yet, which already blocks it.
+        mixed = with_old_tests(target, old_suite, cases=before is not None)
+        if mixed is None:
+            return None, None
+        try:
+            cases = self.selection.case_ids(mixed)
+            result = self.evaluator.evaluate(mixed, replies, reference, cases=cases, repeat_floors=False)
+        except UsageError:  # The new prompt reads a variable that the old cases lack.
+            return None, None
+        return result.run, decide_on_change(mixed, reference, ChangeSummary(), result, before).blocking
+
+
+def _has_other_tests(earlier: Suite, today: Suite) -> bool:
+    return any(new.rule.kind == "check" for _, new in redefined_rules(earlier, today)) or bool(
+        edited_cases(earlier, today)
+    )
+
+
+def decide_on_change(
+    target: Target,
+    reference: Reference | None,
+    change: ChangeSummary,
+    now: Evaluation,
+    before: Evaluation | None,
+    state: PreChangeState | None = None,
+    *,
+    stale: bool = False,
+) -> GateDecision:
+    """Find what the change fixed and broke, and let the gate decide."""
+    trade = None
+    if reference and now.comparison:
+        if state is None:
+            state = PreChangeState(before.run, before.comparison) if before else PreChangeState(reference)
+        if _needs_trade(reference, change, now.run, before.run if before else None):
+            old = AskableRun(before.run, before.look) if before else None
+            trade = find_trade(reference, now.comparison, AskableRun(now.run, now.look), old, false_alarm_share(target))
+    return decide(
+        now.gate_input(
+            before=state,
+            trade=trade,
+            stale=stale,
+            invalid_promotion=change.invalid_promotion,
+            accepted=bool(change.promoted and change.promoted.accepted),
+            is_promotion=bool(change.promoted),
+            acceptances=list(change.acceptances.values()),
+        )
+    )
+
+
+def _needs_trade(reference: Reference, change: ChangeSummary, run: Run, before: Run | None) -> bool:
+    if before is None:
+        return change.touched and sends_other_prompts(reference, run)
+    # A promotion alone only replaces one draw of the base branch's system with another.
+    return not change.promoted or change.edits_program or sends_other_prompts(before, run)
+
+
+def loss_on_promoted_checks(
+    target: Target, old: Reference, replay: Evaluation, judge: ChangeJudge, waiting: Sequence[AcceptedLosses]
+) -> tuple[list[Finding], bool]:
+    """Score the new runs by the checks that the reference was promoted with, if those were redefined since.
+
+    Return the loss that only those checks show, and whether every reply for this was there.
+    """
+    edits = replay.comparison.edits if replay.comparison else []
+    redefined = tuple(edit for edit in edits if (edit.subject, edit.what) == ("check", "redefined"))
+    if not (redefined and sends_other_prompts(old, replay.run)):
+        return [], True
+    findings = None
+    with suppress(RefbotError):
+        found = judge.base.target_at_promotion(target, old)
+        if found:
+            _, findings = judge.on_old_tests(
+                target, found[0].suite, old, replay, None, judge.open_replies(judge.recorded)
+            )
+    checks = {edit.name for edit in redefined}
+    accepted = {name for one in waiting for name in (*one.broke, *one.fell, *(edit.name for edit in one.edits))}
+    effect: Effect = "accepted" if checks & accepted else "blocks"
+    if findings is None or any(finding.is_unjudged for finding in findings):
+        return [EffectHidden(edits=redefined, effect=effect)], findings is None
+    losses = [finding for finding in findings if isinstance(finding, ScoresWorse)]
+    broke = sorted({case for loss in losses for case, check in loss.broke if check in checks})
+    if broke or any(checks.intersection(loss.fallen) for loss in losses):
+        return [EffectHidden(edits=redefined, cases=tuple(broke), measured=True, effect=effect)], True
+    return [], True

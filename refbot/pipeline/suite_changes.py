@@ -1,0 +1,102 @@
+"""Describes how a change edits a suite's cases, checks and contracts."""
+
+from refbot.core.edits import Edit
+from refbot.core.prompt_edits import PromptEdit
+from refbot.core.records.reference import Reference
+from refbot.core.records.runs import Rule, Run
+from refbot.core.renames import Renames
+from refbot.core.suite_changes import SuiteChanges, compare_rule
+from refbot.core.systems import sends_other_prompts
+from refbot.core.targets import CommandTarget
+from refbot.core.text import as_text, pretty_json
+from refbot.runner.evaluate import Evaluation
+from refbot.suite.model import Case, Check, Target
+from refbot.suite.strictness import is_no_weaker
+from refbot.suite.versions import edited_cases, redefined_rules
+
+
+def changes_since_base(
+    earlier: Target, target: Target, renames: Renames, old_rules_run: Run | None, run: Run
+) -> SuiteChanges:
+    """Compare two versions of a suite. `old_rules_run` has today's replies, scored by the old checks."""
+    old, new = earlier.suite, target.suite
+    redefined = (
+        compare_rule(now.rule.name, old_rules_run, run, _diff(now.rule.name, _definition(was), _definition(now)))
+        for was, now in redefined_rules(old, new)
+        if old_rules_run and now.rule.kind == "check"
+    )
+    named = (("case", renames.cases), ("check", renames.rules), ("aggregate", renames.aggregates))
+    was_active = {case.id for case in old.active()}
+    return SuiteChanges(
+        new_cases=[case.id for case in new.active() if case.id not in was_active and case.id in run.cases],
+        edited_cases={now.id: _case_diff(was, now) for was, now in edited_cases(old, new) if now.id in run.cases},
+        new_checks=[
+            c.rule.name for c in new.checks if c.rule.kind == "check" and c.rule.name not in old.checks_by_name
+        ],
+        redefined=list(filter(None, redefined)),
+        renamed=[(subject, *names) for subject, pairs in named for names in pairs.items()],
+    )
+
+
+def changes_since_reference(reference: Reference, now: Evaluation) -> SuiteChanges:
+    """Describe the edits from the reference alone, which knows a rule's settings but not its files or a case's text."""
+    suite_edits = now.comparison.edits if now.comparison else []
+
+    def named(subject: str, what: str) -> list[str]:
+        return [edit.name for edit in suite_edits if (edit.subject, edit.what) == (subject, what)]
+
+    redefined = []
+    if named("check", "redefined") and not sends_other_prompts(reference, now.run):
+        old, new = ({rule.name: _settings(rule) for rule in one.setup.rules} for one in (reference, now.run))
+        median_run = reference.run(reference.median)
+        redefined = [
+            compare_rule(n, median_run, now.run, _diff(n, old[n], new[n])) for n in named("check", "redefined")
+        ]
+    edited = dict.fromkeys(named("case", "edited"), ())
+    return SuiteChanges(named("case", "new"), edited, named("check", "new"), list(filter(None, redefined)))
+
+
+def find_file_edits(earlier: Target, target: Target, changes: SuiteChanges) -> list[Edit]:
+    """Return the edits that the gate cannot see in two runs, because they lie in the suite's files."""
+    found = []
+    for old, new in redefined_rules(earlier.suite, target.suite):
+        if new.rule.kind == "check":
+            found.append(Edit("check", new.rule.name, "redefined", "incomparable"))
+        else:
+            found.append(
+                Edit("contract", new.rule.name, "redefined", "neutral" if is_no_weaker(old, new) else "weaker")
+            )
+    for one in changes.redefined:
+        if one.now_passing:
+            found.append(Edit("check", one.check, "loosened", "weaker", now_passing=tuple(one.now_passing)))
+    if isinstance(earlier.spec, CommandTarget) and isinstance(target.spec, CommandTarget):
+        added = [pattern for pattern in target.spec.ignore if pattern not in earlier.spec.ignore]
+        found += (
+            [Edit("target", target.setup.slot.target, "ignores more", "weaker", reason=", ".join(added))]
+            if added
+            else []
+        )
+    return found
+
+
+def _settings(rule: Rule) -> list[str]:
+    return "\n".join(f"{key}: {as_text(value)}" for key, value in rule.definition.items()).split("\n")
+
+
+def _definition(check: Check) -> list[str]:
+    """Return a check's settings, followed by the lines of the files that it reads and imports."""
+    files = [item if isinstance(item, str) else pretty_json(item) for item in check.contents]
+    return [*_settings(check.rule), *(line for text in (*files, *check.imports.values()) for line in text.split("\n"))]
+
+
+def _diff(check: str, old: list[str], new: list[str]) -> PromptEdit:
+    return PromptEdit(f"check {check}", old, new)
+
+
+def _case_diff(old: Case, new: Case) -> list[tuple[str, str, str]]:
+    was, now = ({name: as_text(value) for name, value in case.variables.items()} for case in (old, new))
+    for texts, case in ((was, old), (now, new)):
+        texts["history"] = as_text(list(case.history)) if case.history else texts.get("history", "")
+    return [
+        (name, was.get(name, ""), now.get(name, "")) for name in was | now if was.get(name, "") != now.get(name, "")
+    ]
