@@ -1,4 +1,4 @@
-"""`refbot demo`: the whole story, offline, through the real code."""
+"""`refbot demo`: promotes a reference and judges two prompt edits, offline, from a real model's recorded replies."""
 
 import os
 import shutil
@@ -24,10 +24,14 @@ from refbot.store.disk import write_atomic
 from refbot.store.recordings import RecordingStore
 from refbot.usecases.check import check
 from refbot.usecases.promote import promote
-from refbot.wording import format_names
 from refbot.workspace import Settings, Workspace, open_workspace
 
 MODEL = "SmolLM2-135M-Instruct"
+# Each edit has a prompt and its recordings in the example's `demo` folder.
+EDITS = {
+    "better": "3. A branch drops two examples from the prompt, and fixes more cases than it breaks.",
+    "worse": "4. Another branch drops the prompt's refund examples, and breaks more cases than it fixes.",
+}
 
 
 def _example() -> Path:
@@ -70,19 +74,21 @@ def demo(output: Path, env: Mapping[str, str], console: Console, clock: Callable
             tell(f"2. refbot promotes the median to be the reference. {why}")
         commit("Promote the first reference")
 
-        git.run("switch", "--quiet", "--create", "shorter-prompt")
-        shutil.copy(example / "demo/worse-prompt.yml", folder / "prompt.yml")
-        shutil.copy(example / "demo/worse-recordings.jsonl", folder / RecordingStore.path(target.paths))
-        commit("Shorten the prompt")
-        with open_demo() as workspace:
-            outcome = check(workspace, workspace.base_branch("main"))
-            tell(
-                f"3. A branch edits {format_names(list(target.suite.prompts))} and records its replies. "
-                f"`refbot check --base main` exits {outcome.exit_code:d}:"
-            )
-            report = build_report(outcome, ReportContext(commands=True, base="origin/main"))
-            console.print_result("\n" + terminal.render(report, next_steps=False))
-            body = comment.comment(report)
-    note = f"<sub>The comment that refbot would post. Its replies were recorded from {MODEL}.</sub>"
-    write_atomic(output.absolute(), pages.page("refbot demo", f"{note}\n\n{body}").encode())
-    tell(f"4. The pull request would get this as a comment. Open it: {output.absolute().as_uri()}")
+        comments = []
+        for name, introduction in EDITS.items():
+            git.run("switch", "--quiet", "--create", name, "main")
+            shutil.copy(example / f"demo/{name}-prompt.yml", folder / "prompt.yml")
+            shutil.copy(example / f"demo/{name}-recordings.jsonl", folder / RecordingStore.path(target.paths))
+            commit("Edit the prompt")
+            with open_demo() as workspace:
+                outcome = check(workspace, workspace.base_branch("main"))
+                tell(f"{introduction} Under `gate: balance`, `refbot check --base main` exits {outcome.exit_code:d}:")
+                report = build_report(outcome, ReportContext(commands=True, base="origin/main"))
+                console.print_result("\n" + terminal.render(report, next_steps=False))
+                comments.append(comment.comment(report))
+    note = f"<sub>The comments that refbot would post on the two edits. The replies were recorded from {MODEL}.</sub>"
+    write_atomic(output.absolute(), pages.page("refbot demo", "\n\n---\n\n".join([note, *comments])).encode())
+    tell(
+        "5. On a pull request, one push is enough: the job records the new replies, and posts the result as a comment. "
+        f"Open the two comments: {output.absolute().as_uri()}"
+    )

@@ -22,11 +22,12 @@ def test_every_commands_help_has_an_example(tmp_path):
         assert re.search(rf"Examples?:\n.*refbot {name}", Project(tmp_path).ok(name, "--help").out)
 
 
-def test_the_demo_blocks_the_worse_prompt_and_says_where_its_replies_are_from(tmp_path):
+def test_the_demo_passes_one_edit_blocks_another_and_names_its_model(tmp_path):
     project = Project(tmp_path)
     told = project.ok("demo").text
     assert "recorded from SmolLM2-135M-Instruct" in told
-    assert "exits 1: ✗ triage got worse" in told
+    assert "exits 0: ✓ triage improved: accuracy 0.63 → 0.75: 1 fixed, 0 broke" in told
+    assert "exits 1: ✗ triage got worse: accuracy 0.63 → 0.28: 0 fixed, 10 broke" in told
     assert "Blocks the merge" in project.read("refbot-demo.html")
 
 
