@@ -20,6 +20,9 @@ inputs:
   runs:
     description: How many live runs to make on the default branch. By default, refbot makes as many as the next promotion needs.
     default: ""
+  blame:
+    description: With auto, a change that breaks cases is asked again to find the hunk that did it. never turns that off.
+    default: auto
   auto_merge:
     description: Ask GitHub to merge the promotion pull request once its checks pass. This needs a GitHub App's token.
     default: "false"

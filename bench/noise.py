@@ -8,6 +8,7 @@ from functools import partial
 from pathlib import Path
 from random import Random
 
+from bench.blame import HUNK_COUNTS, measure_blame
 from bench.edits import EDITS, edit_misses, measure_edits, measure_unpromoted
 from bench.edits import SIZES as EDIT_SIZES
 from bench.real_runs import measure_real_runs
@@ -129,7 +130,23 @@ def real_runs_table(pool: ProcessPoolExecutor, _scale: float, seed: str) -> list
     return [f"real runs under {gate}" for gate, found in results.items() if found["alarm"] > 0.05]
 
 
-TABLES = {"unchanged": unchanged_table, "edits": edits_table, "unpromoted": unpromoted_table, "real": real_runs_table}
+def blame_table(pool: ProcessPoolExecutor, scale: float, seed: str) -> list[str]:
+    print("| Hunks | Harmful hunk named | A harmless hunk named | Calls |\n|--:|--:|--:|--:|")
+    results = dict(zip(HUNK_COUNTS, pool.map(partial(measure_blame, scale=scale, seed=seed), HUNK_COUNTS), strict=True))
+    for hunks, found in results.items():
+        _row(str(hunks), f"{found['right']:.1%}", f"{found['wrong']:.1%}", f"{found['calls']:.0f}")
+    return [
+        f"blame with {hunks} hunks" for hunks, found in results.items() if found["right"] < 0.9 or found["wrong"] > 0.05
+    ]
+
+
+TABLES = {
+    "unchanged": unchanged_table,
+    "edits": edits_table,
+    "unpromoted": unpromoted_table,
+    "real": real_runs_table,
+    "blame": blame_table,
+}
 
 
 def main() -> None:

@@ -129,9 +129,12 @@ class System:
     def close(self) -> None:
         pass
 
-    def run(self, run_id: str) -> tuple[Runner, Run]:
+    def runner(self, run_id: str) -> Runner:
         self._moods.clear()
-        runner = Runner(target(self.setting, self.edit), lambda _: self, Live(run_id, None), concurrency=1)
+        return Runner(target(self.setting, self.edit), lambda _: self, Live(run_id, None), concurrency=1)
+
+    def run(self, run_id: str) -> tuple[Runner, Run]:
+        runner = self.runner(run_id)
         return runner, runner.run_cases(ORIGIN)
 
     def reference(self) -> Reference:

@@ -11,6 +11,7 @@ import click
 from refbot.cli import options
 from refbot.core.errors import UsageError
 from refbot.core.files import MAX_FILE_BYTES, too_large
+from refbot.core.records.runs import KNOWN_FAILURE
 from refbot.core.text import normalize_name, one_line
 from refbot.wording import code_span, format_names
 
@@ -18,7 +19,6 @@ if TYPE_CHECKING:
     from refbot.suite.adding.result import AddedCase, Trial
     from refbot.usecases.add import Log
 
-KNOWN_FAILURE = "known_failure"
 WIDTH = 400
 _OFFER = f"A case with the tag `{KNOWN_FAILURE}` is run and shown, but left out of floors and contracts."
 

@@ -79,7 +79,7 @@ def schema() -> None:
     "--output", "-o", type=click.Path(dir_okay=False, path_type=Path), default="refbot-demo.html", show_default=True
 )
 def demo(output: Path) -> None:
-    """Play the whole story offline, with no key.
+    """Show refbot judging prompt edits, offline and with no key.
 
     \b
     Example:

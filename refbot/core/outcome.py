@@ -4,6 +4,7 @@ from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from datetime import datetime
 
+from refbot.core.blame import Blame
 from refbot.core.comparison import Comparison, Verdict
 from refbot.core.errors import Exit, RefbotError
 from refbot.core.gate.decision import GateDecision
@@ -90,6 +91,8 @@ class TargetOutcome:
     explanation: Explanation = field(default_factory=Explanation)
     progress: Progress | None = None
     suite_changes: SuiteChanges = field(default_factory=SuiteChanges)
+    blame: Blame | None = None
+    job_spend: tuple[int, float | None] | None = None  # The live calls and their cost, over all of the job's work.
     removed: bool = False
     suite_path: str = ""
     new_id: TargetId | None = None  # Set if the target was renamed, and its files still have the old name.

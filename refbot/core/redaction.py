@@ -4,8 +4,10 @@ import dataclasses
 
 from msgspec.structs import replace
 
+from refbot.core.blame import Blame
 from refbot.core.gate.decision import GateDecision
 from refbot.core.gate.findings import CasesUnjudged, ContractBroken, Finding
+from refbot.core.hunks import Hunk, Span
 from refbot.core.outcome import Explanation, LaneResult, TargetOutcome
 from refbot.core.prompt_edits import SETTINGS, PromptEdit
 from refbot.core.records.runs import CaseResult
@@ -24,11 +26,22 @@ def redact(outcome: TargetOutcome) -> TargetOutcome:
         decision=redact_decision(outcome.decision),
         recorded=outcome.recorded and _redact_lane(outcome.recorded),
         live=outcome.live and _redact_lane(outcome.live),
+        blame=outcome.blame and redact_blame(outcome.blame),
         suite_changes=dataclasses.replace(
             changes, edited_cases=dict.fromkeys(changes.edited_cases, ()), redefined=redefined
         ),
         explanation=Explanation(edits, {}, explanation.case_locations),
     )
+
+
+def redact_blame(blame: Blame) -> Blame:
+    """Return the blame with its counts and case ids, and without the hunks' text and the patch."""
+    effects = [
+        dataclasses.replace(effect, hunk=Hunk((Span(effect.hunk.file, 0, "(redacted)", ""),)))
+        for effect in blame.effects
+    ]
+    fix = blame.fix and dataclasses.replace(blame.fix, patch="")
+    return dataclasses.replace(blame, effects=effects, fix=fix, stopped=blame.stopped and WITHHELD)
 
 
 def redact_edit(edit: PromptEdit) -> PromptEdit:

@@ -93,6 +93,8 @@ def find_trade(
     tested = confirm_flips(list(filter(None, flips)), now.look, unsteady, budget)
     changes = certain + [_as_change(flip, now.run) for flip in tested.confirmed]
     unknown += [((flip.case, flip.check), flip.direction, failed) for flip, failed in tested.undecided]
+    if comparison.by_flips and not base_has_other_system:
+        changes += _flips_behind_a_rare_draw(reference, comparison, before.run, changes)
     figures = _compare_figures(before.run, now, budget, test=is_balance and other_requests) if moved_on else None
     return Trade(
         fixed=[change for change in changes if change.status == "improved"],
@@ -103,6 +105,22 @@ def find_trade(
         maybe_broke={case: failed for (case, _), direction, failed in unknown if direction == DOWN},
         edits_system=other_requests,
     )
+
+
+def _flips_behind_a_rare_draw(
+    reference: Reference, comparison: Comparison, base: Run, found: Sequence[CaseScoreChange]
+) -> list[CaseScoreChange]:
+    """Return the flips of steady cases whose recording on the base branch is one of the reference's rare exceptions."""
+    known = {(change.case, change.check) for change in found}
+    return [
+        change
+        for change in (*comparison.changes("worse"), *comparison.changes("improved"))
+        if (change.case, change.check) not in known and change.case in base.cases
+        if (base.cases[change.case].fingerprint, base.cases[change.case].scores.get(change.check))
+        in zip(
+            reference.cases[change.case].replies, reference.cases[change.case].checks[change.check].runs, strict=True
+        )
+    ]
 
 
 def _changed_verdicts(old: Run, new: Run, rules: Mapping[str, Rule]) -> Iterator[tuple[str, Rule, float, float]]:

@@ -15,6 +15,11 @@ S = TypeVar("S", bound=BaseSettings)
 _LIVE_WORDS = {"true": "always", "yes": "always", "false": "never", "no": "never"}
 
 
+def _read_blame(word: str) -> str:
+    word = word.strip().lower()
+    return {"true": "auto", "yes": "auto", "false": "never", "no": "never"}.get(word, word)
+
+
 class Inputs(BaseSettings):
     """The action's inputs, as `action.yml` declares them. An empty input counts as not set."""
 
@@ -28,6 +33,7 @@ class Inputs(BaseSettings):
         BeforeValidator(lambda word: _LIVE_WORDS.get(word.strip().lower(), word.strip().lower())),
     ] = "auto"
     runs: int | None = Field(None, ge=0, le=30)
+    blame: Annotated[Literal["auto", "never"], BeforeValidator(_read_blame)] = "auto"
     auto_merge: bool = False
     redact: bool = False
     concurrency: int | None = Field(None, ge=1, le=512)

@@ -1,6 +1,6 @@
 """Makes the calls that Lane A lacks in a CI job, and keeps the replies where later jobs find them."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from datetime import datetime, timedelta
@@ -9,7 +9,6 @@ from functools import partial
 from refbot.core.errors import RefbotError
 from refbot.core.records.reference import Reference
 from refbot.core.records.replies import Recording
-from refbot.core.records.runs import Run
 from refbot.core.records.status import Drift
 from refbot.git.remote import Remote
 from refbot.pipeline.base_branch import BaseBranch, ci_lookup
@@ -33,6 +32,8 @@ class RecordedCheck:
     checked: CheckedTarget
     paid: list[Recording]  # The replies that this job paid for. Lane B uses them too.
     batches: set[str]  # The files of CI's recordings that Lane A replayed.
+    recordings: CiRecordings  # CI's recordings, with those of this job.
+    may_call: bool = False
 
 
 def freshness_rule(target: Target, reference: Reference | None, drift: Drift | None, now: datetime) -> IsFresh:
@@ -77,17 +78,20 @@ class CiRecorder:
         is_fresh = freshness_rule(target, reference, base.drift(target.paths, reference), self.clock())
         first = self._replay(target, base, base.ci_recordings, is_fresh if may_call else None)
         if not (may_call and first.checked.missed) or first.checked.outcome.change.adopting:
-            return first
+            return replace(first, may_call=may_call)
         if not prepaid:
             self.console.log(describe_missing_calls(target, first.checked.missed))
         with self.recording(target, reference, base.ci_recordings, is_fresh, prepaid) as session:
             progress = ConsoleProgress(self.console, "Recording")
             made = check_target(target, base, self.evaluator, Selection(), session.open_replies, progress=progress)
-            session.discard_judge_replies(target, made.now.run)
+            looks = (made.now.run.cases, *made.now.run.second_looks)
+            session.discard_judge_replies(
+                target, {case for look in looks for case, result in look.items() if result.error}
+            )
         final = self._replay(target, base, session.recordings, None)
         result = replace(final.checked.outcome.ci_recording, made=len(session.paid), error=session.error)
         checked = replace(final.checked, outcome=replace(final.checked.outcome, ci_recording=result))
-        return RecordedCheck(checked, session.paid, final.batches)
+        return RecordedCheck(checked, session.paid, final.batches, session.recordings, not session.error)
 
     @contextmanager
     def recording(
@@ -122,7 +126,9 @@ class CiRecorder:
     ) -> RecordedCheck:
         batches: set[str] = set()
         open_replies = partial(ReplayOnly, lookup=ci_lookup(recordings, is_fresh, batches))
-        return RecordedCheck(check_target(target, base, self.evaluator, Selection(), open_replies), [], batches)
+        return RecordedCheck(
+            check_target(target, base, self.evaluator, Selection(), open_replies), [], batches, recordings
+        )
 
 
 @dataclass
@@ -139,11 +145,8 @@ class RecordingSession:
     def open_replies(self, recorded: Iterable[Recording]) -> Replies:
         return RecordMissing(recorded, self.recorder, ci_lookup(self.recordings, self.is_fresh))
 
-    def discard_judge_replies(self, target: Target, run: Run) -> None:
+    def discard_judge_replies(self, target: Target, failed: Collection[str]) -> None:
         """Leave out the judges' replies on cases with an error. An unreadable verdict would fail on every replay."""
-        failed = {
-            case for results in (run.cases, *run.second_looks) for case, result in results.items() if result.error
-        }
         judges = {address_of(spec, is_judge=True) for spec in target.suite.judges.values()}
         self.discarded |= {
             asked for asked, one in self.recorder.new.items() if asked[0] in judges and one.case in failed

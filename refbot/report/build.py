@@ -6,6 +6,7 @@ from refbot.core.gate.findings import Finding, Kind
 from refbot.core.outcome import LaneResult, Outcome, TargetOutcome
 from refbot.core.trade import Trade
 from refbot.report import formatting, summary
+from refbot.report.blame import build_blame_report
 from refbot.report.headline import headline, headline_scores
 from refbot.report.messages import describe_finding, describe_with_effect
 from refbot.report.model import CaseMark, FindingReport, LaneReport, ReferenceInfo, Report, ReportContext, TargetReport
@@ -35,6 +36,7 @@ def build_report(outcome: Outcome, context: ReportContext) -> Report:
 def build_target_report(target: TargetOutcome, context: ReportContext) -> TargetReport:
     """Return everything that a report can say about one target."""
     mood, text = headline(target)
+    blame = build_blame_report(target)
     return TargetReport(
         id=target.target_id,
         name=formatting.title(target.target_id),
@@ -45,10 +47,11 @@ def build_target_report(target: TargetOutcome, context: ReportContext) -> Target
         has_news=has_news(target),
         removed=target.removed,
         key_warnings=target.change.rerouted,
-        explanation=summary.explanation(target),
+        explanation=summary.explanation(target, blame.sentences if blame else ()),
         findings=build_findings(target.decision.findings, target),
         blocking=build_findings(target.decision.blocking, target),
-        diff=build_diff(target),
+        diff=build_diff(target, blame.hunks if blame else ()),
+        blame=blame,
         lane_table=build_lane_table(target),
         sections=build_sections(target),
         main_cases=main_cases(target),

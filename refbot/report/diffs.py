@@ -7,7 +7,7 @@ from difflib import SequenceMatcher
 
 from refbot.core.prompt_edits import PromptEdit
 from refbot.core.text import clip, one_line, printable
-from refbot.report.model import ScoreDiff, ScoreRow
+from refbot.report.model import Diff, ScoreDiff, ScoreRow
 
 CONTEXT = 70  # characters of unchanged text on each side of an edit
 LONGEST = 1200  # characters of one sentence
@@ -34,6 +34,28 @@ def prompt_diff(edits: Sequence[PromptEdit], width: int, limit: int) -> list[str
         if len(lines) > limit and not is_last:
             return [*lines, "  … and more files"]
     return lines or ["  (no change)"]
+
+
+def change_diff(diff: Diff, width: int, limit: int) -> list[str]:
+    """Return the lines of the prompt column: the hunks with their effects if blame found them, or else the edits."""
+    if not diff.hunks:
+        return prompt_diff(diff.prompt_edits, width, limit)
+    lines: list[str] = []
+    room, several_files = max(3, limit // len(diff.hunks)), len({hunk.file for hunk in diff.hunks}) > 1
+    for number, hunk in enumerate(diff.hunks, 1):
+        effect = (
+            f"fixed {len(hunk.fixed):,} · broke {len(hunk.broke):,}" if hunk.fixed or hunk.broke else "no effect seen"
+        )
+        lines.append(f"@@ hunk {number}: {effect} @@")
+        if several_files:
+            lines.append(f"  in {_clip_start(one_line(hunk.file, 200), width - 5)}")
+        own = [
+            wrapped
+            for line in hunk.diff.split("\n")
+            for wrapped in _wrapped(line[:1], _sentences(hunk.file, [line[1:].strip()]), width)
+        ]
+        lines += own if len(own) <= room + 1 else [*own[:room], f"  … {len(own) - room:,} more lines"]
+    return lines
 
 
 def _edit_lines(edit: PromptEdit, width: int) -> Iterator[str]:

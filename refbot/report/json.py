@@ -8,7 +8,7 @@ import msgspec
 from refbot.core.comparison import CASE_STATUSES, CaseStatus
 from refbot.core.edits import Edit
 from refbot.core.records.runs import CaseResult
-from refbot.report.model import FindingReport, LaneReport, PromotionReport, ReferenceInfo, Report
+from refbot.report.model import BlameReport, FindingReport, LaneReport, PromotionReport, ReferenceInfo, Report
 
 
 def to_json(value: object) -> str:
@@ -77,6 +77,18 @@ def _reference(reference: ReferenceInfo | None) -> dict[str, object] | None:
     return {"state": reference.state, "baseline_key": reference.baseline_key, "promoted": reference.promoted}
 
 
+def _blame(blame: BlameReport | None) -> dict[str, Any]:
+    hunks = [{"file": h.file, "diff": h.diff, "fixed": h.fixed, "broke": h.broke} for h in blame.hunks] if blame else []
+    return {"hunks": hunks, "patch": (blame and blame.patch) or None, "notes": blame.sentences if blame else []}
+
+
+def blame_json(report: Report) -> dict[str, Any]:
+    """Return the value that `refbot blame --json` prints. At the top is the first target with a harmful hunk."""
+    targets = [{**msgspec.structs.asdict(t.id), "headline": t.headline, **_blame(t.blame)} for t in report.targets]
+    first = next((one for one in targets if any(hunk["broke"] for hunk in one["hunks"])), targets[0])
+    return {"hunks": first["hunks"], "patch": first["patch"], "targets": targets}
+
+
 def report_json(report: Report) -> str:
     """Return the JSON text of a report."""
     targets = [
@@ -88,6 +100,7 @@ def report_json(report: Report) -> str:
             "findings": _findings(target.findings),
             "accepted": target.accepted,
             "candidate": target.progress,
+            "blame": _blame(target.blame) if target.blame else None,
             "lane_a": _lane(target.recorded),
             "lane_b": _lane(target.live),
         }

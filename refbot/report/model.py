@@ -126,12 +126,31 @@ class ScoreDiff:
 
 
 @dataclass(frozen=True)
+class HunkReport:
+    """One hunk of the change, and the cases that it moved."""
+
+    file: str
+    diff: str  # Raw lines, each led by "-" or "+".
+    fixed: list[str]
+    broke: list[str]
+
+
+@dataclass(frozen=True)
+class BlameReport:
+    hunks: list[HunkReport]  # Empty if blame stopped before it knew anything.
+    sentences: list[str]
+    patch: str  # Raw, and empty if there is none to show.
+    spend: str
+
+
+@dataclass(frozen=True)
 class Diff:
     """The edits to the prompts, and what they did to the scores."""
 
     prompt_edits: list[PromptEdit]
     scores: ScoreDiff | None  # None if no lane ran.
     is_live: bool
+    hunks: Sequence[HunkReport] = ()  # If there are any, they are shown in place of this change's prompt edits.
 
 
 @dataclass(frozen=True)
@@ -176,6 +195,7 @@ class TargetReport:
     findings: list[FindingReport]
     blocking: list[FindingReport]
     diff: Diff
+    blame: BlameReport | None
     lane_table: Table
     sections: list[Section]
     main_cases: list[CaseRow]  # For a report with room for one list only.

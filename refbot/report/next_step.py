@@ -26,6 +26,8 @@ def next_step(target: TargetOutcome, *, commands: bool, base: str = "") -> str:
         fix = "fix the cause, and push. CI records what is missing."
     elif "worse" in blocking and target.explanation.prompt_edits:
         fix = f"fix the cause, then {record}."
+    if target.blame and target.blame.fix and target.blame.fix.passes and target.blame.fix.patch:
+        fix = "apply the patch above, or fix the cause in another way, and push."
     if "reference" in blocking:
         return "restore the reference file from the base branch. Only a promotion may change it."
     if any(isinstance(f, TargetRemoved) and f.moved_to is not None for f in target.decision.blocking):

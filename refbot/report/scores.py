@@ -1,11 +1,13 @@
 """Builds the score diff and the table of lanes."""
 
+from collections.abc import Sequence
+
 from refbot.core.comparison import CaseStatus
 from refbot.core.gate.decision import GateDecision
 from refbot.core.outcome import LaneResult, TargetOutcome
 from refbot.core.records.runs import Run
 from refbot.report import formatting
-from refbot.report.model import Diff, ScoreDiff, ScoreRow, Table
+from refbot.report.model import Diff, HunkReport, ScoreDiff, ScoreRow, Table
 from refbot.report.selection import leading_figure, shown_changes, shown_lane, skip_reason_fits_table
 from refbot.wording import format_score
 
@@ -13,10 +15,12 @@ MAX_FIGURES = 12
 _SIGNS = {"worse": "-", "improved": "+"}
 
 
-def build_diff(target: TargetOutcome) -> Diff:
+def build_diff(target: TargetOutcome, hunks: Sequence[HunkReport]) -> Diff:
     """Return the prompt edits and the score changes of the shown lane."""
     lane = shown_lane(target)
-    return Diff(target.explanation.prompt_edits, _score_diff(lane) if lane else None, is_live=lane is target.live)
+    return Diff(
+        target.explanation.prompt_edits, _score_diff(lane) if lane else None, is_live=lane is target.live, hunks=hunks
+    )
 
 
 def _score_diff(lane: LaneResult) -> ScoreDiff:

@@ -1,7 +1,12 @@
 """Writes the sentences that explain the gate's decision on one target."""
 
+from collections.abc import Iterable, Sequence
+
 from refbot.core.gate.findings import ScoresWorse
 from refbot.core.outcome import TargetOutcome
+from refbot.core.promotion.lifecycle import LATENCY_FACTOR, LATENCY_MS
+from refbot.core.renames import CaseIdentity
+from refbot.core.systems import sends_other_prompts
 from refbot.report import formatting
 from refbot.report.confusion import find_confusion
 from refbot.report.messages import describe_edits, describe_finding, describe_with_effect
@@ -10,9 +15,10 @@ from refbot.report.suite_changes import describe_suite_changes
 from refbot.wording import code_span, format_names, pluralize
 
 MAX_EDIT_NOTES = 10
+DEARER = 1.5  # A run that costs this many times as much is worth a warning.
 
 
-def explanation(target: TargetOutcome) -> list[str]:
+def explanation(target: TargetOutcome, about_blame: Sequence[str] = ()) -> list[str]:
     """Return the sentences that go under the headline, the most important first."""
     lines = [formatting.accepted(target.change.accepted)] if target.change.accepted else []
     lane, comparison = shown_lane(target), shown_comparison(target)
@@ -23,6 +29,8 @@ def explanation(target: TargetOutcome) -> list[str]:
         is_plain_loss = isinstance(finding, ScoresWorse) and all(one.test == "net loss" for one in finding.imbalances)
         if not (confusion and is_plain_loss and finding.effect == "blocks" and len(finding.cases) == len(broken)):
             lines.append(describe_with_effect(finding))
+    lines += _about_spending(target)
+    lines += about_blame
     lines += _about_the_trade(target)
     lines += describe_suite_changes(target, lane) if lane else []
     lines += _about_ci_recordings(target)
@@ -89,6 +97,36 @@ def _about_the_trade(target: TargetOutcome) -> list[str]:
         names = format_names(sorted(lane.decision.cleared_floors))
         lines.append(f"{names} is under its floor in this run but not when asked again, so it does not block.")
     return lines
+
+
+def _about_spending(target: TargetOutcome) -> list[str]:
+    """Return a warning if the change makes a run much dearer or much slower than the reference's."""
+    lane, reference = shown_lane(target), target.reference
+    if (
+        not (lane and reference and target.change.touched)
+        or lane.run.errors
+        or not sends_other_prompts(reference, lane.run)
+    ):
+        return []
+    was, now, lines = reference.spend, lane.run.spend, []
+    # Per case, so that adding cases is not taken for a dearer system.
+    scale = _active_cases(reference.cases.values()) / _active_cases(lane.run.cases.values())
+    if was.cost and now.cost and now.cost * scale >= DEARER * was.cost:
+        amounts = f"{formatting.money(was.cost)} → {formatting.money(now.cost * scale)}"
+        lines.append(f"**A run costs {now.cost * scale / was.cost:.1f} times as much** as the reference's: {amounts}.")
+    elif not (was.cost and now.cost):
+        old, new = was.usage.input + was.usage.output, round((now.usage.input + now.usage.output) * scale)
+        if old and new >= DEARER * old:
+            lines.append(f"**A run uses {new / old:.1f} times as many tokens** as the reference's: {old:,} → {new:,}.")
+    latency = target.live.run.spend.latency_ms if target.live else None
+    if was.latency_ms and latency and latency >= max(LATENCY_FACTOR * was.latency_ms, was.latency_ms + LATENCY_MS):
+        times = f"{was.latency_ms:,} → {latency:,} ms"
+        lines.append(f"**A reply takes {latency / was.latency_ms:.1f} times as long** as in the reference: {times}.")
+    return lines
+
+
+def _active_cases(cases: Iterable[CaseIdentity]) -> int:
+    return max(1, sum(not case.suspended for case in cases))
 
 
 def _about_ci_recordings(target: TargetOutcome) -> list[str]:

@@ -43,6 +43,30 @@ def render(report: Report, *, next_steps: bool = True) -> str:
     return "\n\n".join("\n".join(_target(target, next_step=next_steps)) for target in report.targets)
 
 
+def render_blame(report: Report) -> str:
+    """Return what `refbot blame` prints: each target's result with its hunks, and the patch."""
+    lines = []
+    for target in report.targets:
+        lines += [*_target(target, next_step=False, list_cases=False, notes=False), ""]
+        blame = target.blame
+        if blame is None and not target.blocking:
+            lines += [
+                *paragraph(
+                    "This change edits no prompt, watched file, model or setting, so there is nothing to blame."
+                ),
+                "",
+            ]
+        if blame and blame.patch:
+            lines += [
+                *map(_coloured, printable(blame.patch).split("\n")),
+                "  To apply it, run this command again with `--patch | git apply`.",
+                "",
+            ]
+        if blame and blame.spend:
+            lines += [f"  {blame.spend}.", ""]
+    return "\n".join(lines).rstrip()
+
+
 def render_promotions(promotions: Sequence[PromotionReport]) -> str:
     """Return what `refbot promote` prints."""
     lines = []
@@ -52,6 +76,11 @@ def render_promotions(promotions: Sequence[PromotionReport]) -> str:
             lines += paragraph(promotion.candidate.why_median)
         lines += [f"  Wrote {promotion.path}", ""]
     return "\n".join([*lines, "Next: commit the .refbot folder."])
+
+
+def _without_bold(sentence: str) -> str:
+    """Return a sentence without the marks that make its start bold in Markdown."""
+    return sentence.replace("**", "", 2) if sentence.startswith("**") else sentence
 
 
 def _coloured(line: str, width: int = 0) -> str:
@@ -69,7 +98,7 @@ def _side_by_side(target: TargetReport) -> Iterator[str]:
         yield from (f"  {_coloured(line)}" for line in right)
         return
     prompt_title = f"Prompt · {edits[0].name}" if len(edits) == 1 else "Prompt"
-    left = [one_line(prompt_title, COLUMN), *diffs.prompt_diff(edits, COLUMN, 30)]
+    left = [one_line(prompt_title, COLUMN), *diffs.change_diff(target.diff, COLUMN, 30)]
     for prompt, scores in zip_longest(left, right, fillvalue=""):
         yield f"{_coloured(prompt, COLUMN)} │ {_coloured(scores)}".rstrip()
 
@@ -86,17 +115,17 @@ def _cases(rows: Sequence[CaseRow]) -> Iterator[str]:
         yield f"  … and {len(rows) - MAX_CASES:,} more; `refbot report` lists them all."
 
 
-def _target(target: TargetReport, *, next_step: bool, list_cases: bool = True) -> list[str]:
+def _target(target: TargetReport, *, next_step: bool, list_cases: bool = True, notes: bool = True) -> list[str]:
     mark, colour = _MARKS[target.mood]
     lines = [style(line, fg=colour, bold=True) for line in paragraph(target.headline, f"{mark} ", "  ")]
-    lines += paragraphs([*target.key_warnings, *target.explanation])
+    lines += paragraphs([*target.key_warnings, *map(_without_bold, target.explanation)])
     if not target.removed:
         lines += ["", *_side_by_side(target)]
     if list_cases and target.main_cases:
         lines += ["", *_cases(target.main_cases)]
-    notes = list(target.notes)
+    ending = list(target.notes) if notes else []
     if next_step and target.local_next_step:
-        notes.append(f"Next: {target.local_next_step}")
-    if notes:
-        lines += ["", *paragraphs(notes)]
+        ending.append(f"Next: {target.local_next_step}")
+    if ending:
+        lines += ["", *paragraphs(ending)]
     return lines

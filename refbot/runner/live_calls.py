@@ -54,7 +54,7 @@ class _RunCaller:
             raise
         recording = Recording(*key, response.reply, response.raw, latency_ms=response.latency_ms)
         self.calls.journal.add(self.run, recording)
-        self.calls.limit.charge(lambda: response.price(response.reply))
+        self.calls.limit.charge(response.price, response.reply)
         return recording
 
 

@@ -4,6 +4,9 @@ import threading
 from collections.abc import Callable
 
 from refbot.core.errors import FatalProviderError
+from refbot.core.records.replies import Reply
+
+Price = Callable[[Reply], float | None]
 
 
 class SpendingLimit:
@@ -11,29 +14,38 @@ class SpendingLimit:
         self._max_calls, self._max_cost, self._name = max_calls, max_cost, name
         self._lock = threading.Lock()
         self._cost: float | None = 0.0
+        self._unpriced: list[tuple[Price, Reply]] = []
         self.calls = 0
 
     def admit(self) -> None:
         """Count one more call, or raise an error if a limit is reached."""
+        cost = None if self._max_cost is None else self.cost()
         with self._lock:
             if self._max_calls is not None and self.calls >= self._max_calls:
                 raise FatalProviderError(
                     f"stopped at {self._name} ({self._max_calls:,}); raise it, or run again to go on"
                 )
             if self._max_cost is not None:
-                if self._cost is None:
+                if cost is None:
                     raise FatalProviderError(
                         "max_cost cannot be kept, as the cost of a call is unknown; give the target a price"
                     )
-                if self._cost >= self._max_cost:
+                if cost >= self._max_cost:
                     raise FatalProviderError(
                         f"stopped at max_cost (${self._max_cost:g}); raise it, or run again to go on"
                     )
             self.calls += 1
 
-    def charge(self, cost: Callable[[], float | None]) -> None:
-        """Add the cost of a call. The price list is slow to load, so it is read only under a cost limit."""
-        if self._max_cost is not None:
-            amount = cost()
-            with self._lock:
+    def charge(self, price: Price, reply: Reply) -> None:
+        """Note a finished call. The price list is slow to load, so the call is priced only when `cost` is asked for."""
+        with self._lock:
+            self._unpriced.append((price, Reply(model=reply.model, usage=reply.usage)))
+
+    def cost(self) -> float | None:
+        """Return what the calls so far have cost, or None if the price of one is unknown."""
+        with self._lock:
+            while self._unpriced:
+                price, reply = self._unpriced.pop()
+                amount = None if self._cost is None else price(reply)
                 self._cost = None if amount is None or self._cost is None else self._cost + amount
+            return self._cost

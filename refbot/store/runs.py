@@ -1,6 +1,7 @@
 """Stores live runs, each with the replies that become the recordings if that run is promoted."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
+from contextlib import suppress
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 
@@ -18,6 +19,8 @@ from refbot.store.formats import decode
 
 # Local runs are kept this long after they expire, so that `promote` can say why they no longer count.
 GRACE = timedelta(days=30)
+BLAME_REPLIES_KEPT = timedelta(days=1)
+_BLAME_FILE = "blame.replies"
 
 
 class StoredRun(msgspec.Struct, frozen=True):
@@ -59,3 +62,16 @@ class LocalRuns:
             if file.stat().st_mtime < (expiry - GRACE).timestamp():
                 file.unlink(missing_ok=True)
         write_masked(self.files.locate(f"{paths.runs}/{stored.run.id}.json"), stored.encode().decode(), self.secrets)
+
+    def read_blame_replies(self, paths: TargetPaths, now: datetime) -> dict[tuple[str, str, int], Recording]:
+        """Return the replies that `refbot blame` paid for in the last day, by address, request and draw."""
+        file = self.files.locate(f"{paths.runs}/{_BLAME_FILE}")
+        with suppress(OSError, msgspec.DecodeError):  # They only save calls, so a lost file does no harm.
+            if file.stat().st_mtime >= (now - BLAME_REPLIES_KEPT).timestamp():
+                saved = msgspec.json.decode(file.read_bytes(), type=list[tuple[str, Recording]])
+                return {(address, one.request, one.draw): one for address, one in saved}
+        return {}
+
+    def save_blame_replies(self, paths: TargetPaths, replies: Mapping[tuple[str, str, int], Recording]) -> None:
+        text = msgspec.json.encode([(asked[0], one) for asked, one in replies.items()]).decode()
+        write_masked(self.files.private_folder(paths.runs, paths.scratch) / _BLAME_FILE, text, self.secrets)

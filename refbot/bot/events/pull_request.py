@@ -13,6 +13,9 @@ from refbot.core.outcome import ChangeSummary, LaneResult, Outcome, Skipped, Tar
 from refbot.core.records.replies import Recording
 from refbot.github.events import Pull, login
 from refbot.github.pull_request_comment import PullRequestComment
+from refbot.pipeline.base_branch import BaseBranch
+from refbot.pipeline.blame import blame_in_ci
+from refbot.pipeline.ci_recording import RecordedCheck
 from refbot.pipeline.live_runs import decide_on_scores
 from refbot.pipeline.run_history import RunHistory
 from refbot.report.build import build_report
@@ -58,18 +61,43 @@ def _judge(services: Services, workspace: Workspace, pull: Pull, head: str) -> O
     targets = workspace.selection.targets(workspace.suites)
     has_secrets = pull.is_from(services.context.repository) and not _is_dependabots(services, pull)
     results = OutcomeCollector(base, workspace.checkout.git)
+    judged = []
     for target in targets:
         with results.noting_corrupt_files():
             recorded = record_and_check(services, workspace, target, base, has_secrets=has_secrets)
-            checked, outcome = recorded.checked, recorded.checked.outcome
+            outcome = recorded.checked.outcome
             if outcome.reference is None or outcome.drift:
                 with services.step.warn_on_error():
                     history = RunHistory.from_ledger(target, outcome.reference, base.ledger, workspace.clock())
                     outcome = replace(outcome, progress=history.progress())
             skipped = _why_skip_lane_b(services, pull, outcome.change, by_bot=head != pull.head.sha)
             live = Skipped(skipped) if skipped else _run_lane_b(services, workspace, target, outcome, recorded.paid)
-            results.add(workspace.explainer(base).explain_checked(checked, outcome.with_live(live)))
+            judged.append((recorded, outcome.with_live(live)))
+    for recorded, outcome in judged:  # Blame goes last, so that a spending limit cuts it first.
+        outcome = _with_blame(services, workspace, base, recorded, outcome, by_bot=head != pull.head.sha)
+        results.add(workspace.explainer(base).explain_checked(recorded.checked, outcome))
     return results.outcome(workspace.clock())
+
+
+def _with_blame(
+    services: Services,
+    workspace: Workspace,
+    base: BaseBranch,
+    recorded: RecordedCheck,
+    outcome: TargetOutcome,
+    *,
+    by_bot: bool,
+) -> TargetOutcome:
+    """Add blame to the outcome. After a command it is only replayed, because accepting makes no call."""
+    if services.inputs.blame == "never" or services.shard:
+        return outcome
+    recorded = replace(recorded, may_call=recorded.may_call and not (by_bot and outcome.change.acceptances))
+    with services.step.warn_on_error():
+        blame = blame_in_ci(recorded, base, workspace.ci_recorder(services.repository.remote))
+        if blame:
+            spent = workspace.spending.limit(recorded.checked.target)
+            return replace(outcome, blame=blame, job_spend=(spent.calls, spent.cost()))
+    return outcome
 
 
 def _is_dependabots(services: Services, pull: Pull) -> bool:

@@ -5,11 +5,22 @@ from datetime import datetime
 from refbot.core.text import clip
 from refbot.report import formatting
 from refbot.report.markdown.sections import diff_table, render_sections, render_table
-from refbot.report.markdown.syntax import SizeLimits, alert, blocks, bullets, fenced, fitted, quote, small_print
-from refbot.report.model import ReferenceInfo, Report, TargetReport
+from refbot.report.markdown.syntax import (
+    SizeLimits,
+    alert,
+    blocks,
+    bullets,
+    details,
+    fenced,
+    fitted,
+    quote,
+    small_print,
+)
+from refbot.report.model import BlameReport, ReferenceInfo, Report, TargetReport
 
 ICONS = {"bad": "❌", "doubtful": "⚠️", "good": "✅", "neutral": "⏳"}  # Targets are shown in this order.
 MAX_HEADLINES = 100
+PATCH_CHARACTERS_PER_LINE = 400
 MAX_SUMMARY_BYTES = 900_000  # GitHub drops a summary of over 1 MiB.
 
 
@@ -71,12 +82,23 @@ def _target(target: TargetReport, sizes: SizeLimits, now: datetime, open_all: bo
     parts = [f"### {_headline(target)}", first, bullets(rest, sizes.rows + 2)]
     if not target.removed:
         parts += [diff_table(target, sizes, "this change"), render_table(target.lane_table)]
+    if target.blame and target.blame.patch:
+        parts.append(_patch(target.blame, sizes))
     parts.append(render_sections(target, sizes, open_all=open_all))
     if target.next_step:
         parts.append(f"**Next:** {target.next_step}")
     if target.reference:
-        parts.append(small_print([*_describe_reference(target.reference, now), *target.detection_limits]))
+        spend = [target.blame.spend] if target.blame and target.blame.spend else []
+        parts.append(small_print([*_describe_reference(target.reference, now), *target.detection_limits, *spend]))
     return blocks(*parts)
+
+
+def _patch(blame: BlameReport, sizes: SizeLimits) -> str:
+    """Return the patch whole or not at all, because a part of one does not apply."""
+    if len(blame.patch) > PATCH_CHARACTERS_PER_LINE * sizes.diff_lines:
+        return "The patch is too long for this comment. `refbot blame --patch` prints it."
+    body = blocks("Copy this into `git apply`, and push.", fenced([blame.patch.removesuffix("\n")], "diff"))
+    return details("A patch that undoes the harm", body, opened=True)
 
 
 def _describe_reference(reference: ReferenceInfo, now: datetime) -> list[str]:

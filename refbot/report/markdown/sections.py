@@ -18,7 +18,7 @@ def diff_table(target: TargetReport, sizes: SizeLimits, compared: str) -> str:
     if target.reference:
         scores_title += f" · reference → {compared}"
     return side_by_side(
-        (prompt_title, diffs.prompt_diff(diff.prompt_edits, WIDTH, sizes.diff_lines)),
+        (prompt_title, diffs.change_diff(diff, WIDTH, sizes.diff_lines)),
         (scores_title, diffs.score_diff(diff.scores, WIDTH, min(5, sizes.rows))),
     )
 

@@ -1,0 +1,127 @@
+"""Finds the hunks that broke and fixed cases, and tries the change without the harmful ones.
+
+Blame only explains. No verdict or exit code depends on it.
+"""
+
+import logging
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property, partial
+
+from refbot.core.blame import Blame, Fix, HunkEffect, find_blame, sets_to_undo
+from refbot.core.errors import RefbotError
+from refbot.core.hunks import make_patch
+from refbot.core.records.replies import Recording
+from refbot.core.records.runs import CaseResult
+from refbot.core.trade import Trade
+from refbot.pipeline.base_branch import BaseBranch, ci_lookup
+from refbot.pipeline.change_judge import OpenReplies
+from refbot.pipeline.ci_recording import CiRecorder, RecordedCheck, freshness_rule
+from refbot.pipeline.lane_a import CheckedTarget, check_target
+from refbot.pipeline.variants import Variants
+from refbot.project.selection import Selection
+from refbot.runner.evaluate import Evaluator
+from refbot.runner.replies import ReplayOnly
+from refbot.store.recordings import RecordingStore
+
+logger = logging.getLogger(__name__)
+
+
+class _Stopped(Exception):
+    """A case could not be asked, so blame cannot go on."""
+
+
+@dataclass(frozen=True)
+class Blamer:
+    checked: CheckedTarget
+    base: BaseBranch
+    evaluator: Evaluator
+    variants: Variants
+    open_replies: OpenReplies
+    failed_cases: set[str] = field(default_factory=set)
+
+    def blame(self) -> Blame:
+        """Attribute the moved cases to hunks, and look for a fix. If that fails, the result says why."""
+        target, trade = self.checked.target, self.checked.outcome.decision.trade or Trade()
+        found = Blame([HunkEffect(hunk, [], []) for hunk in self.variants.hunks])
+        try:
+            found = find_blame(self.variants.hunks, trade, {rule.name: rule for rule in target.setup.rules}, self._ask)
+            return replace(found, fix=self._find_fix(found, trade))
+        except (_Stopped, RefbotError, OSError) as error:
+            logger.debug("Blame stopped.", exc_info=True)
+            return replace(found, stopped=str(error))
+
+    @cached_property
+    def _recorded(self) -> list[Recording]:
+        return RecordingStore(self.base.head.files).load(self.checked.target.paths)
+
+    def _ask(self, undone: frozenset[int], cases: Sequence[str], number: int) -> Mapping[str, CaseResult] | None:
+        loaded = self.variants.without(undone)
+        if loaded is None:
+            return None
+        wanted = set(cases)
+        replies = self.open_replies(
+            one for one in (*self.checked.judged.on_base, *self._recorded) if one.case in wanted
+        )
+        made = self.evaluator.evaluate(loaded[0], replies, None, cases=[] if number else cases, repeat_floors=False)
+        results = made.look(cases, number) if number else made.run.cases
+        self._require_judged(results)
+        return results
+
+    def _find_fix(self, found: Blame, trade: Trade) -> Fix | None:
+        """Run Lane A on the change without its harmful hunks, and return that version if it is better."""
+        best, to_beat = (
+            None,
+            (not self.checked.outcome.decision.blocking, len(trade.fixed_cases) - len(trade.broken_cases)),
+        )
+        for undone in sets_to_undo(found):
+            loaded = self.variants.without(undone)
+            if loaded is None:
+                continue
+            target, files = loaded
+            base = replace(self.base, head=replace(self.base.head, files=files))
+            tried = check_target(target, base, self.evaluator, Selection(), self.open_replies)
+            self._require_judged(tried.now.run.cases)
+            decision, new_trade = tried.outcome.decision, tried.outcome.decision.trade or Trade()
+            fixed, broke = len(new_trade.fixed_cases), len(new_trade.broken_cases)
+            no_new_faults = decision.blocking_kinds <= self.checked.outcome.decision.blocking_kinds
+            if no_new_faults and broke < len(trade.broken_cases) and (not decision.blocking, fixed - broke) > to_beat:
+                patch, figure = make_patch(self.variants.texts, files.replaced), next(iter(tried.now.run.figures), None)
+                best, to_beat = (
+                    Fix(sorted(undone), patch, figure, fixed, broke, not decision.blocking),
+                    (not decision.blocking, fixed - broke),
+                )
+            if best and best.passes and not best.broke:
+                break
+        return best
+
+    def _require_judged(self, results: Mapping[str, CaseResult]) -> None:
+        self.failed_cases.update(case for case, result in results.items() if result.error)
+        if self.failed_cases:
+            raise _Stopped(results[min(self.failed_cases)].error)
+
+
+def blame_in_ci(recorded: RecordedCheck, base: BaseBranch, recorder: CiRecorder) -> Blame | None:
+    """Blame a change that broke cases and has several hunks. Return None for any other change.
+
+    The replies are kept with CI's recordings, so that a re-run and a push of the fix find them there.
+    A job that may not call shows blame only if an earlier job has paid for it.
+    """
+    checked = recorded.checked
+    target, outcome, trade = checked.target, checked.outcome, checked.outcome.decision.trade
+    if not (trade and trade.broke and trade.edits_system) or checked.now.run.errors:
+        return None
+    variants = Variants(target, base)
+    if len(variants.hunks) < 2:
+        return None
+    recordings = recorded.recordings
+    if not recorded.may_call:
+        replay = partial(ReplayOnly, lookup=ci_lookup(recordings))
+        found = Blamer(checked, base, recorder.evaluator, variants, replay).blame()
+        return None if found.stopped else found
+    is_fresh = freshness_rule(target, outcome.reference, outcome.drift, recorder.clock())
+    with recorder.recording(target, outcome.reference, recordings, is_fresh) as session:
+        blamer = Blamer(checked, base, recorder.evaluator, variants, session.open_replies)
+        found = blamer.blame()
+        session.discard_judge_replies(target, blamer.failed_cases)
+    return replace(found, calls=len(session.paid))

@@ -1,0 +1,48 @@
+"""A revision's files with some of them replaced, without writing to the revision itself."""
+
+import os
+import shutil
+import tempfile
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+
+from refbot.core.files import Files
+from refbot.store.disk import DiskFiles
+
+_SKIPPED = {".git", ".refbot", "__pycache__"}
+_LINKED = {".venv", "venv", "node_modules"}  # These can be huge, and hold none of the user's own files.
+
+
+@dataclass(frozen=True)
+class OverlayFiles:
+    files: Files
+    replaced: Mapping[str, str]
+    on_disk: bool = False  # A program will read the replaced files, so they need a folder of their own.
+
+    def read(self, path: str) -> bytes | None:
+        return self.replaced[path].encode() if path in self.replaced else self.files.read(path)
+
+    def glob(self, pattern: str) -> list[str]:
+        return self.files.glob(pattern)
+
+    def directory(self) -> str:
+        return self._copy.name if self.on_disk else self.files.directory()
+
+    @cached_property
+    def _copy(self) -> "tempfile.TemporaryDirectory[str]":
+        copy, source = tempfile.TemporaryDirectory(prefix="refbot-", ignore_cleanup_errors=True), self.files.directory()
+
+        def left_out(folder: str, names: list[str]) -> set[str]:
+            for name in _LINKED.intersection(names):
+                link = Path(copy.name, os.path.relpath(folder, source), name)
+                link.parent.mkdir(parents=True, exist_ok=True)
+                link.symlink_to(Path(folder, name))
+            return _SKIPPED | _LINKED
+
+        shutil.copytree(source, copy.name, symlinks=True, ignore=left_out, dirs_exist_ok=True)
+        for path, text in self.replaced.items():
+            Path(copy.name, path).unlink(missing_ok=True)  # It may be a link to the user's own file.
+            DiskFiles(Path(copy.name)).write(path, text.encode())
+        return copy
