@@ -116,7 +116,7 @@ def _flips_behind_a_rare_draw(
         change
         for change in (*comparison.changes("worse"), *comparison.changes("improved"))
         if (change.case, change.check) not in known and change.case in base.cases
-        if (base.cases[change.case].fingerprint, base.cases[change.case].scores.get(change.check))
+        if (base.cases[change.case].fingerprint, base.cases[change.case].scores.get(change.check, -1))
         in zip(
             reference.cases[change.case].replies, reference.cases[change.case].checks[change.check].runs, strict=True
         )

@@ -27,7 +27,7 @@ def test_the_demo_passes_one_edit_blocks_another_and_names_its_model(tmp_path):
     told = project.ok("demo").text
     assert "recorded from SmolLM2-135M-Instruct" in told
     assert "exits 0: ✓ triage improved: accuracy 0.63 → 0.75: 1 fixed, 0 broke" in told
-    assert "exits 1: ✗ triage got worse: accuracy 0.63 → 0.28: 0 fixed, 10 broke" in told
+    assert "exits 1: ✗ triage got worse: accuracy 0.63 → 0.28: 0 fixed, 11 broke" in told
     assert "Blocks the merge" in project.read("refbot-demo.html")
 
 
