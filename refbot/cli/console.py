@@ -45,9 +45,19 @@ class Console:
         click.echo(line)
 
     @contextmanager
-    def progress(self, label: str, total: int) -> Iterator[Callable[[], None]]:
-        if sys.stderr.isatty():
-            with click.progressbar(length=total, label=label, file=sys.stderr, show_pos=True) as bar:
+    def progress(self, label: str, total: int, spent: Callable[[], str]) -> Iterator[Callable[[], None]]:
+        if sys.stderr.isatty() and total > 1:
+            with click.progressbar(
+                range(total),
+                label=label,
+                file=sys.stderr,
+                show_pos=True,
+                item_show_func=lambda _: spent(),
+                fill_char="━",
+                empty_char="·",
+                bar_template="%(label)s %(bar)s %(info)s",
+                width=20,
+            ) as bar:
                 yield lambda: bar.update(1)
             return
         done, last = 0, time.monotonic()

@@ -6,6 +6,7 @@ from typing import Any
 import click
 
 from refbot.cli import options
+from refbot.core.errors import Exit
 
 
 def _save(file: Path, page: str) -> None:
@@ -33,9 +34,45 @@ def status(as_json: bool, **flags: Any) -> None:
 
 
 @click.command()
+@click.argument("case", metavar="ID")
+@options.base
+@options.suite
+@options.redact
+@options.as_json
+def show(case: str, base: str, as_json: bool, **flags: Any) -> int:
+    """Show one case in full: what was sent, the reply and every check. No model is called.
+
+    \b
+    Example:
+      refbot show double-charge
+    """
+    from refbot.report.case_text import render_cases
+    from refbot.usecases.show import show_case
+
+    workspace = options.workspace(cases=[case], **flags)
+    details = show_case(workspace, workspace.base_branch(base), case)
+    options.show_data({"cases": details}, render_cases(details), as_json)
+    return Exit.FINE if all(detail.tally.runs or detail.suspended for detail in details) else Exit.UNJUDGED
+
+
+def _show_case_history(case: str, as_json: bool, **flags: Any) -> None:
+    from refbot.cli.tables import print_tables
+    from refbot.report.tables import case_history_table
+    from refbot.usecases.case_history import list_case_changes
+
+    found = list_case_changes(options.workspace(cases=[case], **flags), case)
+    if as_json:
+        targets = [{"slot": slot, "changes": changes} for slot, changes in found]
+        options.show_data({"case": case, "targets": targets}, "", as_json)
+    else:
+        print_tables([case_history_table(slot, case, changes) for slot, changes in found], options.console())
+
+
+@click.command()
+@click.option("--case", metavar="ID", help="Only the promotions at which this case changed.")
 @options.suite
 @options.as_json
-def history(as_json: bool, **flags: Any) -> None:
+def history(case: str | None, as_json: bool, **flags: Any) -> None:
     """List every promotion, from git.
 
     \b
@@ -45,6 +82,9 @@ def history(as_json: bool, **flags: Any) -> None:
     from refbot.report import formatting, references_page
     from refbot.usecases.status import list_promotions
 
+    if case is not None:
+        _show_case_history(case, as_json, **flags)
+        return
     found = list_promotions(options.workspace(**flags))
     text = "\n\n".join(references_page.history(formatting.title(slot), promotions) for slot, promotions in found)
     options.show_data({"targets": [{"slot": slot, "promotions": listed} for slot, listed in found]}, text, as_json)

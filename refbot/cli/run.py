@@ -70,6 +70,14 @@ def _show_estimates(estimates: Sequence[object], as_json: bool) -> int:
 @click.option("--runs", metavar="N", type=click.IntRange(1, 100), default=1, help="How many runs to make.")
 @options.base
 @options.narrow
+@click.option("--failing", is_flag=True, help="Only the cases that failed when last asked.")
+@click.option(
+    "--variant",
+    "variants",
+    type=click.Path(exists=True, dir_okay=False, path_type=Path),
+    multiple=True,
+    help="Try this file in place of the prompt, and store nothing. Can be repeated.",
+)
 @click.option("--shard", metavar="I/N", help="Run one share of the cases, for `refbot merge`.")
 @click.option(
     "--parts",
@@ -83,26 +91,49 @@ def _show_estimates(estimates: Sequence[object], as_json: bool) -> int:
 @options.suite
 @options.redact
 @options.as_json
-def run(runs: int, base: str, shard: str | None, parts: Path, dry_run: bool, as_json: bool, **flags: Any) -> int:
+def run(
+    runs: int,
+    base: str,
+    failing: bool,
+    variants: tuple[Path, ...],
+    shard: str | None,
+    parts: Path,
+    dry_run: bool,
+    as_json: bool,
+    **flags: Any,
+) -> int:
     """Lane B: ask the live provider, and store each run.
 
     \b
-    Example:
+    Examples:
       refbot run --runs 3
+      refbot run --case double-charge --runs 10
+      refbot run --variant short.md --variant polite.md
     """
+    from refbot.cli.live_results import show_live_results, show_variants
     from refbot.store.shard_files import parse_shard
-    from refbot.usecases.run import estimate_runs, run_live, run_one_shard
+    from refbot.usecases.run import estimate_runs, run_live, run_one_shard, select_cases
+    from refbot.usecases.try_variants import estimate_variants, load_variants, run_variants
 
     workspace, share = options.workspace(**flags), parse_shard(shard) if shard else None
     if share and (flags["cases"] or flags["tags"]):
         raise UsageError("A shard is part of a whole run, so it takes no `--case` or `--tag`.")
+    if share and (failing or variants):
+        raise UsageError("A shard is part of a whole run, so it takes no `--failing` or `--variant`.")
+    base_branch = workspace.base_branch("" if share else base)
+    selected = select_cases(workspace, base_branch, failing=failing)
+    if variants and selected:
+        loaded = load_variants(workspace, selected, variants)
+        if dry_run:
+            return _show_estimates(estimate_variants(workspace, loaded, runs), as_json)
+        return show_variants(*run_variants(workspace, loaded, runs), as_json=as_json)
     if dry_run:
-        return _show_estimates(estimate_runs(workspace, share, runs), as_json)
+        return _show_estimates(estimate_runs(workspace, selected, share, runs), as_json)
     if share:
         files = list(map(str, run_one_shard(workspace, share, runs, parts)))
         options.show_data({"parts": files}, "Next: gather every shard's file, and run `refbot merge`.", as_json)
         return Exit.FINE
-    return options.show(run_live(workspace, workspace.base_branch(base), runs), as_json, base)
+    return show_live_results(run_live(workspace, base_branch, selected, runs), base, failing=failing, as_json=as_json)
 
 
 @click.command()

@@ -82,7 +82,7 @@ class CiRecorder:
         if not prepaid:
             self.console.log(describe_missing_calls(target, first.checked.missed))
         with self.recording(target, reference, base.ci_recordings, is_fresh, prepaid) as session:
-            progress = ConsoleProgress(self.console, "Recording")
+            progress = ConsoleProgress(self.console, "Recording", self.spending.limit(target))
             made = check_target(target, base, self.evaluator, Selection(), session.open_replies, progress=progress)
             looks = (made.now.run.cases, *made.now.run.second_looks)
             session.discard_judge_replies(

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from datetime import datetime, timedelta
 from pathlib import Path
 
+from refbot.core.case_details import case_verdicts
 from refbot.core.errors import RefbotError
 from refbot.core.gate.decision import decide
 from refbot.core.median import median
@@ -51,6 +52,7 @@ class LiveRunner:
     console: Console
     selection: Selection
     redaction: RedactionPolicy
+    repeat_floors: bool = True  # A single run that is under a floor is repeated, to rule out chance.
 
     @contextmanager
     def runs(
@@ -61,6 +63,7 @@ class LiveRunner:
         `paid` are replies that this job has just recorded. The first run uses them, so that nothing is paid twice.
         """
         cases = self.selection.case_ids(target)
+        repeat_floors = self.repeat_floors and planned == 1
         self._announce(target, cases, planned, paid)
         with self._live_calls(target, "run", planned, cases, []) as calls:
 
@@ -69,9 +72,9 @@ class LiveRunner:
                     if calls.halted:
                         return
                     replies = Live(calls.run_id(index + 1), calls.caller(index), () if index else paid)
-                    progress = ConsoleProgress(self.console, f"Run {index + 1}")
+                    progress = ConsoleProgress(self.console, f"Run {index + 1}", calls.limit)
                     made = self.evaluator.evaluate(
-                        target, replies, reference, cases=cases, progress=progress, repeat_floors=planned == 1
+                        target, replies, reference, cases=cases, progress=progress, repeat_floors=repeat_floors
                     )
                     if planned + spare > 1:
                         self._log_result(target, index, made.run)
@@ -102,7 +105,7 @@ class LiveRunner:
         with self.spending.live_calls(target, "shard", shard, runs) as calls:
             for index in range(runs):
                 replies = Live(calls.run_id(index), calls.caller(index))
-                progress = ConsoleProgress(self.console, f"Run {index + 1}")
+                progress = ConsoleProgress(self.console, f"Run {index + 1}", calls.limit)
                 run = self.evaluator.evaluate(target, replies, None, cases=cases, progress=progress).run
                 if run.errors and not failure:
                     failure = describe_failure(run)
@@ -136,6 +139,10 @@ class LiveRunner:
                 self.console.log(f"Made {pluralize(calls.limit.calls - before, 'live call')} in all.")
 
     def _log_result(self, target: Target, index: int, run: Run) -> None:
+        if run.narrowed and not run.errors:
+            verdicts = case_verdicts(run).values()
+            self.console.log(f"Run {index + 1}: {sum(verdicts):,} of {pluralize(len(verdicts), 'case')} passed.")
+            return
         failure = "" if self.redaction.applies_to(target) else describe_failure(run)
         self.console.log(f"Run {index + 1} {run.status}: {failure or formatting.figures(run.figures)}.")
 
@@ -147,12 +154,17 @@ def join_shards(target: Target, results: Mapping[str, ShardResult], commit: str)
 
 def save_runs(target: Target, runs: Iterable[LiveRun], local_runs: LocalRuns, now: datetime) -> Evaluation:
     """Store each run beside the suite as it finishes, and return the one that stands for them all."""
+    return representative_run(save_each_run(target, runs, local_runs, now))
+
+
+def save_each_run(target: Target, runs: Iterable[LiveRun], local_runs: LocalRuns, now: datetime) -> list[Evaluation]:
+    """Store each run beside the suite as it finishes, and return them all."""
     expiry = now - timedelta(days=target.suite.spec.promotion.window_days)
     made = []
     for run in runs:
         local_runs.save(target.paths, run.stored(), expiry)
         made.append(run.evaluation)
-    return representative_run(made)
+    return made
 
 
 def representative_run(made: Sequence[Evaluation]) -> Evaluation:

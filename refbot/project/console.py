@@ -7,6 +7,8 @@ from datetime import datetime
 from typing import Protocol
 
 from refbot.core.secrets import Secrets
+from refbot.report.formatting import money
+from refbot.runner.spending import SpendingLimit
 from refbot.wording import pluralize
 
 Clock = Callable[[], datetime]
@@ -24,8 +26,11 @@ class Console(Protocol):
     def command(self, line: str) -> None:
         """Print a workflow command, which GitHub's runner is meant to obey."""
 
-    def progress(self, label: str, total: int) -> AbstractContextManager[Callable[[], None]]:
-        """Return a context whose function moves a progress display on by one case."""
+    def progress(self, label: str, total: int, spent: Callable[[], str]) -> AbstractContextManager[Callable[[], None]]:
+        """Return a context whose function moves a progress display on by one case.
+
+        `spent` describes the spend so far. It may load the price list, so it is called only if a bar is drawn.
+        """
 
 
 @dataclass(frozen=True)
@@ -34,9 +39,14 @@ class ConsoleProgress:
 
     console: Console
     label: str
+    limit: SpendingLimit
 
     def first_look(self, total: int) -> AbstractContextManager[Callable[[], None]]:
-        return self.console.progress(self.label, total)
+        return self.console.progress(self.label, total, self._spent)
+
+    def _spent(self) -> str:
+        calls, cost = pluralize(self.limit.calls, "call"), self.limit.cost()
+        return f"{calls}, {money(cost)} so far" if cost else f"{calls} so far"
 
     def second_looks(self, cases: int) -> None:
         self.console.log(f"Some scores changed. Running {pluralize(cases, 'case')} again, to rule out chance.")

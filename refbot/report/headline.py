@@ -1,5 +1,6 @@
 """Writes the one line that says how a target did."""
 
+from refbot.core.case_details import case_verdicts
 from refbot.core.comparison import COMPARED
 from refbot.core.gate.findings import EffectHidden, Kind, ScoresWorse, UnderFloor
 from refbot.core.outcome import LaneResult, TargetOutcome
@@ -8,7 +9,7 @@ from refbot.report import formatting
 from refbot.report.model import Mood
 from refbot.report.selection import leading_figure, shown_changes, shown_comparison, shown_lane, shown_trade
 from refbot.report.suite_changes import suite_headline
-from refbot.wording import code_span
+from refbot.wording import code_span, pluralize
 
 _BLOCKED: dict[Kind, str] = {
     "worse": "got worse",
@@ -101,6 +102,9 @@ def _state(target: TargetOutcome) -> tuple[Mood, str]:
         return "doubtful", f"could not be compared, as its cases or checks changed{scores}"
     if target.decision.verdict == "improved":
         return "good", f"improved{scores}"
+    verdicts = list(case_verdicts(lane.run).values()) if lane and lane.run.narrowed else []
+    if not all(verdicts):
+        return "doubtful", f"fails {verdicts.count(False):,} of {pluralize(len(verdicts), 'chosen case')}{scores}"
     changes = target.suite_changes
     if changes.new_cases or changes.edited_cases:
         return "good", f"passes its {'new' if changes.new_cases else 'edited'} cases{scores}"

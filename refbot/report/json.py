@@ -1,6 +1,6 @@
 """Renders JSON. Users' programs read its fields, so never rename or remove one."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import msgspec
@@ -89,8 +89,8 @@ def blame_json(report: Report) -> dict[str, Any]:
     return {"hunks": first["hunks"], "patch": first["patch"], "targets": targets}
 
 
-def report_json(report: Report) -> str:
-    """Return the JSON text of a report."""
+def report_json(report: Report, more: Mapping[str, object] | None = None) -> str:
+    """Return the JSON text of a report, with any `more` fields at its end."""
     targets = [
         {
             **msgspec.structs.asdict(target.id),
@@ -107,7 +107,13 @@ def report_json(report: Report) -> str:
         for target in report.targets
     ]
     return to_json(
-        {"verdict": report.verdict, "exit_code": report.exit_code, "errors": report.problems, "targets": targets}
+        {
+            "verdict": report.verdict,
+            "exit_code": report.exit_code,
+            "errors": report.problems,
+            "targets": targets,
+            **(more or {}),
+        }
     )
 
 

@@ -9,6 +9,7 @@ from typing import Any, Protocol
 
 from msgspec.structs import replace
 
+from refbot.checks.base import Sample
 from refbot.core.compare import compare, stored_looks
 from refbot.core.comparison import Comparison
 from refbot.core.gate.balance import Labels
@@ -45,6 +46,7 @@ class Evaluation:
     labels: Labels = lambda _check: {}
     cleared_floors: frozenset[str] = frozenset()
     ignored: frozenset[str] = frozenset()  # The words in an application's requests that `ignore` matched.
+    samples: Mapping[str, Sequence[Sample]] = field(default_factory=dict)  # By case, if only some were asked.
 
     def gate_input(self, **about_the_change: Any) -> GateInput:
         """Return what the gate needs to decide on this run. The arguments are further fields of `GateInput`."""
@@ -109,7 +111,9 @@ class Evaluator:
         cleared = clear_floors(run, looks) if repeat_floors else frozenset()
         run = replace(run, second_looks=list(map(dict, looks.taken)))
         look = stored_looks(run) if replies.is_live else looks
-        return Evaluation(run, comparison, look, target.suite.expected_labels, cleared, frozenset(runner.ignored))
+        return Evaluation(
+            run, comparison, look, target.suite.expected_labels, cleared, frozenset(runner.ignored), runner.samples
+        )
 
 
 def compare_stored_run(target: Target, reference: Reference | None, run: Run) -> Evaluation:

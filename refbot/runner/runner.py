@@ -35,6 +35,7 @@ class _Tally:
     latencies: list[int] = field(default_factory=list)
     models: set[str] = field(default_factory=set)
     prompts: dict[str, Sequence[str]] = field(default_factory=dict)
+    samples: dict[str, list[Sample]] | None = None  # None if they are not to be kept.
 
 
 @dataclass
@@ -49,6 +50,7 @@ class Runner:
         self._provider = self.provider_for(self.target.spec)
         self._own_replies = self.replies.at(address_of(self.target.spec))
         self.ignored: set[str] = set()  # The words in the first look's requests that `ignore` matched.
+        self.samples: dict[str, list[Sample]] = {}  # The first look's whole replies, if only some cases were asked.
         self._labelled = frozenset(a.of for a in self._suite.aggregates if a.needs_labels)
         self._known_labels: dict[str, set[str]] = {name: set() for name in self._labelled}
 
@@ -57,7 +59,7 @@ class Runner:
     ) -> Run:
         """Take the first look at every case, or at those in `only`, and return the scored run."""
         chosen = list(self._suite.cases.values()) if only is None else [self._suite.cases[case] for case in only]
-        tally = _Tally()
+        tally = _Tally(samples=None if only is None else self.samples)
         scored = self._score_cases([case for case in chosen if not case.suspended], 0, tally, on_case)
         for result in scored.values():
             for name, (expected, _) in (result.labels or {}).items():
@@ -120,6 +122,8 @@ class Runner:
             samples = [self._sample(case, answer, tally) for answer in answers]
             for sample, verdicts in zip(samples, judge_answers, strict=False):
                 sample.judge_replies = self._judge_answers(checks, verdicts, tally)
+            if tally.samples is not None and not any(answer.error for answer in answers):
+                tally.samples[case.id] = samples
             all_answers = [
                 *answers,
                 *(answer for verdicts in judge_answers for group in verdicts.values() for answer in group),

@@ -14,6 +14,7 @@ from refbot.suite.model import Case, Check, Suite
 
 SHOWN = 400  # characters of an input, reply or reason that a run keeps for people to read
 OTHER = "(other)"
+PRIVATE_REPLY = "(withheld: it holds personal data)"
 _VALUE = attrgetter("value")
 
 
@@ -100,6 +101,6 @@ def score_case(
         scores=scores,
         labels=labels or None,
         input=shown_input(suite, case),
-        reply="(withheld: it holds personal data)" if private else clip(reply.strip(), SHOWN),
+        reply=PRIVATE_REPLY if private else clip(reply.strip(), SHOWN),
         notes=notes or None,
     )

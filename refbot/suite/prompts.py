@@ -17,6 +17,7 @@ from refbot.templates import Template, Variables, filler, template
 from refbot.wording import code_span, suggestion
 
 ROLES = ("system", "developer", "user", "assistant", "tool")
+CHAT_ENDINGS = (".yml", ".yaml", ".json")  # A prompt file with one of these endings holds chat messages.
 # For a watched file larger than this, the reference stores only the hash and not the text.
 MAX_FROZEN_BYTES = 200_000
 
@@ -64,7 +65,7 @@ def _read_prompt(system: System, folder: Folder, name: str, role: str) -> None:
     path, text = folder.locate(name), folder.text(name).rstrip("\n")
     if not text.strip():
         raise UsageError(f"{path}: the prompt is empty. Write it, or take it out of the suite.")
-    if name.lower().endswith((".yml", ".yaml", ".json")):
+    if name.lower().endswith(CHAT_ENDINGS):
         messages = read_messages(folder.document(name))
         system.parts.append(filler(messages, path, system.templates))
         system.frozen[path] = Prompt(digest(messages), text.split("\n"))

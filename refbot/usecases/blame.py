@@ -24,7 +24,7 @@ def blame(workspace: Workspace, base: BaseBranch) -> Outcome:
         with workspace.spending.live_calls(target, "blame") as calls:
             recorder = Recorder(calls.caller(), dict(saved))
             open_replies = partial(RecordMissing, caller=recorder, lookup=from_ci)
-            progress = ConsoleProgress(workspace.console, "Asking")
+            progress = ConsoleProgress(workspace.console, "Asking", workspace.spending.limit(target))
             checked = check_target(target, base, workspace.evaluator, Selection(), open_replies, progress=progress)
             asked_before, found = calls.limit.calls, None
             variants, trade = Variants(target, base), checked.outcome.decision.trade

@@ -64,7 +64,9 @@ def record(workspace: Workspace, base: BaseBranch, *, everything: bool = False) 
                 Selection(),
                 partial(RecordMissing, caller=recorder, lookup=plan.lookup),
                 recorded=plan.reusable,
-                progress=ConsoleProgress(console, "Recording") if plan.missed else None,
+                progress=ConsoleProgress(console, "Recording", workspace.spending.limit(target))
+                if plan.missed
+                else None,
             )
             used = [*made.judged.further_replies(), *made.replies.used]
             recorded = [*_still_useful(old, made.replies.used, plan.cases, made.now.run), *used]

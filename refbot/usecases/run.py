@@ -1,32 +1,83 @@
 """`refbot run` and `refbot merge`: make live runs, store them, and compare them with the reference."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
 from pathlib import Path
 
+from refbot.core.case_details import CaseDetail, Tally, case_tallies
+from refbot.core.errors import RefbotError
 from refbot.core.outcome import Outcome, TargetOutcome
+from refbot.core.ranking import Ranking, rank
 from refbot.core.records.reference import Reference
+from refbot.core.records.runs import Run, TargetId
 from refbot.core.records.shards import Shard, ShardResult
 from refbot.core.suite_changes import SuiteChanges
 from refbot.pipeline.base_branch import BaseBranch
+from refbot.pipeline.case_details import describe_case
 from refbot.pipeline.cost_estimate import Estimate, estimate_cost
 from refbot.pipeline.explanation import Explainer
-from refbot.pipeline.live_runs import decide_on_scores, join_shards, save_runs
+from refbot.pipeline.latest_results import LatestResults
+from refbot.pipeline.live_runs import decide_on_scores, join_shards, representative_run, save_each_run, save_runs
 from refbot.pipeline.suite_changes import changes_since_reference
+from refbot.project.selection import Selection
+from refbot.report import formatting
 from refbot.runner.evaluate import Evaluation
 from refbot.store.acceptances import read_acceptances
 from refbot.suite.model import Target
 from refbot.workspace import Workspace
 
+Selected = Sequence[tuple[Target, Selection]]
 
-def run_live(workspace: Workspace, base: BaseBranch, runs: int) -> Outcome:
-    """Make this many live runs of every selected target."""
-    outcomes = []
+
+@dataclass(frozen=True)
+class LiveResults:
+    outcome: Outcome
+    cases: list[CaseDetail]  # The cases that `--case` names, in full.
+    tallies: list[tuple[TargetId, dict[str, Tally]]]  # How often each case of each target passed.
+    rankings: list[Ranking]  # One for each suite with several targets.
+
+
+def select_cases(workspace: Workspace, base: BaseBranch, *, failing: bool) -> Selected:
+    """Return each target with the cases to ask. With `failing`, a target on which nothing fails is left out."""
+    if not failing:
+        return [(target, workspace.selection) for target in workspace.targets()]
+    selected = []
     for target in workspace.targets():
-        reference = base.reference(target)
-        with workspace.live_runner.runs(target, reference, runs) as made:
-            shown = save_runs(target, made, workspace.local_runs, workspace.clock())
-        outcomes.append(_live_outcome(target, reference, shown, workspace.explainer(base)))
-    return Outcome(outcomes, workspace.clock())
+        latest = LatestResults(target, base, workspace.local_runs, workspace.evaluator)
+        cases, title = latest.failing(workspace.selection.case_ids(target)), formatting.title(target.setup.slot)
+        if cases is None:
+            raise RefbotError(f"{title} has no results yet, so no case is known to fail. Run `refbot run` first.")
+        if cases:
+            selected.append((target, Selection(cases=cases)))
+        else:
+            workspace.console.log(f"No case of {title} fails in its latest results, so none is asked.")
+    return selected
+
+
+def run_live(workspace: Workspace, base: BaseBranch, selected: Selected, runs: int) -> LiveResults:
+    """Make this many live runs of every selected target."""
+    outcomes, details, tallies = [], [], []
+    by_suite: dict[tuple[str, str, frozenset[str]], dict[str, list[Run]]] = {}
+    for target, selection in selected:
+        slot, reference = target.setup.slot, base.reference(target)
+        with replace(workspace.live_runner, selection=selection).runs(target, reference, runs) as live:
+            made = save_each_run(target, live, workspace.local_runs, workspace.clock())
+        outcomes.append(_live_outcome(target, reference, representative_run(made), workspace.explainer(base)))
+        details += _describe_named_cases(workspace, target, made, reference)
+        finished = [evaluation.run for evaluation in made]
+        tallies.append((slot, case_tallies(finished)))
+        # Targets can be ranked only on the same cases, and `--failing` may give each its own.
+        by_suite.setdefault((target.suite.path, slot.suite, frozenset(finished[0].cases)), {})[slot.target] = finished
+    rankings = [rank(suite, entries) for (_, suite, _), entries in by_suite.items() if len(entries) > 1]
+    return LiveResults(Outcome(outcomes, workspace.clock()), details, tallies, rankings)
+
+
+def _describe_named_cases(
+    workspace: Workspace, target: Target, made: Sequence[Evaluation], reference: Reference | None
+) -> list[CaseDetail]:
+    named = [target.suite.cases[case] for case in dict.fromkeys(workspace.selection.cases) if case in made[0].run.cases]
+    details = [describe_case(target, case, made, reference, "this run") for case in named]
+    return [detail.redacted() for detail in details] if workspace.redaction.applies_to(target) else details
 
 
 def merge_shards(workspace: Workspace, base: BaseBranch, shards: Mapping[str, ShardResult]) -> Outcome:
@@ -47,12 +98,12 @@ def run_one_shard(workspace: Workspace, shard: Shard, runs: int, folder: Path) -
     return [workspace.live_runner.run_shard(target, shard, runs, commit, folder) for target in workspace.targets()]
 
 
-def estimate_runs(workspace: Workspace, shard: Shard | None, runs: int) -> list[Estimate]:
+def estimate_runs(workspace: Workspace, selected: Selected, shard: Shard | None, runs: int) -> list[Estimate]:
     """Estimate what the runs would cost, without making a call."""
     estimates = []
-    for target in workspace.targets():
-        selected = target.suite.active(workspace.selection.case_ids(target))
-        cases = [case for case in selected if shard is None or shard.holds(case.id)]
+    for target, selection in selected:
+        active = target.suite.active(selection.case_ids(target))
+        cases = [case for case in active if shard is None or shard.holds(case.id)]
         estimates.append(estimate_cost(target, cases, runs, workspace.recordings, workspace.providers))
     return estimates
 

@@ -1,0 +1,118 @@
+"""What is known about single cases: whether they pass, their replies in full, and their past."""
+
+from collections.abc import Iterable
+from datetime import datetime
+from typing import Literal
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from refbot.core.calls import Message
+from refbot.core.records.reference import Reference
+from refbot.core.records.runs import Run, TargetId, failed_rules
+from refbot.core.redaction import WITHHELD
+
+
+class Tally(Struct, frozen=True):
+    """How often a case passed, of the runs that could judge it."""
+
+    passed: int = 0
+    runs: int = 0
+
+    @classmethod
+    def of(cls, verdicts: Iterable[bool]) -> "Tally":
+        listed = list(verdicts)
+        return cls(sum(listed), len(listed))
+
+    @property
+    def state(self) -> Literal["passes", "fails", "is flaky", "was not judged"]:
+        if not self.runs:
+            return "was not judged"
+        if self.passed == self.runs:
+            return "passes"
+        return "is flaky" if self.passed else "fails"
+
+
+class CheckDetail(Struct, frozen=True):
+    name: str
+    passed: bool | None  # None if the check could not judge the reply.
+    score: float | None
+    reason: str = ""
+    expected: str = ""
+    got: str = ""
+
+
+class ReplyDetail(Struct, frozen=True):
+    """One reply with the result of every check, and how many times that reply got those verdicts."""
+
+    text: str
+    checks: list[CheckDetail]
+    times: int = 1
+
+
+class CaseDetail(Struct, frozen=True):
+    """All that `refbot show` says about one case of one target."""
+
+    target: TargetId
+    case: str
+    place: str
+    suspended: str
+    source: str  # Where the replies come from. It is empty if there are none.
+    sent: list[Message]
+    variables: dict[str, str]  # Those that are not sent, such as the expected answer.
+    replies: list[ReplyDetail]
+    errors: list[str]
+    tally: Tally
+    reference: Tally | None  # None if the reference does not have the case as it is now.
+
+    def redacted(self) -> "CaseDetail":
+        """Return a copy with the scores, and without any text from the case, the prompt or a model."""
+        replies = [
+            ReplyDetail(f"({WITHHELD})", [CheckDetail(c.name, c.passed, c.score) for c in reply.checks], reply.times)
+            for reply in self.replies
+        ]
+        return replace(self, sent=[], variables={}, replies=replies, errors=[WITHHELD for _ in self.errors])
+
+
+class Commit(Struct, frozen=True):
+    commit: str
+    subject: str
+
+
+class CaseChange(Struct, frozen=True):
+    """A promotion at which a case was added, edited or removed, or began to behave differently."""
+
+    commit: str
+    author: str
+    at: datetime
+    model: str
+    change: str
+    tally: Tally | None
+    commits: list[Commit]  # Those since the promotion before it that touched the suite's files.
+
+
+def case_verdicts(run: Run) -> dict[str, bool]:
+    """Return whether each case passed all of its checks and contracts. Cases that were not judged are left out."""
+    rules = {rule.name: rule for rule in run.setup.rules}
+    judged = {case: result for case, result in run.cases.items() if not (result.error or result.suspended)}
+    return {case: not failed_rules(result, rules) for case, result in judged.items()}
+
+
+def case_tallies(runs: Iterable[Run]) -> dict[str, Tally]:
+    """Return how often each case of these runs passed."""
+    verdicts: dict[str, list[bool]] = {}
+    for run in runs:
+        judged = case_verdicts(run)
+        for case, result in run.cases.items():
+            if not result.suspended:
+                verdicts.setdefault(case, []).extend([judged[case]] if case in judged else [])
+    return {case: Tally.of(listed) for case, listed in verdicts.items()}
+
+
+def reference_tally(reference: Reference, case: str) -> Tally | None:
+    """Return how often a case passed its checks in the reference's runs, or None if it was not run there."""
+    row = reference.cases.get(case)
+    if row is None or row.suspended:
+        return None
+    rules = {rule.name: rule for rule in reference.setup.rules}
+    return Tally.of(not failed_rules(row.result(column), rules) for column in range(len(reference.runs)))

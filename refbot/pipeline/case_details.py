@@ -1,0 +1,89 @@
+"""Describes one case in full. A run keeps only the start of each reply and reason, so the samples are scored again."""
+
+from collections.abc import Sequence
+
+from msgspec.structs import replace
+
+from refbot.checks.base import Sample
+from refbot.checks.privacy import PERSONAL_DATA
+from refbot.core.case_details import CaseDetail, CheckDetail, ReplyDetail, Tally, case_tallies, reference_tally
+from refbot.core.errors import CannotScore
+from refbot.core.records.reference import Reference
+from refbot.core.records.runs import CaseResult, Score, same_case
+from refbot.core.text import as_text, normalize_name
+from refbot.runner.evaluate import Evaluation
+from refbot.runner.scoring import PRIVATE_REPLY, shown_input
+from refbot.suite.model import Case, Check, Target
+
+WHOLE = 10**9  # A width that cuts nothing.
+
+
+def describe_case(
+    target: Target, case: Case, evaluations: Sequence[Evaluation], reference: Reference | None, source: str
+) -> CaseDetail:
+    """Return what was sent for a case, and each different reply that it got in these evaluations."""
+    suite, runs = target.suite, [evaluation.run for evaluation in evaluations]
+    replies = [
+        _describe_reply(suite.checks_for(case), sample, evaluation.run.cases[case.id])
+        for evaluation in evaluations
+        for sample in evaluation.samples.get(case.id, ())
+    ]
+    sent = [] if case.suspended else suite.conversation(case)
+    row = reference.cases.get(case.id) if reference else None
+    return CaseDetail(
+        target=target.setup.slot,
+        case=case.id,
+        place=case.place,
+        suspended=case.suspended,
+        source=source,
+        sent=sent or [{"role": "input", "content": shown_input(suite, case, WHOLE)}],
+        variables={
+            name: as_text(value)
+            for name, value in case.variables.items()
+            if normalize_name(name) not in suite.input_names
+        },
+        replies=_without_repeats(replies),
+        errors=list(dict.fromkeys(run.cases[case.id].error for run in runs if run.cases[case.id].error)),
+        tally=case_tallies(runs).get(case.id, Tally()),
+        reference=reference_tally(reference, case.id) if reference and row and same_case(row.hash, case.hash) else None,
+    )
+
+
+def _describe_reply(checks: Sequence[Check], sample: Sample, result: CaseResult) -> ReplyDetail:
+    details = [_describe_check(check, sample, result) for check in checks]
+    if any(check.rule.type == "no_pii" and one.score != 1 for check, one in zip(checks, details, strict=True)):
+        reasons = [one.reason if one.reason == PERSONAL_DATA else "" for one in details]
+        details = [CheckDetail(one.name, one.passed, one.score, why) for one, why in zip(details, reasons, strict=True)]
+        return ReplyDetail(PRIVATE_REPLY, details)
+    calls = (f"{call.name}({call.arguments})" for call in sample.reply.tool_calls)
+    return ReplyDetail("\n".join([sample.reply.text, *calls]).strip(), details)
+
+
+def _describe_check(check: Check, sample: Sample, result: CaseResult) -> CheckDetail:
+    try:
+        score = _score(check, sample, result)
+    except CannotScore as error:
+        return CheckDetail(check.rule.name, None, None, str(error))
+    passed = check.rule.passes(score.value)
+    return CheckDetail(check.rule.name, passed, score.value, score.reason, score.expected, score.got)
+
+
+def _score(check: Check, sample: Sample, result: CaseResult) -> Score:
+    name = check.rule.name
+    if check.rule.type == "latency" and sample.latency_ms is None:  # Stored replies do not keep their latency.
+        if result.notes and name in result.notes:
+            return result.notes[name]
+        if name not in result.scores:
+            raise CannotScore("latency is measured only in a live run")
+        return Score(result.scores[name])
+    if check.judging and result.error.startswith("the judge: "):
+        raise CannotScore("the judge gave no answer")
+    return check.score(sample)
+
+
+def _without_repeats(replies: Sequence[ReplyDetail]) -> list[ReplyDetail]:
+    """Join the replies that have the same text and verdicts, and put the most common first."""
+    groups: dict[object, list[ReplyDetail]] = {}
+    for reply in replies:
+        groups.setdefault((reply.text, *(check.passed for check in reply.checks)), []).append(reply)
+    return [replace(group[0], times=len(group)) for group in sorted(groups.values(), key=len, reverse=True)]

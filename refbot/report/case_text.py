@@ -1,0 +1,84 @@
+"""Writes one case in full for a terminal, as `refbot show` and `refbot run --case` print it."""
+
+from collections.abc import Iterator, Sequence
+
+from click import style
+
+from refbot.core.calls import Message
+from refbot.core.case_details import CaseDetail, CheckDetail
+from refbot.core.text import as_text, printable
+from refbot.report import formatting
+from refbot.wording import format_score, pluralize
+
+_PASS, _FAIL, _DOUBT = ("✓", "green"), ("✗", "red"), ("!", "yellow")
+_CASE_MARKS = {"passes": _PASS, "fails": _FAIL}
+_CHECK_MARKS = {True: _PASS, False: _FAIL, None: _DOUBT}
+
+
+def render_cases(details: Sequence[CaseDetail]) -> str:
+    """Return the text for these cases. Nothing in it is cut short."""
+    return "\n\n".join("\n".join(_case(detail)) for detail in details)
+
+
+def _case(detail: CaseDetail) -> Iterator[str]:
+    yield style(printable(f"{detail.case} in {formatting.plain_title(detail.target)}"), bold=True)
+    yield from _labelled("  ", detail.place)
+    if detail.sent:
+        yield from _heading("Sent")
+        for message in detail.sent:
+            yield from _labelled(f"  {message['role']}: ", _content(message))
+    if detail.variables:
+        yield from _heading("The case also has")
+        for name, value in detail.variables.items():
+            yield from _labelled(f"  {name}: ", value)
+    total = sum(reply.times for reply in detail.replies)
+    for reply in detail.replies:
+        yield from _heading(f"Reply, {reply.times} of {total} times" if total > 1 else f"Reply, from {detail.source}")
+        yield from _labelled("  ", reply.text or "(empty)")
+        yield ""
+        for check in reply.checks:
+            yield from _check(check)
+    yield ""
+    yield from _summary(detail)
+
+
+def _content(message: Message) -> str:
+    return "\n".join(as_text(message[key]) for key in ("content", "tool_calls") if message.get(key))
+
+
+def _heading(text: str) -> list[str]:
+    return ["", style(text, fg="cyan", bold=True)]
+
+
+def _labelled(label: str, text: str) -> list[str]:
+    """Return the text after its label, with later lines indented so that none can pass for refbot's own."""
+    first, *others = printable(text).split("\n")
+    label = printable(label).replace("\n", " ")
+    return [label + first, *((" " * len(label) + line).rstrip() for line in others)]
+
+
+def _check(check: CheckDetail) -> Iterator[str]:
+    mark, colour = _CHECK_MARKS[check.passed]
+    score = "" if check.score in (None, 0, 1) else f" {format_score(check.score)}"
+    yield style(printable(f"  {mark} {check.name}{score}"), fg=colour)
+    for label, text in (("expected", check.expected), ("got", check.got), ("why", check.reason)):
+        if text:
+            yield from _labelled(f"      {label}: ", text)
+
+
+def _summary(detail: CaseDetail) -> Iterator[str]:
+    mark, colour = _CASE_MARKS.get(detail.tally.state, _DOUBT)
+    state: str = detail.tally.state
+    if detail.suspended:
+        state = f"is suspended: {detail.suspended}"
+    elif not detail.source:
+        state = "has no reply to the present prompt. Ask for one with `refbot run --case ID`"
+    elif detail.tally.runs > 1:
+        state += f": passed {detail.tally.passed} of {detail.tally.runs}"
+    yield style(printable(f"{mark} {detail.case} {state}."), fg=colour, bold=True)
+    for error in detail.errors:
+        yield from _labelled("  Could not judge: ", error)
+    if detail.reference:
+        yield f"  In the reference it passed {detail.reference.passed} of {pluralize(detail.reference.runs, 'run')}."
+    else:
+        yield "  No reference has a result for this case as it is now."

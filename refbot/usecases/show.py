@@ -1,0 +1,20 @@
+"""`refbot show`: one case in full, from what is stored."""
+
+from refbot.core.case_details import CaseDetail
+from refbot.pipeline.base_branch import BaseBranch
+from refbot.pipeline.case_details import describe_case
+from refbot.pipeline.latest_results import LatestResults
+from refbot.workspace import Workspace
+
+
+def show_case(workspace: Workspace, base: BaseBranch, case_id: str) -> list[CaseDetail]:
+    """Describe the case for each selected target. No model is called."""
+    details = []
+    for target in workspace.targets():
+        case = target.suite.cases[case_id]
+        latest = LatestResults(target, base, workspace.local_runs, workspace.evaluator)
+        found = None if case.suspended else latest.replay_case(case_id)
+        evaluations, source = ([found[0]], found[1]) if found else ([], "")
+        detail = describe_case(target, case, evaluations, base.reference(target), source)
+        details.append(detail.redacted() if workspace.redaction.applies_to(target) else detail)
+    return details
