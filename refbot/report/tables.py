@@ -96,6 +96,8 @@ def _gap(entry: Entry, ranking: Ranking) -> str:
         return "best"
     if entry.beyond_noise is None:
         return "–"
+    if any(other.name == ranking.best and other.tally == entry.tally for other in ranking.entries):
+        return "tied"
     return "beyond noise" if entry.beyond_noise else "within noise"
 
 

@@ -84,7 +84,7 @@ def test_several_targets_end_with_a_table(project):
     project.edit("refbot.yml", "contracts:", f"  other: {{provider: openai, model: big, {TARGET}}}\ncontracts:")
     *_, main, other, note = project.ok("run").out.splitlines()
     assert main.split()[:4] == ["main", "1.00", "12/12", "$0.012"]
-    assert other.endswith("within noise")
+    assert other.endswith("tied")
     assert note.strip() == "They pass the same cases."
 
 
