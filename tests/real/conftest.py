@@ -3,14 +3,18 @@
 import os
 import socket
 import subprocess
+import tempfile
 import time
 import uuid
 from contextlib import contextmanager
+from pathlib import Path
 
 import httpx
 import pytest
 
 from tests.support.actions import Forge
+
+INSTALLED = {"model": ("llama", "smol.gguf"), "forge": ("gitea",)}
 
 
 def _free_port():
@@ -19,15 +23,28 @@ def _free_port():
         return str(probe.getsockname()[1])
 
 
+def _link_installed_files(name, home):
+    """Lend a new home the programs and weights that the rig has installed before, but not its pid or its state."""
+    installed = Path(os.environ.get("RIG_HOME", Path(tempfile.gettempdir(), "refbot-rigs")), name)
+    (home / name).mkdir()
+    for entry in INSTALLED[name]:
+        if (installed / entry).exists():
+            (home / name / entry).symlink_to((installed / entry).resolve())
+
+
 @contextmanager
 def _rig(shared, name):
-    env = os.environ | {f"{name.upper()}_PORT": _free_port()}
-    try:
-        yield subprocess.run(
-            [shared / "rigs" / name, "start"], env=env, stdout=subprocess.PIPE, text=True, check=True
-        ).stdout.split()
-    finally:
-        subprocess.run([shared / "rigs" / name, "stop"], env=env, check=True)
+    """Run a rig on its own port and in its own home, so that it stops no other copy."""
+    with tempfile.TemporaryDirectory(prefix="refbot-rig-") as home:
+        Path(home).chmod(0o755)  # The forge runs as another user.
+        _link_installed_files(name, Path(home))
+        env = os.environ | {"RIG_HOME": home, f"{name.upper()}_PORT": _free_port()}
+        try:
+            yield subprocess.run(
+                [shared / "rigs" / name, "start"], env=env, stdout=subprocess.PIPE, text=True, check=True
+            ).stdout.split()
+        finally:
+            subprocess.run([shared / "rigs" / name, "stop"], env=env, check=True)
 
 
 @pytest.fixture(scope="package")
