@@ -125,7 +125,10 @@ def run(
     if variants and selected:
         loaded = load_variants(workspace, selected, variants)
         if dry_run:
-            return _show_estimates(estimate_variants(workspace, loaded, runs), as_json)
+            estimates = estimate_variants(workspace, loaded, runs)
+            lines = [f"With {one.name}, {estimate}" for one, estimate in zip(loaded, estimates, strict=True)]
+            options.show_data({"estimates": estimates}, "\n".join(lines), as_json)
+            return Exit.FINE
         return show_variants(*run_variants(workspace, loaded, runs), as_json=as_json)
     if dry_run:
         return _show_estimates(estimate_runs(workspace, selected, share, runs), as_json)

@@ -93,6 +93,8 @@ def money(dollars: float | None) -> str:
         return "unknown"
     if dollars >= 0.1 or not dollars:
         return f"${dollars:,.2f}"
+    if dollars < 0.0001:
+        return f"${dollars:.6f}"
     return f"${dollars:.6f}".rstrip("0")[:7]
 
 
