@@ -1,6 +1,8 @@
 """The bot on a real forge."""
 
+import re
 import shutil
+import subprocess
 
 import pytest
 
@@ -10,6 +12,14 @@ from tests.support.project import ROOT, Project
 
 pytestmark = pytest.mark.real
 
+EXAMPLE = ROOT / "examples/triage"
+EXAMPLE_TURN = """- user: "{}"\n- assistant: '{{"label": "{}"}}'"""
+HELPFUL_EDIT = (
+    ("Will my money be of equal value when I travel abroad?", "exchange"),
+    ("Can I change my PIN abroad?", "pin"),
+)
+HARMFUL_EDIT = ("Can i cancel this purchase?", "refund"), ("Can I return this and get a refund?", "exchange")
+
 
 @pytest.fixture
 def active(project, gitea):
@@ -18,18 +28,48 @@ def active(project, gitea):
     return Repository(project, gitea)
 
 
-def test_the_main_job_with_the_real_model(tmp_path, gitea, real_model):
-    project, example = Project(tmp_path / "project"), ROOT / "examples/triage"
+def triage_example(folder, kept):
+    """The example's suite and prompt, committed with only these cases."""
+    project = Project(folder)
     project.git("init", "-q", "-b", "main")
-    rows = (example / "cases.csv").read_text().splitlines(True)
-    kept = ("id,", "exchange-01", "exchange-02", *(f"refund-0{n}" for n in range(2, 8)))
-    project.write({name: (example / name).read_text() for name in ("refbot.yml", "prompt.yml")})
-    project.write({"cases.csv": "".join(row for row in rows if row.startswith(kept))})
+    rows = (EXAMPLE / "cases.csv").read_text().splitlines(True)
+    project.write({name: (EXAMPLE / name).read_text() for name in ("refbot.yml", "prompt.yml")})
+    project.write({"cases.csv": "".join(row for row in rows if row.startswith(("id,", *kept)))})
     project.commit()
+    return project
+
+
+def test_the_main_job_with_the_real_model(tmp_path, gitea, real_model):
+    kept = ("exchange-01", "exchange-02", *(f"refund-0{n}" for n in range(2, 8)))
+    project = triage_example(tmp_path / "project", kept)
     story.from_first_run_to_a_fixed_regression(
         Repository(project, gitea),
-        lambda: shutil.copy(example / "demo/worse-prompt.yml", project.folder / "prompt.yml"),
+        lambda: shutil.copy(EXAMPLE / "demo/worse-prompt.yml", project.folder / "prompt.yml"),
     )
+
+
+def test_blame_marks_the_harmful_hunk_and_its_patch_turns_the_pull_request_green(tmp_path, gitea, real_model):
+    kept = ("pin-04", "pin-07", "exchange-01", "exchange-02", *(f"refund-{n:02}" for n in (1, 2, 3, 4, 9, 10)))
+    project = triage_example(tmp_path / "project", kept)
+    project.promoted(5)
+    project.commit()
+    repo = Repository(project, gitea)
+    repo.branch("edit")
+    project.edit("prompt.yml", "bank customers.", "bank customers. Be brief.")
+    for old, new in (HELPFUL_EDIT, HARMFUL_EDIT):
+        project.edit("prompt.yml", EXAMPLE_TURN.format(*old), EXAMPLE_TURN.format(*new))
+    number = repo.open_pull()
+    blocked, comment = repo.on_pull(number), repo.report(number)
+    (tmp_path / "comment.md").write_text(comment)  # The README's picture is made from this file.
+    assert blocked.code == 1
+    broke = {hunk: int(count) for hunk, count in re.findall(r"@@ hunk (\d): fixed \d+ · broke (\d+) @@", comment)}
+    assert broke["3"] > broke.get("1", 0) + broke.get("2", 0)
+    assert "Without hunk 3:" in comment
+
+    patch = re.search(r"```diff\n(diff --git.*?)```", comment, re.DOTALL)[1]
+    subprocess.run(["git", "apply"], input=patch.encode(), cwd=project.folder, check=True)
+    repo.push()
+    assert repo.on_pull(number).code == 0
 
 
 def test_drift(active, model):
