@@ -5,7 +5,7 @@ Only the use cases and the bot's event handlers take a `Workspace`. They hand it
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 
 from refbot.core.errors import UsageError
@@ -15,6 +15,7 @@ from refbot.pipeline.ci_recording import CiRecorder
 from refbot.pipeline.explanation import Explainer
 from refbot.pipeline.live_runs import LiveRunner
 from refbot.pipeline.proposals import Proposer
+from refbot.project.app_folders import prepare_app_folder
 from refbot.project.checkout import Checkout, find_checkout
 from refbot.project.console import Clock, Console
 from refbot.project.redaction import RedactionPolicy
@@ -48,12 +49,15 @@ class Workspace:
         env: Mapping[str, str],
         console: Console,
         clock: Clock,
+        installed_in: Checkout | None = None,
     ) -> None:
         self.checkout, self.patterns, self.console, self.clock = checkout, patterns, console, clock
         self._settings, self._env = settings, env
         self.selection, self.redaction = settings.selection, settings.redaction
         self.loader = SuiteLoader(env, console.secrets)
-        self.providers = ProviderPool(env, console.secrets, settings.concurrency)
+        self._installed_in = installed_in or checkout  # Where the user's app has its packages.
+        folder_of = partial(prepare_app_folder, checkout=self._installed_in, env=env)
+        self.providers = ProviderPool(env, console.secrets, settings.concurrency, folder_of)
         self.evaluator = Evaluator(self.providers, lambda target: checkout.origin(target, clock()))
         self.spending = Spending(checkout.files, console, clock, settings.max_calls, settings.max_cost)
         self.recordings = RecordingStore(checkout.files)
@@ -62,7 +66,9 @@ class Workspace:
 
     def on_checkout(self, checkout: Checkout) -> "Workspace":
         """Return a workspace on another checkout, with the same settings and spending limits. Close it after use."""
-        other = Workspace(checkout, self.patterns, self._settings, self._env, self.console, self.clock)
+        other = Workspace(
+            checkout, self.patterns, self._settings, self._env, self.console, self.clock, self._installed_in
+        )
         other.spending.limits = self.spending.limits
         return other
 

@@ -82,9 +82,12 @@ def find_blame(hunks: Sequence[Hunk], trade: Trade, rules: Mapping[str, Rule], a
     if len(hunks) == 1:
         causes, sufficient = {case: [0] for case in moved}, {}
     else:
-        causes = hunks_by_case(moved, lambda index: frozenset([index]), True)
+        causes = {}
+        for cases in (broke, fixed):
+            causes |= hunks_by_case(cases, lambda index: frozenset([index]), True)
         # One unlucky answer may have hidden the cause, so ask the cases that are left once more.
-        causes |= hunks_by_case(moved.keys() - causes.keys(), lambda index: frozenset([index]), True, first=1)
+        for cases in (broke, fixed):
+            causes |= hunks_by_case(cases.keys() - causes.keys(), lambda index: frozenset([index]), True, first=1)
         # If two hunks each break a case, undoing one of them does not help. Keeping only one shows it.
         sufficient = hunks_by_case(broke.keys() - causes.keys(), lambda index: everything - {index}, False)
         # A borderline case often fails with any hunk, so several cases must point at the same hunks.

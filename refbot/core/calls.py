@@ -51,6 +51,7 @@ class LiveResponse(Struct, frozen=True):
     latency_ms: int
     price: Callable[[Reply], float | None]  # Called only when needed, because the price list loads slowly.
     raw: RawResponse | None = None
+    sent: dict[str, str] | None = None
 
 
 Call = Callable[[], LiveResponse]
@@ -60,6 +61,12 @@ class ReplySource(Protocol):
     """Returns the recorded reply to a request. Outside Lane A, it makes a live call if there is none."""
 
     def get_reply(self, case: str, request: str, draw: int, call: Call) -> Recording: ...
+
+    def has_reply(self, case: str, request: str, draw: int) -> bool:
+        """Return True if the reply to this request is recorded."""
+
+    def recorded_for(self, case: str) -> list[Recording]:
+        """Return the recorded calls of a case, whatever their requests were."""
 
 
 class Provider(Protocol):

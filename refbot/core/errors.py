@@ -1,6 +1,13 @@
 """refbot's exit codes and errors."""
 
 from enum import IntEnum
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from refbot.core.records.replies import RawResponse
+
+
+NOT_RECORDED = "there is no recording of this request"
 
 
 class Exit(IntEnum):
@@ -27,6 +34,14 @@ class UsageError(RefbotError):
 
 class CallError(RefbotError):
     """One call got no reply. Its case gets an error, and the other cases go on."""
+
+
+class RequestRefused(CallError):
+    """The provider refused this one request, and would refuse it again. The user's app may handle that."""
+
+    def __init__(self, message: str, response: "RawResponse") -> None:
+        super().__init__(message)
+        self.response = response
 
 
 class NotRecorded(CallError):

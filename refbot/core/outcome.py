@@ -3,6 +3,7 @@
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from datetime import datetime
+from typing import Literal
 
 from refbot.core.blame import Blame
 from refbot.core.comparison import Comparison, Verdict
@@ -19,6 +20,8 @@ from refbot.core.records.replies import Recording
 from refbot.core.records.runs import Run, TargetId
 from refbot.core.records.status import Drift, Progress
 from refbot.core.suite_changes import SuiteChanges
+
+AppWarning = Literal["bypasses proxy", "base cannot run", "base code unsure"]
 
 
 @dataclass(frozen=True)
@@ -93,6 +96,7 @@ class TargetOutcome:
     suite_changes: SuiteChanges = field(default_factory=SuiteChanges)
     blame: Blame | None = None
     job_spend: tuple[int, float | None] | None = None  # The live calls and their cost, over all of the job's work.
+    warnings: tuple[AppWarning, ...] = ()
     removed: bool = False
     suite_path: str = ""
     new_id: TargetId | None = None  # Set if the target was renamed, and its files still have the old name.

@@ -6,7 +6,7 @@ from msgspec.structs import replace
 
 from refbot.core.blame import Blame
 from refbot.core.gate.decision import GateDecision
-from refbot.core.gate.findings import CasesUnjudged, ContractBroken, Finding
+from refbot.core.gate.findings import CasesUnjudged, ContractBroken, Finding, RecordingsMissing
 from refbot.core.hunks import Hunk, Span
 from refbot.core.outcome import Explanation, LaneResult, TargetOutcome
 from refbot.core.prompt_edits import SETTINGS, PromptEdit
@@ -59,6 +59,8 @@ def redact_decision(decision: GateDecision) -> GateDecision:
 def _redact_finding(finding: Finding) -> Finding:
     if isinstance(finding, ContractBroken):
         return dataclasses.replace(finding, breach=replace(finding.breach, reason=WITHHELD))
+    if isinstance(finding, RecordingsMissing):
+        return dataclasses.replace(finding, cause="")
     if isinstance(finding, CasesUnjudged):
         return dataclasses.replace(finding, errors=tuple(WITHHELD for _ in finding.errors))
     return finding

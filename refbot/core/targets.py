@@ -4,7 +4,7 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import AfterValidator, Field, model_validator
 
-from refbot.core.fields import Data, Model, Text, Texts
+from refbot.core.fields import Data, Model, Slug, Text, Texts
 from refbot.core.records.replies import Usage
 
 Api = Literal["openai", "openai-responses", "anthropic"]
@@ -71,25 +71,68 @@ class ModelTarget(_Hosted):
         return self.params
 
 
+class Upstream(Model):
+    """A further provider that your program calls."""
+
+    api: Literal["openai", "anthropic"] = Field("openai", description="Whose way of sending the key it takes.")
+    base_url: Address | None = Field(None, description="By default, the address of the API's maker.")
+    api_key_env: str | None = Field(None, pattern=r"^[A-Za-z_]\w*$", description="The variable that holds the key.")
+    headers: dict[str, Text] = Field({}, description="Extra request headers; `${NAME}` reads the environment.")
+    query: dict[str, Text] = Field({}, description="Extra query parameters.")
+    variables: Texts = Field([], description="The environment variables from which your program reads this address.")
+
+
 class CommandTarget(_Hosted):
     """Your own program, whose model calls go through refbot."""
 
     provider: Literal["command"]
-    run: Texts = Field(min_length=1, description="The program and its arguments. No shell is involved.")
+    run: Texts = Field([], description="The program and its arguments. No shell is involved.")
+    function: str | None = Field(
+        None, pattern=r"^.+\.py:\w+$", description="`file.py:function`, in place of `run`. It is called for each case."
+    )
+    python: Text | None = Field(None, description="The interpreter for `function`; by default your `.venv`'s.")
+    worker: bool = Field(False, description="The program in `run` stays alive, and answers one case for each line.")
     model: Text = Field("", description="The model that the program asks for.")
     upstream: Literal["openai", "anthropic"] | None = Field(
         None, description="Whose API the calls go to; by default `anthropic` for a `claude` model."
     )
+    variables: Texts = Field([], description="Further environment variables that get refbot's address.")
+    upstreams: dict[Slug, Upstream] = Field({}, description="Further providers that the program calls, by name.")
     ignore: Texts = Field([], description="Patterns, such as timestamps, that are left out of the request hash.")
+    calls_model: bool = Field(True, description="Set this to false if the program calls no model.")
+
+    @model_validator(mode="after")
+    def _names_one_program(self) -> Self:
+        if bool(self.run) == bool(self.function):
+            raise ValueError("give either `run`, a program and its arguments, or `function`, such as `app.py:answer`")
+        if self.python and not self.function:
+            raise ValueError("`python` is the interpreter for `function`; with `run`, name it there")
+        for name, upstream in self.upstreams.items():
+            if not upstream.variables and upstream.api == self.api:
+                raise ValueError(f"the upstream `{name}` needs `variables`, from which your program reads its address")
+        return self
 
     @property
     def api(self) -> Api:
         """The API that the app's calls go to: `upstream` if it is set, or else a guess from the model's name."""
         return self.upstream or ("anthropic" if self.model.startswith("claude") else "openai")
 
+    @property
+    def named_files(self) -> list[str]:
+        """The words in `run` or `function` that may name the program's files."""
+        return [self.function.rpartition(":")[0]] if self.function else self.run
+
+    def upstream_targets(self) -> dict[str, ModelTarget]:
+        """Return each further provider as a target that can be called, with this target's limits."""
+        limits = self.model_dump(include={"timeout", "retry_for"})
+        return {
+            name: ModelTarget(provider=one.api, model=name, **one.model_dump(exclude={"api", "variables"}), **limits)
+            for name, one in self.upstreams.items()
+        }
+
     def behaviour(self) -> dict[str, Any]:
         """Return the settings, other than the provider and model, that affect replies."""
-        return {"run": self.run}
+        return {"function": self.function} if self.function else {"run": self.run}
 
 
 class HttpTarget(_Target):
@@ -114,5 +157,6 @@ TargetSpec = Annotated[AnyTarget, Field(discriminator="provider")]
 def destination(target: AnyTarget) -> dict[str, Any]:
     """Return the target's settings that decide which key is sent to which address."""
     return target.model_dump(
-        include={"provider", "upstream", "base_url", "url", "api_key_env", "headers", "query"}, exclude_defaults=True
+        include={"provider", "upstream", "upstreams", "base_url", "url", "api_key_env", "headers", "query"},
+        exclude_defaults=True,
     )

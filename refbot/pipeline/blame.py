@@ -123,5 +123,5 @@ def blame_in_ci(recorded: RecordedCheck, base: BaseBranch, recorder: CiRecorder)
     with recorder.recording(target, outcome.reference, recordings, is_fresh) as session:
         blamer = Blamer(checked, base, recorder.evaluator, variants, session.open_replies)
         found = blamer.blame()
-        session.discard_judge_replies(target, blamer.failed_cases)
+        session.discard_failed(target, blamer.failed_cases)
     return replace(found, calls=len(session.paid))

@@ -99,10 +99,10 @@ def _never_recorded(base: BaseBranch, target: Target, replay: Run) -> bool:
 
 
 def program_edited(base: BaseBranch, target: Target) -> bool:
-    """Return True if the change edits a file that a `command` target names in `run`."""
+    """Return True if the change edits a file that a `command` target names in `run` or `function`."""
     if base.merge_base is None or not isinstance(target.spec, CommandTarget):
         return False
-    named = (posixpath.normpath(target.paths.inside(argument)) for argument in target.spec.run)
+    named = (posixpath.normpath(target.paths.inside(argument)) for argument in target.spec.named_files)
     return any(
         base.merge_base.glob(path) == [path] and not same_file(base.head.files, base.merge_base, path) for path in named
     )

@@ -2,14 +2,15 @@
 
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+
+import msgspec
 
 from refbot.core.errors import RefbotError, UsageError
 from refbot.core.gate.decision import GateDecision, decide
-from refbot.core.gate.findings import Effect, EffectHidden, Finding, ScoresWorse
+from refbot.core.gate.findings import Finding
 from refbot.core.gate.inputs import PreChangeState
-from refbot.core.outcome import ChangeSummary
-from refbot.core.records.acceptances import AcceptedLosses
+from refbot.core.outcome import AppWarning, ChangeSummary
 from refbot.core.records.reference import Reference
 from refbot.core.records.replies import Recording
 from refbot.core.records.runs import Run
@@ -20,10 +21,12 @@ from refbot.pipeline.base_branch import BaseBranch
 from refbot.pipeline.suite_changes import changes_since_base, changes_since_reference, find_file_edits
 from refbot.project.selection import Selection
 from refbot.runner.evaluate import Evaluation, Evaluator, false_alarm_share
-from refbot.runner.replies import Replies
+from refbot.runner.replies import ReplayOnly, Replies
 from refbot.store.recordings import RecordingStore
 from refbot.suite.model import Suite, Target
 from refbot.suite.versions import edited_cases, redefined_rules, under_todays_names, with_old_tests
+
+CONTROL_CASES = 20
 
 OpenReplies = Callable[[Iterable[Recording]], Replies]
 """Takes the committed recordings of a revision, and returns the source of its replies."""
@@ -37,6 +40,7 @@ class JudgedChange:
     app_changed: bool = False  # The application asks or answers differently than at the merge base.
     sources: Sequence[Replies] = ()  # Where the replies of these further runs came from.
     on_base: Sequence[Recording] = ()  # The merge base's committed recordings.
+    warnings: tuple[AppWarning, ...] = ()
 
     def further_replies(self) -> list[Recording]:
         """Return the replies that these further runs used and that the merge base does not hold."""
@@ -75,6 +79,9 @@ class ChangeJudge:
         sources = [self.open_replies([*self.recorded, *on_base])]
         cases = self.selection.case_ids(earlier)
         before = self.evaluator.evaluate(earlier, sources[0], reference, cases=cases, repeat_floors=False)
+        warning = self._doubt_about_base(target, reference, before) if reference else None
+        if warning:  # Nothing is inherited from such a run.
+            before = _without_losses(before)
         system_differs = change.edits_program or system_changed(before.run, now.run)
 
         old_rules_run: Run | None = before.run  # Today's replies, scored by the old checks.
@@ -87,7 +94,36 @@ class ChangeJudge:
         state = PreChangeState(before.run, before.comparison, change.edits_program, file_edits, findings)
         decision = decide_on_change(target, reference, change, now, before, state, stale=stale)
         app_changed = target.setup.runs_program and (system_differs or before.ignored != now.ignored)
-        return JudgedChange(decision, suite_changes, before, app_changed, sources, on_base)
+        shown_before = None if warning == "base cannot run" else before
+        return JudgedChange(
+            decision, suite_changes, shown_before, app_changed, sources, on_base, (warning,) if warning else ()
+        )
+
+    def _doubt_about_base(self, target: Target, reference: Reference, before: Evaluation) -> AppWarning | None:
+        """Return why an application's run at the merge base cannot be trusted, or None if it can.
+
+        An installed or linked copy of the app can make that run use this change's code. To rule that out, the commit
+        that promoted the reference is run in the same way. It must not show the losses that the base branch does.
+        """
+        if not target.setup.runs_program or before.comparison is None:
+            return None
+        failed = [result for result in before.run.errors.values() if not result.unrecorded]
+        if failed and len(failed) == len([result for result in before.run.cases.values() if not result.suspended]):
+            return "base cannot run"
+        if before.comparison.verdict != "worse":
+            return None
+        lost = sorted({change.case for change in before.comparison.changes("worse")} or before.run.cases)
+        with suppress(RefbotError):
+            found = self.base.target_at_promotion(target, reference)
+            if found:
+                then, files = found
+                cases = [case for case in lost if case in then.suite.cases and case in reference.cases][:CONTROL_CASES]
+                replies = ReplayOnly(RecordingStore(files).load(then.paths))
+                control = self.evaluator.evaluate(then, replies, None, cases=cases).run
+                expected = {case: reference.cases[case].result(reference.median).scores for case in cases}
+                if all(not r.error and r.scores.items() <= expected[case].items() for case, r in control.cases.items()):
+                    return None
+        return "base code unsure"
 
     def on_old_tests(
         self,
@@ -113,6 +149,14 @@ class ChangeJudge:
         except UsageError:  # The new prompt reads a variable that the old cases lack.
             return None, None
         return result.run, decide_on_change(mixed, reference, ChangeSummary(), result, before).blocking
+
+
+def _without_losses(before: Evaluation) -> Evaluation:
+    comparison = before.comparison
+    if comparison is None:
+        return before
+    shifts = [shift for shift in comparison.shifts if shift.status != "worse"]
+    return replace(before, comparison=msgspec.structs.replace(comparison, shifts=shifts, fallen=[]))
 
 
 def _has_other_tests(earlier: Suite, today: Suite) -> bool:
@@ -157,33 +201,3 @@ def _needs_trade(reference: Reference, change: ChangeSummary, run: Run, before: 
         return change.touched and sends_other_prompts(reference, run)
     # A promotion alone only replaces one draw of the base branch's system with another.
     return not change.promoted or change.edits_program or sends_other_prompts(before, run)
-
-
-def loss_on_promoted_checks(
-    target: Target, old: Reference, replay: Evaluation, judge: ChangeJudge, waiting: Sequence[AcceptedLosses]
-) -> tuple[list[Finding], bool]:
-    """Score the new runs by the checks that the reference was promoted with, if those were redefined since.
-
-    Return the loss that only those checks show, and whether every reply for this was there.
-    """
-    edits = replay.comparison.edits if replay.comparison else []
-    redefined = tuple(edit for edit in edits if (edit.subject, edit.what) == ("check", "redefined"))
-    if not (redefined and sends_other_prompts(old, replay.run)):
-        return [], True
-    findings = None
-    with suppress(RefbotError):
-        found = judge.base.target_at_promotion(target, old)
-        if found:
-            _, findings = judge.on_old_tests(
-                target, found[0].suite, old, replay, None, judge.open_replies(judge.recorded)
-            )
-    checks = {edit.name for edit in redefined}
-    accepted = {name for one in waiting for name in (*one.broke, *one.fell, *(edit.name for edit in one.edits))}
-    effect: Effect = "accepted" if checks & accepted else "blocks"
-    if findings is None or any(finding.is_unjudged for finding in findings):
-        return [EffectHidden(edits=redefined, effect=effect)], findings is None
-    losses = [finding for finding in findings if isinstance(finding, ScoresWorse)]
-    broke = sorted({case for loss in losses for case, check in loss.broke if check in checks})
-    if broke or any(checks.intersection(loss.fallen) for loss in losses):
-        return [EffectHidden(edits=redefined, cases=tuple(broke), measured=True, effect=effect)], True
-    return [], True

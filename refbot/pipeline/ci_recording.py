@@ -8,7 +8,7 @@ from functools import partial
 
 from refbot.core.errors import RefbotError
 from refbot.core.records.reference import Reference
-from refbot.core.records.replies import Recording
+from refbot.core.records.replies import REFUSED, Recording
 from refbot.core.records.status import Drift
 from refbot.git.remote import Remote
 from refbot.pipeline.base_branch import BaseBranch, ci_lookup
@@ -85,9 +85,7 @@ class CiRecorder:
             progress = ConsoleProgress(self.console, "Recording", self.spending.limit(target))
             made = check_target(target, base, self.evaluator, Selection(), session.open_replies, progress=progress)
             looks = (made.now.run.cases, *made.now.run.second_looks)
-            session.discard_judge_replies(
-                target, {case for look in looks for case, result in look.items() if result.error}
-            )
+            session.discard_failed(target, {case for look in looks for case, result in look.items() if result.error})
         final = self._replay(target, base, session.recordings, None)
         result = replace(final.checked.outcome.ci_recording, made=len(session.paid), error=session.error)
         checked = replace(final.checked, outcome=replace(final.checked.outcome, ci_recording=result))
@@ -145,9 +143,11 @@ class RecordingSession:
     def open_replies(self, recorded: Iterable[Recording]) -> Replies:
         return RecordMissing(recorded, self.recorder, ci_lookup(self.recordings, self.is_fresh))
 
-    def discard_judge_replies(self, target: Target, failed: Collection[str]) -> None:
-        """Leave out the judges' replies on cases with an error. An unreadable verdict would fail on every replay."""
+    def discard_failed(self, target: Target, failed: Collection[str]) -> None:
+        """Leave out the judges' replies and the refusals of cases with an error, which would fail on every replay."""
         judges = {address_of(spec, is_judge=True) for spec in target.suite.judges.values()}
         self.discarded |= {
-            asked for asked, one in self.recorder.new.items() if asked[0] in judges and one.case in failed
+            asked
+            for asked, one in self.recorder.new.items()
+            if one.case in failed and (asked[0] in judges or one.reply.finish == REFUSED)
         }

@@ -69,6 +69,7 @@ def check_target(
         target.paths,
         GateDecision(),
         change=replace(change, touched=change.touched or judged.app_changed),
+        warnings=("bypasses proxy", *judged.warnings) if now.bypasses_proxy else judged.warnings,
         ci_recording=CiRecordingResult(replies.looked_up),
     )
     if not change.adopting:

@@ -20,8 +20,9 @@ from refbot.core.records.runs import Run
 from refbot.core.secrets import Secrets
 from refbot.pipeline.base_branch import BaseBranch, ci_lookup
 from refbot.pipeline.change_analysis import program_edited
-from refbot.pipeline.change_judge import ChangeJudge, OpenReplies, loss_on_promoted_checks
+from refbot.pipeline.change_judge import ChangeJudge, OpenReplies
 from refbot.pipeline.explanation import Explainer
+from refbot.pipeline.promoted_checks import loss_on_promoted_checks
 from refbot.pipeline.run_history import RunHistory
 from refbot.project.console import Clock
 from refbot.project.selection import Selection

@@ -7,7 +7,9 @@ from refbot.core.calls import Provider
 from refbot.core.secrets import Secrets
 from refbot.core.targets import AnyTarget, HttpTarget, ModelTarget
 from refbot.providers.app.process_per_case import ProcessPerCase
+from refbot.providers.app.processes import AppFolder
 from refbot.providers.app.provider import CommandProvider
+from refbot.providers.app.workers import Workers
 from refbot.providers.http import HttpProvider
 from refbot.providers.model import ModelProvider
 from refbot.providers.transport.connection import Connection
@@ -17,7 +19,7 @@ from refbot.suite.spec import Tool
 def provider_for(
     spec: AnyTarget,
     tools: Sequence[Tool],
-    folder: Callable[[], str],
+    folder: Callable[[], AppFolder],
     env: Mapping[str, str],
     secrets: Secrets,
     concurrency: int,
@@ -26,10 +28,10 @@ def provider_for(
 
     `folder` gives the suite's folder on disk. It is called only for a target that runs the user's app.
     """
-    connection = Connection(spec, env, secrets, concurrency)
+    connect = partial(Connection, env=env, secrets=secrets, concurrency=concurrency)
     if isinstance(spec, ModelTarget):
-        return ModelProvider(spec, connection, tools)
+        return ModelProvider(spec, connect(spec), tools)
     if isinstance(spec, HttpTarget):
-        return HttpProvider(spec, connection)
-    make_runner = partial(ProcessPerCase, spec, folder(), env)
-    return CommandProvider(spec, connection, secrets, concurrency, make_runner)
+        return HttpProvider(spec, connect(spec))
+    make_runner = partial(Workers if spec.function or spec.worker else ProcessPerCase, spec, folder(), env)
+    return CommandProvider(spec, connect, secrets, concurrency, make_runner)

@@ -5,6 +5,7 @@ from collections import Counter
 from collections.abc import Iterable, Sequence
 
 from refbot.core.edits import Edit
+from refbot.core.errors import NOT_RECORDED
 from refbot.core.gate.balance import Imbalance
 from refbot.core.gate.findings import (
     CasesUnjudged,
@@ -56,7 +57,9 @@ def describe_finding(finding: Finding) -> str:
         case RecordingsMissing():
             lacking = "a recorded second look" if finding.second_look else "a recording of today's request"
             verb = "lacks" if len(cases) == 1 else "lack"
-            return f"{pluralize(len(cases), 'case')} {verb} {lacking}: {format_names(cases, 3)}."
+            sentence = f"{pluralize(len(cases), 'case')} {verb} {lacking}: {format_names(cases, 3)}."
+            difference = finding.cause.partition(f"{NOT_RECORDED}. ")[2]
+            return f"{sentence} {difference}." if difference else sentence
         case CasesUnjudged():
             return _describe_errors(finding)
         case NothingToJudge():

@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Sequence
 
 from refbot.core.gate.findings import ScoresWorse
-from refbot.core.outcome import TargetOutcome
+from refbot.core.outcome import AppWarning, TargetOutcome
 from refbot.core.promotion.lifecycle import LATENCY_FACTOR, LATENCY_MS
 from refbot.core.renames import CaseIdentity
 from refbot.core.systems import sends_other_prompts
@@ -15,6 +15,20 @@ from refbot.report.suite_changes import describe_suite_changes
 from refbot.wording import code_span, format_names, pluralize
 
 MAX_EDIT_NOTES = 10
+_APP_WARNINGS: dict[AppWarning, str] = {
+    "bypasses proxy": (
+        "**The app made no model call through refbot, so Lane A is not a replay.** Let its client read its address "
+        "from `OPENAI_BASE_URL` or `ANTHROPIC_BASE_URL`. If it calls no model, set `calls_model: false` on the target."
+    ),
+    "base cannot run": (
+        "The base branch's app could not run here, so this change is compared with the reference alone, "
+        "and no loss counts as inherited. `--verbose` shows what was started."
+    ),
+    "base code unsure": (
+        "The base branch shows a loss too, but refbot could not confirm that the base branch's own code ran, "
+        "so the loss does not count as inherited. An installed or linked copy of your app can cause that."
+    ),
+}
 DEARER = 1.5  # A run that costs this many times as much is worth a warning.
 
 
@@ -29,8 +43,8 @@ def explanation(target: TargetOutcome, about_blame: Sequence[str] = ()) -> list[
         is_plain_loss = isinstance(finding, ScoresWorse) and all(one.test == "net loss" for one in finding.imbalances)
         if not (confusion and is_plain_loss and finding.effect == "blocks" and len(finding.cases) == len(broken)):
             lines.append(describe_with_effect(finding))
+    lines += [_APP_WARNINGS[warning] for warning in target.warnings if warning != "bypasses proxy"]
     lines += _about_spending(target)
-    lines += about_blame
     lines += _about_the_trade(target)
     lines += describe_suite_changes(target, lane) if lane else []
     lines += _about_ci_recordings(target)
@@ -55,6 +69,9 @@ def explanation(target: TargetOutcome, about_blame: Sequence[str] = ()) -> list[
             lines.insert(0, sentence)
         else:
             lines.append(sentence)
+    lines[1:1] = about_blame  # Which line did it matters most, after what happened.
+    if "bypasses proxy" in target.warnings:
+        lines.insert(0, _APP_WARNINGS["bypasses proxy"])
     if comparison and comparison.rule_changes:
         lines.append(
             f"Rule change: an edited threshold changes pass or fail for {format_names(comparison.rule_changes)}."

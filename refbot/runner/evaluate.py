@@ -18,11 +18,17 @@ from refbot.core.noise.floors import clear_floors
 from refbot.core.noise.rule import Rerun
 from refbot.core.records.reference import Reference
 from refbot.core.records.runs import CaseResult, Origin, Run
+from refbot.core.targets import CommandTarget
 from refbot.runner.provider_pool import ProviderPool
 from refbot.runner.replies import Replies
 from refbot.runner.runner import Runner
 from refbot.suite.model import Target
 
+NO_MODEL_CALLS = (
+    "the app made no model call through refbot, so Lane A would not be a replay. "
+    "Let its client read its address from OPENAI_BASE_URL or ANTHROPIC_BASE_URL, or name the variable that it reads "
+    "under the target's variables. If it calls no model, set calls_model: false"
+)
 logger = logging.getLogger(__name__)
 
 
@@ -47,6 +53,7 @@ class Evaluation:
     cleared_floors: frozenset[str] = frozenset()
     ignored: frozenset[str] = frozenset()  # The words in an application's requests that `ignore` matched.
     samples: Mapping[str, Sequence[Sample]] = field(default_factory=dict)  # By case, if only some were asked.
+    bypasses_proxy: bool = False  # The application made no call through refbot, and nor did it in the reference.
 
     def gate_input(self, **about_the_change: Any) -> GateInput:
         """Return what the gate needs to decide on this run. The arguments are further fields of `GateInput`."""
@@ -103,6 +110,9 @@ class Evaluator:
                 run = runner.run_cases(self.origin_of(target), cases, on_case)
         else:
             run = runner.run_cases(self.origin_of(target), cases)
+        bypasses = _goes_round_proxy(target, run, runner)
+        if bypasses and (reference is None or reference.answered_by or reference.sent_prompts):
+            run = _refused(run)
         looks, comparison = _SecondLooks(runner, progress), None
         if reference:
             if cases is not None:
@@ -112,8 +122,26 @@ class Evaluator:
         run = replace(run, second_looks=list(map(dict, looks.taken)))
         look = stored_looks(run) if replies.is_live else looks
         return Evaluation(
-            run, comparison, look, target.suite.expected_labels, cleared, frozenset(runner.ignored), runner.samples
+            run,
+            comparison,
+            look,
+            target.suite.expected_labels,
+            cleared,
+            frozenset(runner.ignored),
+            runner.samples,
+            bypasses_proxy=bypasses and not run.errors,
         )
+
+
+def _goes_round_proxy(target: Target, run: Run, runner: Runner) -> bool:
+    """Return True if an application that should call a model answered a whole run without one call through refbot."""
+    expects_calls = isinstance(target.spec, CommandTarget) and target.spec.calls_model
+    return expects_calls and not (runner.made_model_calls or run.narrowed or run.errors or run.judged_nothing)
+
+
+def _refused(run: Run) -> Run:
+    cases = {c: r if r.suspended else CaseResult(r.hash, r.tags, error=NO_MODEL_CALLS) for c, r in run.cases.items()}
+    return replace(run, cases=cases, breaches=[], figures=[replace(one, value=None) for one in run.figures])
 
 
 def compare_stored_run(target: Target, reference: Reference | None, run: Run) -> Evaluation:

@@ -52,7 +52,7 @@ class _RunCaller:
         except FatalProviderError:
             self.calls.halted = True
             raise
-        recording = Recording(*key, response.reply, response.raw, latency_ms=response.latency_ms)
+        recording = Recording(*key, response.reply, response.raw, latency_ms=response.latency_ms, sent=response.sent)
         self.calls.journal.add(self.run, recording)
         self.calls.limit.charge(response.price, response.reply)
         return recording

@@ -1,13 +1,15 @@
 """Keeps one provider for each model or application, until the command ends."""
 
 import threading
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
+from functools import partial
 
 from refbot.core.calls import Provider
 from refbot.core.secrets import Secrets
 from refbot.core.targets import AnyTarget, CommandTarget
+from refbot.providers.app.processes import AppFolder
 from refbot.providers.catalog import provider_for
-from refbot.suite.model import Target
+from refbot.suite.model import Suite, Target
 
 DEFAULT_CONCURRENCY = 8
 
@@ -15,8 +17,11 @@ DEFAULT_CONCURRENCY = 8
 class ProviderPool:
     """Targets and judges with equal settings share a provider, and so its connections and its rate limit."""
 
-    def __init__(self, env: Mapping[str, str], secrets: Secrets, concurrency: int | None) -> None:
+    def __init__(
+        self, env: Mapping[str, str], secrets: Secrets, concurrency: int | None, folder_of: Callable[[Suite], AppFolder]
+    ) -> None:
         self._env, self._secrets, self._concurrency = env, secrets, concurrency
+        self._folder_of = folder_of
         self._providers: dict[tuple[str, ...], Provider] = {}
         # A lookup by value is too slow for every call. The spec is kept so that its id is not reused.
         self._by_id: dict[int, tuple[AnyTarget, Provider]] = {}
@@ -40,7 +45,9 @@ class ProviderPool:
         key = (spec.model_dump_json(), folder, *(tool.model_dump_json() for tool in tools))
         if key not in self._providers:
             concurrency = self.concurrency(spec)
-            self._providers[key] = provider_for(spec, tools, suite.directory, self._env, self._secrets, concurrency)
+            self._providers[key] = provider_for(
+                spec, tools, partial(self._folder_of, suite), self._env, self._secrets, concurrency
+            )
         return self._providers[key]
 
     def why_unavailable(self, target: Target) -> str | None:

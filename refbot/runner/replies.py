@@ -1,5 +1,6 @@
 """The three sources of replies: recordings only, recordings topped up with calls, and a live run."""
 
+from collections import defaultdict
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from functools import cached_property
@@ -8,7 +9,7 @@ from typing import Protocol
 from msgspec.structs import replace
 
 from refbot.core.calls import Call, ReplySource
-from refbot.core.errors import NotRecorded
+from refbot.core.errors import NOT_RECORDED, NotRecorded
 from refbot.core.records.replies import Recording
 from refbot.core.targets import AnyTarget, destination
 from refbot.core.text import digest
@@ -71,11 +72,22 @@ class Replies:
         if recording is None:
             if self._caller is None:
                 self.missed[key] = address
-                raise NotRecorded("there is no recording of this request")
+                raise NotRecorded(NOT_RECORDED)
             recording = self._caller.call(address, key, call)
             self._new.add(key)
         self._used[key] = recording
         return recording
+
+    def has(self, address: str, key: Key) -> bool:
+        return bool(self._recorded.get(key) or self._used.get(key) or self._stored_elsewhere(address, key))
+
+    @cached_property
+    def by_case(self) -> dict[str, list[Recording]]:
+        """The recordings that this source was given, by case."""
+        found = defaultdict(list)
+        for recording in self._recorded.values():
+            found[recording.case].append(recording)
+        return found
 
     @cached_property
     def _by_request(self) -> dict[tuple[str, int], Recording]:
@@ -97,6 +109,12 @@ class _AddressedReplies:
 
     def get_reply(self, case: str, request: str, draw: int, call: Call) -> Recording:
         return self.replies.get(self.address, (case, request, draw), call)
+
+    def has_reply(self, case: str, request: str, draw: int) -> bool:
+        return self.replies.has(self.address, (case, request, draw))
+
+    def recorded_for(self, case: str) -> list[Recording]:
+        return self.replies.by_case.get(case, [])
 
 
 class ReplayOnly(Replies):

@@ -51,6 +51,7 @@ class Runner:
         self._own_replies = self.replies.at(address_of(self.target.spec))
         self.ignored: set[str] = set()  # The words in the first look's requests that `ignore` matched.
         self.samples: dict[str, list[Sample]] = {}  # The first look's whole replies, if only some cases were asked.
+        self.made_model_calls = False
         self._labelled = frozenset(a.of for a in self._suite.aggregates if a.needs_labels)
         self._known_labels: dict[str, set[str]] = {name: set() for name in self._labelled}
 
@@ -184,6 +185,7 @@ class Runner:
 
     def _sample(self, case: Case, answer: TargetOutput, tally: _Tally) -> Sample:
         costs = [self._charge(self.target.spec, call, tally) for call in answer.calls]
+        self.made_model_calls |= bool(answer.calls)
         tally.models.update(call.reply.model for call in answer.calls)
         latency = answer.calls[0].latency_ms if answer.latency_ms is None and answer.calls else answer.latency_ms
         if self.replies.is_live and latency is not None:

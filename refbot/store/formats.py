@@ -20,12 +20,12 @@ class Versioned(msgspec.Struct):
     format: int
 
 
-def decode(content: bytes, shape: type[T], path: str, fix: str) -> T:
+def decode(content: bytes, shape: type[T], path: str, fix: str, newest: int = FORMAT) -> T:
     """Decode a stored file as `shape`. If the file is damaged, raise an error that ends with the advice in `fix`."""
     content = content.removeprefix(BOM)
     try:
         version = msgspec.json.decode(content, type=Versioned).format
-        if version > FORMAT:
+        if version > newest:
             raise RefbotError(f"{path}: a newer refbot wrote this, in format {version}. Upgrade refbot to read it.")
         return msgspec.json.decode(content, type=shape)
     except (msgspec.DecodeError, UnicodeDecodeError, RecursionError) as error:

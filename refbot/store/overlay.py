@@ -1,6 +1,5 @@
 """A revision's files with some of them replaced, without writing to the revision itself."""
 
-import os
 import shutil
 import tempfile
 from collections.abc import Mapping
@@ -11,8 +10,8 @@ from pathlib import Path
 from refbot.core.files import Files
 from refbot.store.disk import DiskFiles
 
-_SKIPPED = {".git", ".refbot", "__pycache__"}
-_LINKED = {".venv", "venv", "node_modules"}  # These can be huge, and hold none of the user's own files.
+# Installed packages can be huge. They are linked into the copy when a program is about to run in it.
+_SKIPPED = (".git", ".refbot", "__pycache__", ".venv", "venv", "node_modules")
 
 
 @dataclass(frozen=True)
@@ -33,15 +32,7 @@ class OverlayFiles:
     @cached_property
     def _copy(self) -> "tempfile.TemporaryDirectory[str]":
         copy, source = tempfile.TemporaryDirectory(prefix="refbot-", ignore_cleanup_errors=True), self.files.directory()
-
-        def left_out(folder: str, names: list[str]) -> set[str]:
-            for name in _LINKED.intersection(names):
-                link = Path(copy.name, os.path.relpath(folder, source), name)
-                link.parent.mkdir(parents=True, exist_ok=True)
-                link.symlink_to(Path(folder, name))
-            return _SKIPPED | _LINKED
-
-        shutil.copytree(source, copy.name, symlinks=True, ignore=left_out, dirs_exist_ok=True)
+        shutil.copytree(source, copy.name, symlinks=True, ignore=shutil.ignore_patterns(*_SKIPPED), dirs_exist_ok=True)
         for path, text in self.replaced.items():
             Path(copy.name, path).unlink(missing_ok=True)  # It may be a link to the user's own file.
             DiskFiles(Path(copy.name)).write(path, text.encode())

@@ -15,6 +15,7 @@ from refbot.core.records.reference import FORMAT
 from refbot.core.records.replies import Recording
 from refbot.git.repository import same_file
 from refbot.store.formats import BOM, CorruptFileError, Versioned, decode
+from refbot.store.shared_text import PACKED_FORMAT, pack, unpack
 
 _FIX = "Run `refbot record`, which rebuilds it."
 
@@ -48,16 +49,25 @@ class RecordingStore:
         return {cls.path(paths): None if replies is None else encode_recordings(replies)}
 
 
+class _SharedText(msgspec.Struct):
+    shared: str
+    text: str
+
+
 def parse_recordings(content: bytes, path: str, fix: str, *, salvage: bool = False) -> list[Recording]:
     """Read a file of recordings. A damaged line is an error, unless `salvage` is set."""
     decoder, loaded = msgspec.json.Decoder(Recording), []
+    shared: dict[str, str] = {}
     for number, line in enumerate(content.removeprefix(BOM).split(b"\n"), 1):
         try:
             if line.startswith(b'{"format"'):
-                decode(line, Versioned, path, fix)
+                decode(line, Versioned, path, fix, newest=PACKED_FORMAT)
+            elif line.startswith(b'{"shared"'):
+                one = msgspec.json.decode(line, type=_SharedText)
+                shared[one.shared] = one.text
             elif line.strip():
-                loaded.append(decoder.decode(line))
-        except (msgspec.DecodeError, UnicodeDecodeError, CorruptFileError):
+                loaded.append(unpack(decoder.decode(line), shared) if shared else decoder.decode(line))
+        except (msgspec.DecodeError, UnicodeDecodeError, CorruptFileError, KeyError):
             if not salvage:
                 cause = "a merge left it in conflict" if line.startswith(b"<<<<<<<") else "this line is damaged"
                 raise CorruptFileError(f"{path}:{number}: {cause}. {fix}") from None
@@ -65,7 +75,9 @@ def parse_recordings(content: bytes, path: str, fix: str, *, salvage: bool = Fal
 
 
 def encode_recordings(replies: Iterable[Recording]) -> bytes:
-    return msgspec.json.Encoder().encode_lines([Versioned(FORMAT), *sorted_without_latency(replies)])
+    shared, packed = pack(sorted_without_latency(replies))
+    header = [Versioned(PACKED_FORMAT if shared else FORMAT), *(_SharedText(*one) for one in shared.items())]
+    return msgspec.json.Encoder().encode_lines([*header, *packed])
 
 
 def sorted_without_latency(replies: Iterable[Recording]) -> list[Recording]:

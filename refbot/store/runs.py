@@ -16,6 +16,7 @@ from refbot.core.secrets import Secrets
 from refbot.store import recordings
 from refbot.store.disk import DiskFiles, write_masked
 from refbot.store.formats import decode
+from refbot.store.shared_text import PACKED_FORMAT, pack, unpack
 
 # Local runs are kept this long after they expire, so that `promote` can say why they no longer count.
 GRACE = timedelta(days=30)
@@ -23,17 +24,23 @@ BLAME_REPLIES_KEPT = timedelta(days=1)
 _BLAME_FILE = "blame.replies"
 
 
-class StoredRun(msgspec.Struct, frozen=True):
+class StoredRun(msgspec.Struct, frozen=True, omit_defaults=True):
     format: int
     run: Run
     replies: msgspec.Raw  # Left undecoded, because only the median run's replies are ever read.
+    shared: msgspec.Raw = msgspec.Raw(b"{}")  # The texts that the replies share. See `shared_text.py`.
 
     @classmethod
     def of(cls, run: Run, replies: Iterable[Recording]) -> "StoredRun":
-        return cls(FORMAT, run, msgspec.Raw(msgspec.json.encode(recordings.sorted_without_latency(replies))))
+        shared, packed = pack(recordings.sorted_without_latency(replies))
+        if shared:
+            return cls(PACKED_FORMAT, run, *(msgspec.Raw(msgspec.json.encode(part)) for part in (packed, shared)))
+        return cls(FORMAT, run, msgspec.Raw(msgspec.json.encode(packed)))
 
     def recordings(self) -> list[Recording]:
-        return msgspec.json.decode(self.replies, type=list[Recording])
+        replies = msgspec.json.decode(self.replies, type=list[Recording])
+        shared = msgspec.json.decode(self.shared, type=dict[str, str])
+        return [unpack(one, shared) for one in replies] if shared else replies
 
     def encode(self) -> bytes:
         return msgspec.json.encode(self) + b"\n"
@@ -41,7 +48,9 @@ class StoredRun(msgspec.Struct, frozen=True):
 
 def read_all(files: Files, folder: str) -> dict[str, StoredRun]:
     """Read every run in a folder, and return them by id."""
-    stored = (decode(files.read(p) or b"", StoredRun, p, "Delete it.") for p in files.glob(f"{folder}/*.json"))
+    stored = (
+        decode(files.read(p) or b"", StoredRun, p, "Delete it.", PACKED_FORMAT) for p in files.glob(f"{folder}/*.json")
+    )
     return {one.run.id: one for one in stored}
 
 

@@ -21,6 +21,7 @@ from refbot.store import references
 from refbot.store.formats import decode
 from refbot.store.ledger import Ledger
 from refbot.store.runs import LocalRuns, StoredRun
+from refbot.store.shared_text import PACKED_FORMAT
 from refbot.suite.model import Target
 from refbot.wording import code_span, format_names
 from refbot.workspace import Workspace
@@ -59,7 +60,7 @@ def _read_file(name: str) -> RunOrReference | None:
     content = file.read_bytes()
     if b'"seal"' in content[:100]:
         return references.parse(content, name)
-    return decode(content, StoredRun, name, "Name a reference file or a stored run.").run
+    return decode(content, StoredRun, name, "Name a reference file or a stored run.", PACKED_FORMAT).run
 
 
 def _find(name: str, targets: list[Target], checkout: Checkout, local_runs: LocalRuns) -> RunOrReference:

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from functools import partial
 
 from refbot.core.errors import RefbotError
-from refbot.core.records.replies import Recording
+from refbot.core.records.replies import REFUSED, Recording
 from refbot.core.records.runs import Run
 from refbot.core.redaction import redact_decision
 from refbot.pipeline.base_branch import BaseBranch, ci_lookup
@@ -108,12 +108,14 @@ def _plan(
             target, base, evaluator, Selection(), partial(ReplayOnly, lookup=lookup), recorded=reusable
         )
         errors = checked.now.run.errors
-        unreadable.update(case for case, result in errors.items() if not result.unrecorded and target.suite.judges)
+        refused = {one.case for one in reusable if one.reply.finish == REFUSED}
+        failed = (case for case, result in errors.items() if not result.unrecorded)
+        unreadable.update(case for case in failed if target.suite.judges or case in refused)
         return _Plan(reusable, lookup, target.suite.active(sorted(again | errors.keys())), checked.missed)
 
     unreadable: set[str] = set()
     plan = replay()
-    if unreadable:  # A judge's recorded answer that cannot be read would fail on every replay.
+    if unreadable:  # A judge's unreadable answer, or a refusal that the app did not handle, would fail on every replay.
         again |= unreadable
         plan = replay()
     return plan

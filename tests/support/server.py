@@ -36,13 +36,16 @@ class _Handler(BaseHTTPRequestHandler):
         if len(content) < int(self.headers.get("content-length", 0)):  # the client was killed
             return
         headers = {name.lower(): value for name, value in self.headers.items()}
-        request = Request(self.command, url.path, dict(parse_qsl(url.query)), headers, json.loads(content or "{}"))
+        parsed = content if "multipart" in headers.get("content-type", "") else json.loads(content or "{}")
+        request = Request(self.command, url.path, dict(parse_qsl(url.query)), headers, parsed)
         self.server.owner.requests.append(request)
         response = self.server.owner.respond(request)
         if response is DROP:
             self.close_connection = True
             return
-        body = (response.body if isinstance(response.body, str) else json.dumps(response.body)).encode()
+        body = response.body
+        if not isinstance(body, bytes):
+            body = (body if isinstance(body, str) else json.dumps(body)).encode()
         with suppress(ConnectionError):
             self.send_response(response.status)
             for name, value in (

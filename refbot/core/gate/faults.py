@@ -46,7 +46,7 @@ def unjudged_cases(results: Mapping[str, CaseResult], *, second_look: bool) -> I
     """Yield a finding for the results that lack a recording, and one for those with another error."""
     unrecorded = sorted(case for case, result in results.items() if result.unrecorded)
     if unrecorded:
-        yield RecordingsMissing(cases=tuple(unrecorded), second_look=second_look)
+        yield RecordingsMissing(cases=tuple(unrecorded), second_look=second_look, cause=results[unrecorded[0]].error)
     failed = sorted(case for case, result in results.items() if not result.unrecorded)
     if failed:
         errors = tuple(results[case].error for case in failed)

@@ -60,6 +60,7 @@ class RecordingsMissing(Finding):
 
     kind = "outdated"
     second_look: bool
+    cause: str = ""  # The first case's error, which can say how its request differs from the recorded one.
     old_tests: bool = False  # They are for running the new system on the old cases and checks.
 
 

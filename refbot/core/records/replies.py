@@ -2,6 +2,8 @@
 
 from msgspec import Struct
 
+REFUSED = "refused"  # The `finish` of a reply to a request that the provider refused.
+
 
 class ToolCall(Struct, frozen=True):
     name: str
@@ -22,12 +24,13 @@ class Reply(Struct, frozen=True, omit_defaults=True, gc=False):
     usage: Usage | None = None
 
 
-class RawResponse(Struct, frozen=True):
+class RawResponse(Struct, frozen=True, omit_defaults=True):
     """A provider's whole HTTP response, kept so that it can be replayed to the user's app."""
 
     content_type: str
     body: str
     status: int = 200
+    base64: bool = False  # The response was binary, and `body` holds it in Base64.
 
 
 class Recording(Struct, omit_defaults=True, gc=False):
@@ -40,3 +43,5 @@ class Recording(Struct, omit_defaults=True, gc=False):
     raw: RawResponse | None = None
     cost: float | None = None  # from the price list on the day of the call
     latency_ms: int | None = None
+    sent: dict[str, str] | None = None  # The parts of an app's request by their place, to explain a later miss.
+    as_first: bool = False  # The app gets the reply to the first of its identical requests in place of this one.

@@ -1,21 +1,26 @@
 """The `command` provider: the user's app always runs, and only its model calls are recorded and replayed."""
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
 
-from refbot.core.calls import ReplySource, Request, TargetOutput, fingerprint
-from refbot.core.errors import CallError
-from refbot.core.records.replies import Reply
+from refbot.core.calls import Call, ReplySource, Request, TargetOutput, fingerprint
+from refbot.core.errors import NOT_RECORDED, CallError, NotRecorded
+from refbot.core.records.replies import REFUSED, Recording, Reply
 from refbot.core.secrets import Secrets
-from refbot.core.targets import CommandTarget
+from refbot.core.targets import AnyTarget, CommandTarget
 from refbot.core.text import digest
-from refbot.providers.app.proxy import CaseCalls, ModelProxy
-from refbot.providers.app.runner import AppRunner
+from refbot.providers.apis.dialect import error_text
+from refbot.providers.app.case_calls import CaseCalls
+from refbot.providers.app.proxy import ModelProxy
+from refbot.providers.app.runner import AppOutput, AppRunner
 from refbot.providers.base import BaseProvider, unanswered
 from refbot.providers.transport.connection import Connection
 
 # An app may make several model calls at once for one case.
 PROXY_THREADS_PER_CASE = 4
+MAX_FRESH_STARTS = 3
+ORDER_TRIALS = 5
 
 
 class CommandProvider(BaseProvider):
@@ -26,26 +31,81 @@ class CommandProvider(BaseProvider):
     def __init__(
         self,
         spec: CommandTarget,
-        connection: Connection,
+        connect: Callable[[AnyTarget], Connection],
         secrets: Secrets,
         concurrency: int,
         make_runner: Callable[[ModelProxy], AppRunner],
     ) -> None:
-        super().__init__(spec, connection)
-        self._secrets = secrets
-        self._proxy = ModelProxy(connection, self.cost, spec.ignore, PROXY_THREADS_PER_CASE * concurrency)
+        super().__init__(spec, connect(spec))
+        self._secrets, self._calls_model = secrets, spec.calls_model
+        self._upstreams = {name: BaseProvider(one, connect(one)) for name, one in spec.upstream_targets().items()}
+        self._upstreams[""] = BaseProvider(spec, self.connection)
+        self._proxy = ModelProxy(self._upstreams, spec.ignore, secrets.mask, PROXY_THREADS_PER_CASE * concurrency)
         self._runner = make_runner(self._proxy)
+
+    def unavailable(self) -> str:
+        reasons = (upstream.unavailable() for upstream in self._upstreams.values() if self._calls_model)
+        return next(filter(None, reasons), "")
+
+    def cost(self, reply: Reply) -> float | None:
+        if reply.finish == REFUSED:
+            return 0.0
+        return self._proxy.upstream_of_model.get(reply.model, self._upstreams[""]).cost(reply)
 
     def answer(self, request: Request, replies: ReplySource) -> TargetOutput:
         """Run the app on one case, and return its output with the model calls that it made."""
         calls = CaseCalls(request, replies)
+        output = self._attempt(calls)
+        for _ in range(MAX_FRESH_STARTS):
+            if calls.broken_chain:  # The new hashes follow from the request that missed, so a replay finds them too.
+                first_error, calls = calls.errors[0], CaseCalls(request, replies, f"~{calls.broken_chain[:8]}")
+                output = self._attempt(calls)
+                if calls.errors and isinstance(calls.errors[0], NotRecorded):
+                    calls.errors.insert(0, first_error)
+        if output and not calls.errors and self._depends_on_order(calls, output):
+            for recording in calls.recordings:
+                recording.as_first = any(recording.request in keys - {first} for first, keys in calls.parallel.items())
+            calls = CaseCalls(request, replies, calls.chain)
+            output = self._attempt(calls)
+        return self._as_output(calls, output)
+
+    def _attempt(self, calls: CaseCalls) -> AppOutput | None:
         try:
-            output = self._runner.run(request.for_application(), calls)
+            return self._runner.run(calls.request.for_application(), calls)
         except CallError as error:
-            calls.errors.append(CallError(self._secrets.mask(str(error))))
+            refusal = next((one.raw for one in calls.recordings if one.reply.finish == REFUSED), None)
+            cause = f"the provider answered {refusal.status}: {error_text(refusal.body)}. Then " if refusal else ""
+            calls.errors.append(CallError(self._secrets.mask(f"{cause}{error}")))
+            return None
+
+    def _depends_on_order(self, calls: CaseCalls, output: AppOutput) -> bool:
+        """Return True if the app's result depends on which of its identical, parallel calls gets which reply.
+
+        No replay can repeat that order. This is tried only when the replies are new, and makes no call.
+        """
+        by_key = {recording.request: recording for recording in calls.recordings}
+        groups = [
+            sorted(keys)
+            for keys in calls.parallel.values()
+            if len({fingerprint(by_key[key].reply) for key in keys}) > 1
+            if any(by_key[key].latency_ms is not None for key in keys) and not any(by_key[key].as_first for key in keys)
+        ]
+        for trial in range(1, ORDER_TRIALS + 1) if groups else ():
+            swaps = {
+                key: keys[(n * (-1) ** trial + trial // 2 + 1) % len(keys)]
+                for keys in groups
+                for n, key in enumerate(keys)
+            }
+            again = CaseCalls(calls.request, _OwnReplies(by_key), calls.chain, swaps)
+            other = self._attempt(again)
+            if other is None or again.errors or other.text != output.text:
+                return True
+        return False
+
+    def _as_output(self, calls: CaseCalls, output: AppOutput | None) -> TargetOutput:
         recordings, prompts = tuple(calls.recordings), tuple(calls.system_prompts)
         # A failed model call fails the case, even if the app carried on without it.
-        if calls.errors:
+        if calls.errors or output is None:
             return unanswered(calls.errors[0], recordings, prompts)
         tool_calls = tuple(tool for recording in recordings for tool in recording.reply.tool_calls)
         reply = Reply(self._secrets.mask(output.text).removesuffix("\n"), tool_calls, "stop")
@@ -60,5 +120,24 @@ class CommandProvider(BaseProvider):
 
     def close(self) -> None:
         self._runner.close()
-        super().close()
+        for upstream in self._upstreams.values():
+            upstream.close()
         self._proxy.close()
+
+
+@dataclass(frozen=True)
+class _OwnReplies:
+    """A source of the replies that one case has already had, and of no others."""
+
+    by_key: Mapping[str, Recording]
+
+    def get_reply(self, case: str, request: str, draw: int, call: Call) -> Recording:
+        if request not in self.by_key:
+            raise NotRecorded(NOT_RECORDED)
+        return self.by_key[request]
+
+    def has_reply(self, case: str, request: str, draw: int) -> bool:
+        return request in self.by_key
+
+    def recorded_for(self, case: str) -> list[Recording]:
+        return []

@@ -2,70 +2,65 @@
 
 import re
 import secrets
-import threading
-from collections import Counter
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from base64 import b64decode
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from http import HTTPStatus
 from typing import Any
 
 import msgspec
 
 from refbot.checks.base import NOT_JSON, parse_json
-from refbot.core.calls import LiveResponse, ReplySource, Request
-from refbot.core.errors import CallError
-from refbot.core.records.replies import RawResponse, Recording, Reply
+from refbot.core.calls import LiveResponse
+from refbot.core.errors import CallError, RequestRefused
+from refbot.core.records.replies import REFUSED, RawResponse, Reply, Usage
 from refbot.core.text import digest
 from refbot.providers.apis.catalog import DIALECTS
 from refbot.providers.apis.dialect import Dialect
 from refbot.providers.apis.openai_chat import usage_of
+from refbot.providers.app.case_calls import CaseCalls, ModelCall
+from refbot.providers.app.misses import request_parts
+from refbot.providers.base import BaseProvider
 from refbot.providers.loopback import LoopbackServer
-from refbot.providers.transport.connection import Connection
 
-MAX_CALLS_PER_CASE = 200
-_ROUTE = re.compile(r"/(\w+)/v1((?:/[\w-][\w.:-]*)+)", re.ASCII)
+# A client may or may not put /v1 before the path. `~name` picks one of the target's `upstreams`.
+_ROUTE = re.compile(r"/(\w+)(?:/~([\w.-]+))?(?:/v1)?((?:/[\w-][\w.:-]*)+)", re.ASCII)
 # These headers turn on API features. The app's other headers are not passed on, and no header is stored.
 _PASSED_ON = ("anthropic-version", "anthropic-beta", "openai-beta")
 
 
 @dataclass
-class CaseCalls:
-    """Collects the model calls that the app makes for one case."""
+class ProxyAddress:
+    """A base URL of the proxy, and the case whose calls it now takes."""
 
-    request: Request
-    replies: ReplySource
-    recordings: list[Recording] = field(default_factory=list)
-    system_prompts: list[str] = field(default_factory=list)
-    ignored: list[str] = field(default_factory=list)  # The texts that `ignore` matched.
-    errors: list[CallError] = field(default_factory=list)
-    times_sent: Counter[str] = field(default_factory=Counter)  # by the hash of the request
+    url: str
+    calls: CaseCalls | None = None
 
 
 class ModelProxy:
     """Serves the app's model calls on loopback, from its construction until `close`."""
 
     def __init__(
-        self, connection: Connection, price: Callable[[Reply], float | None], ignore: Sequence[str], threads: int
+        self, upstreams: Mapping[str, BaseProvider], ignore: Sequence[str], mask: Callable[[str], str], threads: int
     ) -> None:
-        self._connection, self._price = connection, price
+        """`upstreams` has the providers by name. The target's own has the empty name."""
+        self._upstreams, self._mask = upstreams, mask
         self._ignore = [re.compile(pattern) for pattern in ignore]
-        self._calls_by_token: dict[str, CaseCalls] = {}
-        self._lock = threading.Lock()
+        self._addresses: dict[str, ProxyAddress] = {}
+        self.upstream_of_model: dict[str, BaseProvider] = {}  # Who answered each model's live calls.
+        self.has_called_live = False
         self._server = LoopbackServer(self._serve, threads)
 
     @contextmanager
-    def address_for(self, calls: CaseCalls) -> Iterator[str]:
-        """Yield a base URL, and add every model call that is sent to it to `calls`.
-
-        The URL holds a random token and works only inside the `with` block, so no other program can spend the key.
-        """
+    def address(self) -> Iterator[ProxyAddress]:
+        """Yield a new address. Its URL holds a random token, so no other program can spend the key."""
         token = secrets.token_hex(16)
-        self._calls_by_token[token] = calls
+        self._addresses[token] = ProxyAddress(f"{self._server.url}/{token}")
         try:
-            yield f"{self._server.url}/{token}"
+            yield self._addresses[token]
         finally:
-            del self._calls_by_token[token]
+            del self._addresses[token]
 
     def close(self) -> None:
         self._server.close()
@@ -73,49 +68,58 @@ class ModelProxy:
     def _serve(self, environ: dict[str, Any], start: Callable[..., Any]) -> Iterable[bytes]:
         body = environ["wsgi.input"].read()
         route = _ROUTE.fullmatch(environ["PATH_INFO"])
-        calls = self._calls_by_token.get(route[1]) if route else None
-        response = _error(404, "no such route")
-        if route and calls:
+        address = self._addresses.get(route[1]) if route else None
+        calls = address.calls if address else None
+        response = _error(404, "no such route, or no case is running")
+        if route and calls and (route[2] or "") in self._upstreams:
             try:
-                response = self._answer(calls, route[2], environ, body)
+                call = self._read_call(route[2] or "", route[3], environ, body, calls)
+                response = calls.respond(call).raw or _error(400, "the recording holds no response")
             except CallError as error:
                 calls.errors.append(error)
                 response = _error(400, str(error))  # a status that no SDK retries
-        content = response.body.encode()
+        content = b64decode(response.body) if response.base64 else response.body.encode()
         headers = [("Content-Type", response.content_type or "application/json"), ("Content-Length", str(len(content)))]
         start(f"{response.status} {HTTPStatus(response.status).phrase}", headers)
         return [content]
 
-    def _answer(self, calls: CaseCalls, path: str, environ: dict[str, Any], body: bytes) -> RawResponse:
-        method = environ["REQUEST_METHOD"]
-        data = parse_json(body.decode(errors="replace")) if body else None
-        if method not in ("GET", "POST") or data is NOT_JSON:
-            raise CallError(
-                f"the command sent a {method} to {path}, "
-                f"but refbot can record only GET requests and POST requests with a JSON body"
-            )
-        data = self._without_ignored(data, calls.ignored)
-        query = environ.get("QUERY_STRING")
+    def _read_call(self, upstream: str, path: str, environ: dict[str, Any], body: bytes, calls: CaseCalls) -> ModelCall:
+        method, query, headers = environ["REQUEST_METHOD"], environ.get("QUERY_STRING"), _feature_headers(environ)
+        if method not in ("GET", "POST"):
+            raise CallError(f"the command sent a {method} to {path}, but refbot can record only GET and POST requests")
         address = f"{path}?{query}" if query else path
-        dialect = next((dialect for dialect in DIALECTS.values() if dialect.path == path), None)
-        key = digest([method, address, data])
-        with self._lock:
-            calls.times_sent[key] += 1
-            if calls.times_sent.total() > MAX_CALLS_PER_CASE:
-                raise CallError(f"the command made more than {MAX_CALLS_PER_CASE} model calls for one case")
-            if calls.times_sent[key] > 1:  # each repeat of a request has its own recording
-                key += f"-{calls.times_sent[key]}"
-            with suppress(LookupError, TypeError, AttributeError):  # the provider will report a malformed request
-                if dialect and (prompt := dialect.system_prompt(data)):
-                    calls.system_prompts.append(prompt)
+        data = parse_json(body.decode(errors="replace")) if body else None
+        if data is NOT_JSON:
+            headers["content-type"] = environ.get("CONTENT_TYPE", "application/octet-stream")
+            data = _hash_of_upload(body, headers["content-type"])
+        data = self._without_ignored(data, calls.ignored)
+        dialect = next(
+            (dialect for dialect in DIALECTS.values() if path.endswith(dialect.path) and _is_api_path(path, dialect)),
+            None,
+        )
+        system_prompt = ""
+        with suppress(LookupError, TypeError, AttributeError):  # the provider will report a malformed request
+            system_prompt = dialect.system_prompt(data) if dialect else ""
+        parts = request_parts(data)
+        parts = parts and {place: self._mask(text) for place, text in parts.items()}
+        provider = self._upstreams[upstream]
 
-        def call() -> LiveResponse:
-            response, latency = self._connection.send(method, address, body, _feature_headers(environ))
-            return LiveResponse(_read_reply(response, dialect), latency, self._price, response)
+        def send() -> LiveResponse:
+            self.has_called_live = True
+            kept_parts = None if calls.request.draw else parts
+            try:
+                response, latency = provider.connection.send(method, address, body, headers)
+            except RequestRefused as refusal:
+                return LiveResponse(
+                    Reply(finish=REFUSED, usage=Usage()), 0, lambda _: 0.0, refusal.response, kept_parts
+                )
+            reply = _read_reply(response, dialect)
+            self.upstream_of_model[reply.model] = provider
+            return LiveResponse(reply, latency, provider.cost, response, kept_parts)
 
-        recording = calls.replies.get_reply(calls.request.case, key, calls.request.draw, call)
-        calls.recordings.append(recording)
-        return recording.raw or _error(400, "the recording holds no response")
+        request_hash = digest([method, f"/~{upstream}{address}" if upstream else address, data])
+        continues_chain = isinstance(data, dict) and bool(data.get("previous_response_id"))
+        return ModelCall(request_hash, parts, system_prompt, continues_chain, send)
 
     def _without_ignored(self, value: Any, ignored: list[str]) -> Any:
         """Return the JSON value with a placeholder for all text that the target's `ignore` patterns match.
@@ -133,6 +137,17 @@ class ModelProxy:
         return value
 
 
+def _is_api_path(path: str, dialect: Dialect) -> bool:
+    """Return True if a path is the dialect's own, as its maker or as Azure spells it."""
+    return bool(re.fullmatch(r"(/openai(/v1|/deployments/[^/]+)?)?", path.removesuffix(dialect.path)))
+
+
+def _hash_of_upload(body: bytes, content_type: str) -> str:
+    """Return a hash of a body that is not JSON, without the boundary that a client picks at random."""
+    boundary = re.search(r'boundary="?([^";]+)', content_type)
+    return digest(body.replace(boundary[1].encode(), b"") if boundary else body)
+
+
 def _feature_headers(environ: dict[str, Any]) -> dict[str, str]:
     wsgi_names = {name: "HTTP_" + name.upper().replace("-", "_") for name in _PASSED_ON}
     return {name: environ[wsgi_name] for name, wsgi_name in wsgi_names.items() if wsgi_name in environ}
@@ -140,6 +155,8 @@ def _feature_headers(environ: dict[str, Any]) -> dict[str, str]:
 
 def _read_reply(response: RawResponse, dialect: Dialect | None) -> Reply:
     """Parse a response. For a call with no dialect, such as for embeddings, read only the model and the usage."""
+    if response.base64:
+        return Reply()
     if dialect:
         return dialect.read(response.body, "event-stream" in response.content_type)
     body = parse_json(response.body)

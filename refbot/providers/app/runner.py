@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Any, Protocol
 
-from refbot.providers.app.proxy import CaseCalls
+from refbot.providers.app.case_calls import CaseCalls
 
 
 @dataclass(frozen=True)

@@ -4,6 +4,7 @@ import logging
 import random
 import threading
 import time
+from base64 import b64encode
 from collections.abc import Mapping
 from contextlib import closing
 from functools import cache, cached_property, lru_cache
@@ -27,6 +28,7 @@ if TYPE_CHECKING:  # imported only when a live call is made, so that a replay st
 logger = logging.getLogger(__name__)
 
 MAX_RESPONSE_BYTES = 20_000_000
+_BINARY_TYPES = ("audio/", "image/", "video/", "application/octet-stream", "application/pdf", "application/vnd.amazon")
 MAX_TRIES = 8
 # A host that has never been reached gets fewer tries, as its address is probably mistyped.
 MAX_TRIES_UNREACHED = 3
@@ -168,7 +170,10 @@ class Connection:
                 raise error_for_status(endpoint, response.status_code, response.headers, text, self._has_answered)
         self._has_answered, self._failures_in_a_row = True, 0
         self._throttle.succeeded()
-        return RawResponse(response.headers.get("content-type", ""), text, response.status_code), elapsed
+        kind = response.headers.get("content-type", "")
+        if kind.startswith(_BINARY_TYPES):
+            return RawResponse(kind, b64encode(content).decode(), response.status_code, base64=True), elapsed
+        return RawResponse(kind, text, response.status_code), elapsed
 
     def _address(self, path: str) -> "httpx.URL":
         import httpx

@@ -9,7 +9,7 @@ from urllib.parse import unquote, urlsplit
 
 from refbot.core.errors import FatalProviderError
 from refbot.core.secrets import Secrets
-from refbot.core.targets import AnyTarget, HttpTarget
+from refbot.core.targets import AnyTarget, CommandTarget, HttpTarget, ModelTarget
 from refbot.providers.apis import anthropic
 from refbot.wording import code_span
 
@@ -39,11 +39,16 @@ def vendor_of(target: AnyTarget) -> str:
     return "anthropic" if not isinstance(target, HttpTarget) and target.api == "anthropic" else "openai"
 
 
+def _upstreams(target: AnyTarget) -> list[ModelTarget]:
+    return list(target.upstream_targets().values()) if isinstance(target, CommandTarget) else []
+
+
 def secret_names(target: AnyTarget) -> set[str]:
     """Return the names of the environment variables that hold the target's keys."""
     names = {name for value in (*target.headers.values(), *target.query.values()) for name in _VARIABLE.findall(value)}
     if isinstance(target, HttpTarget):
         return names | set(_VARIABLE.findall(target.url.partition("?")[2]))
+    names.update(*map(secret_names, _upstreams(target)))
     return names | {target.api_key_env or _VENDOR_DEFAULTS[vendor_of(target)][1]}
 
 
@@ -53,7 +58,9 @@ def needed_variables(target: AnyTarget) -> set[str]:
     optional = set()
     if url and not isinstance(target, HttpTarget) and not target.api_key_env:
         optional.add(_VENDOR_DEFAULTS[vendor_of(target)][1])  # a server at a custom address may need no key
-    return (secret_names(target) - optional) | set(_VARIABLE.findall(" ".join([url, *target.headers.values()])))
+    own = target.model_copy(update={"upstreams": {}}) if isinstance(target, CommandTarget) else target
+    further = set[str]().union(*map(needed_variables, _upstreams(target)))
+    return further | (secret_names(own) - optional) | set(_VARIABLE.findall(" ".join([url, *target.headers.values()])))
 
 
 def _is_loopback(host: str) -> bool:

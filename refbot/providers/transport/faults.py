@@ -6,7 +6,8 @@ from collections.abc import Mapping
 from contextlib import suppress
 from email.utils import parsedate_to_datetime
 
-from refbot.core.errors import CallError, FatalProviderError
+from refbot.core.errors import CallError, FatalProviderError, RequestRefused
+from refbot.core.records.replies import RawResponse
 from refbot.providers.apis.dialect import error_text
 from refbot.providers.transport.endpoint import Endpoint
 
@@ -48,6 +49,8 @@ def error_for_status(
         return FatalProviderError(f"the key was refused; {fix}. {detail}")
     if (status == 404 or 300 <= status < 400) and not has_answered:
         return FatalProviderError(f"check the model's name, and the URL, which often ends in /v1. {detail}")
+    if status in (400, 413, 422):
+        return RequestRefused(detail, RawResponse(headers.get("content-type", ""), body, status))
     return CallError(detail)
 
 
