@@ -52,10 +52,10 @@ def test_the_ledger_opens_with_its_drift_mark_and_runs_that_can_be_promoted(stor
 
 @pytest.mark.parametrize(("name", "command"), [(REFERENCE, "check"), (RECORDINGS, "check"), (RECORDINGS, "record")])
 def test_a_file_from_a_newer_release_says_to_upgrade_and_is_kept(stored, name, command):
-    stored.write({name: stored.read(name).replace('"format": 1', '"format": 2').replace('"format":1', '"format":2')})
+    stored.write({name: stored.read(name).replace('"format": 1', '"format": 3').replace('"format":1', '"format":3')})
     before, result = stored.read(name), stored.refbot(command)
     assert (result.code, stored.read(name)) == (2, before)
-    assert f"{name}: a newer refbot wrote this, in format 2. Upgrade refbot" in result.text
+    assert f"{name}: a newer refbot wrote this, in format 3. Upgrade refbot" in result.text
 
 
 @pytest.mark.parametrize("name", [REFERENCE, RECORDINGS])
