@@ -51,6 +51,7 @@ class Sample:
     profile: Profile
     cost: float | None = None
     latency_ms: int | None = None
+    model_calls: int | None = None  # None for a service, whose calls refbot cannot see.
     judge_replies: Mapping[str, Sequence[Reply]] | None = None
     _json: Any = _UNPARSED
 

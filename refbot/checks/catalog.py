@@ -22,6 +22,7 @@ AnyCheck = Annotated[
     | privacy.NoPii
     | budgets.Cost
     | budgets.Latency
+    | budgets.ModelCalls
     | tools.ToolCalled
     | tools.ToolsCalled
     | tools.NoToolCalled

@@ -11,7 +11,7 @@ from refbot.core import aggregates
 from refbot.core.calls import Provider, Request, TargetOutput
 from refbot.core.records.replies import Recording, Reply, Usage
 from refbot.core.records.runs import Breach, CaseResult, Origin, Run, Spend
-from refbot.core.targets import AnyTarget
+from refbot.core.targets import AnyTarget, HttpTarget
 from refbot.runner import sent_prompts
 from refbot.runner.pool import as_they_finish
 from refbot.runner.replies import Replies, address_of
@@ -179,7 +179,7 @@ class Runner:
                 messages = judging.messages(sample, shown_input(self._suite, case, JUDGE_INPUT))
                 judge, first = self.provider_for(judging.target), draw * judging.samples
                 source = self.replies.at(address_of(judging.target, is_judge=True))
-                requests = (Request(case.id, first + n, messages, {}) for n in range(judging.samples))
+                requests = (Request(case.id, first + n, messages, {}) for n in range(judging.samples) if messages)
                 judge_answers[check.rule.name] = [judge.answer(request, source) for request in requests]
         return answer, judge_answers
 
@@ -192,7 +192,8 @@ class Runner:
             if self._provider.runs_code:  # A reply that was paid for earlier reached the program at once.
                 latency += sum(call.latency_ms or 0 for call in answer.calls if not self.replies.is_new(call))
             tally.latencies.append(latency)
-        return Sample(case.variables, answer.reply, self._suite.spec.normalization, _total(costs), latency)
+        calls = None if isinstance(self.target.spec, HttpTarget) else len(answer.calls)
+        return Sample(case.variables, answer.reply, self._suite.spec.normalization, _total(costs), latency, calls)
 
     def _judge_answers(
         self, checks: Sequence[Check], answers: Mapping[str, list[TargetOutput]], tally: _Tally

@@ -45,3 +45,4 @@ class Recording(Struct, omit_defaults=True, gc=False):
     latency_ms: int | None = None
     sent: dict[str, str] | None = None  # The parts of an app's request by their place, to explain a later miss.
     as_first: bool = False  # The app gets the reply to the first of its identical requests in place of this one.
+    step: int = 0  # Set if the app made calls in parallel, to keep their order. Calls sent together share a step.

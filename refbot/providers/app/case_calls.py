@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 
 from refbot.core.calls import Call, LiveResponse, ReplySource, Request
 from refbot.core.errors import CallError, NotRecorded
-from refbot.core.records.replies import Recording
+from refbot.core.records.replies import Recording, ToolCall
 from refbot.providers.app.misses import explain_miss
 
 MAX_CALLS_PER_CASE = 200
@@ -43,6 +43,9 @@ class CaseCalls:
     parallel: dict[str, set[str]] = field(default_factory=dict)  # The identical requests that were in flight together.
     _flying: dict[str, str] = field(default_factory=dict)  # The hash of each request in flight, by its key.
     _times_sent: Counter[str] = field(default_factory=Counter)
+    _steps: dict[str, int] = field(default_factory=dict)  # The step of each answered request, by its key.
+    _tool_calls: dict[str, tuple[ToolCall, ...]] = field(default_factory=dict)  # What the app was given, by key.
+    _has_overlap: bool = False
     _has_replayed: bool = False
     _lock: threading.Lock = field(default_factory=threading.Lock)
 
@@ -53,6 +56,7 @@ class CaseCalls:
     def respond(self, call: ModelCall) -> Recording:
         """Return the recording that answers a call. Raise `CallError` if there is none and none can be made."""
         case, draw, first_key = self.request.case, self.request.draw, call.hash + self.chain
+        step = 1 + max(self._steps.copy().values(), default=0)
         key = self._take_key(call, first_key)
         try:
             is_recorded = self.replies.has_reply(case, key, draw)
@@ -62,10 +66,30 @@ class CaseCalls:
                 raise NotRecorded(explain_miss(call.parts, self._unused()))
             self._has_replayed |= is_recorded
             recording = self._get(call, self.swaps.get(key, key))
+            given = self._get(call, first_key) if recording.as_first else recording
+            self._steps[recording.request] = recording.step or step
+            self._tool_calls[recording.request] = given.reply.tool_calls
             self.recordings.append(recording)
-            return self._get(call, first_key) if recording.as_first else recording
+            return given
         finally:
             del self._flying[key]
+
+    def save_order(self) -> None:
+        """Write each call's step into its recording, if the app made calls in parallel and some of them are new.
+
+        A replay is too fast to show which calls were sent together, and they may arrive in any order.
+        """
+        is_parallel = self._has_overlap or any(one.step for one in self.recordings)
+        if is_parallel and any(one.latency_ms is not None for one in self.recordings):
+            for recording in self.recordings:
+                recording.step = self._steps[recording.request]
+
+    def tool_calls(self) -> tuple[ToolCall, ...]:
+        """Return the tool calls of all replies, in the order of the model calls or else of their saved steps."""
+        ordered = self.recordings
+        if any(one.step for one in ordered):
+            ordered = sorted(ordered, key=lambda one: (self._steps[one.request], one.request))
+        return tuple(tool for one in ordered for tool in self._tool_calls[one.request])
 
     def _take_key(self, call: ModelCall, first_key: str) -> str:
         with self._lock:
@@ -77,6 +101,7 @@ class CaseCalls:
             twins = {other for other, other_hash in self._flying.copy().items() if other_hash == call.hash}
             if twins:
                 self.parallel.setdefault(first_key, set()).update(twins, [key])
+            self._has_overlap |= bool(self._flying)
             self._flying[key] = call.hash
             if call.system_prompt:
                 self.system_prompts.append(call.system_prompt)

@@ -62,6 +62,7 @@ class CommandProvider(BaseProvider):
                 output = self._attempt(calls)
                 if calls.errors and isinstance(calls.errors[0], NotRecorded):
                     calls.errors.insert(0, first_error)
+        calls.save_order()
         if output and not calls.errors and self._depends_on_order(calls, output):
             for recording in calls.recordings:
                 recording.as_first = any(recording.request in keys - {first} for first, keys in calls.parallel.items())
@@ -107,8 +108,7 @@ class CommandProvider(BaseProvider):
         # A failed model call fails the case, even if the app carried on without it.
         if calls.errors or output is None:
             return unanswered(calls.errors[0], recordings, prompts)
-        tool_calls = tuple(tool for recording in recordings for tool in recording.reply.tool_calls)
-        reply = Reply(self._secrets.mask(output.text).removesuffix("\n"), tool_calls, "stop")
+        reply = Reply(self._secrets.mask(output.text).removesuffix("\n"), calls.tool_calls(), "stop")
         # The fingerprint covers only the model calls. If it stays the same and the score falls, the app's code did it.
         model_calls = sorted((recording.request, fingerprint(recording.reply)) for recording in recordings)
         reply_hash = digest(model_calls, 8) if model_calls else fingerprint(reply)
