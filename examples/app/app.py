@@ -2,7 +2,6 @@
 
 import json
 import os
-import sys
 
 from openai import OpenAI
 
@@ -21,11 +20,12 @@ client = OpenAI()
 
 def ask(messages, **options):
     model = os.environ.get("REFBOT_MODEL", "gpt-4o-mini")
-    answer = client.chat.completions.create(model=model, messages=messages, temperature=0.3, max_tokens=24, **options)
-    return answer.choices[0].message.content
+    reply = client.chat.completions.create(model=model, messages=messages, temperature=0.3, max_tokens=24, **options)
+    return reply.choices[0].message.content
 
 
-def handle(message):
+def answer(case):
+    message = case["message"]
     turns = [{"role": "system", "content": SORT}]
     for example, label in EXAMPLES.items():
         turns += [{"role": "user", "content": example}, {"role": "assistant", "content": json.dumps({"label": label})}]
@@ -33,7 +33,3 @@ def handle(message):
     sorted_as = ask([*turns, {"role": "user", "content": message}], response_format=shape)
     draft = ask([{"role": "system", "content": DRAFT}, {"role": "user", "content": message}])
     return {"team": json.loads(sorted_as)["label"], "draft": draft.strip()}
-
-
-if __name__ == "__main__":
-    print(json.dumps(handle(json.load(sys.stdin)["message"])))

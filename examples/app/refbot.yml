@@ -4,7 +4,7 @@ gate: balance
 targets:
   main:
     provider: command
-    run: [python, app.py]
+    function: app.py:answer
     model: smol-1.7b
     base_url: ${LLM_URL}
 contracts:
