@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 PIP := $(BIN)/pip install --quiet --disable-pip-version-check
 
-.PHONY: demo test lint test-real bench bench-noise schema lock
+.PHONY: demo test lint test-real bench bench-apps bench-noise schema lock
 
 demo: .venv/test
 	$(BIN)/refbot demo
@@ -21,6 +21,9 @@ test-real: .venv/lint
 
 bench: .venv/test
 	$(BIN)/python -m bench.speed
+
+bench-apps: .venv/test
+	$(BIN)/python -m bench.apps
 
 bench-noise: .venv/test
 	$(BIN)/python -m bench.noise

@@ -202,7 +202,7 @@ open("starts", "a").write("x")
     print("a log line")
     if case["message"] == os.environ.get("CRASH"): os._exit(3)
     if case["message"] == os.environ.get("HANG"): time.sleep(60)
-    if case["message"] == os.environ.get("RAISE"): raise ValueError("no")
+    if case["message"] == os.environ.get("RAISE"): json.loads("no")
     return json.loads(text(chat(case["message"])))
 """
     function(project, source, ", concurrency: 1, timeout: 2", size=(3, 3))
@@ -214,7 +214,7 @@ open("starts", "a").write("x")
     errors = {
         c: f["error"] for c, f in project.refbot("check", "--json", env=faults).lane["cases"].items() if f.get("error")
     }
-    assert ("exited with status 3" in errors["refund-1"], "ValueError: no" in errors["refund-2"]) == (True, True)
+    assert ("exited with status 3" in errors["refund-1"], "(char 0) (app.py:" in errors["refund-2"]) == (True, True)
     assert (len(errors), project.has("__pycache__")) == (len(faults), False)
 
 

@@ -43,10 +43,14 @@ def plain(value: Any) -> Any:
     raise TypeError(f"the answer holds a {type(value).__name__}; return text, or something that JSON can hold")
 
 
+def is_app_file(path: str) -> bool:
+    return path.startswith(sys.path[0]) and "site-packages" not in path
+
+
 def runs_app_code(thread: threading.Thread) -> bool:
     """Return True if a thread runs one of the app's own functions, and not a library's."""
     code = getattr(getattr(thread, "function", None) or getattr(thread, "_target", None), "__code__", None)
-    return bool(code and code.co_filename.startswith(sys.path[0]) and "site-packages" not in code.co_filename)
+    return bool(code and is_app_file(code.co_filename))
 
 
 def answer(function: Any, case: Any, loop: asyncio.AbstractEventLoop) -> dict[str, Any]:
@@ -59,7 +63,8 @@ def answer(function: Any, case: Any, loop: asyncio.AbstractEventLoop) -> dict[st
             "answer": result if isinstance(result, str) else json.dumps(result, default=plain, ensure_ascii=False)
         }
     except Exception as error:
-        frame = traceback.extract_tb(error.__traceback__)[-1]
+        frames = traceback.extract_tb(error.__traceback__)
+        frame = ([one for one in frames if is_app_file(one.filename)] or frames)[-1]
         outcome = {"error": f"{type(error).__name__}: {error} ({Path(frame.filename).name}:{frame.lineno})"}
     outcome["ms"] = round((time.monotonic() - started) * 1000)
     # Work that this case left running would make its calls during the next case.
