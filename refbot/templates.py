@@ -1,6 +1,6 @@
 """Sandboxed Jinja templates over a case's variables."""
 
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Mapping
 from functools import cache, lru_cache
 from typing import Any, NoReturn
 
@@ -15,31 +15,13 @@ from jinja2 import (
     nodes,
 )
 from jinja2.exceptions import SecurityError
-from jinja2.runtime import Context
-from jinja2.sandbox import ImmutableSandboxedEnvironment
 
+from refbot import sandbox
 from refbot.core.errors import UsageError
 from refbot.core.text import as_text, normalize_name
 from refbot.wording import code_span, suggestion
 
-MAX_OUTPUT = 5_000_000
-MAX_EXPONENT = 64
-
 Variables = Mapping[str, Any]
-
-
-class _Sandbox(ImmutableSandboxedEnvironment):
-    """Jinja's sandbox, with limits on `*` and `**` so that a template cannot use up the memory."""
-
-    intercepted_binops = frozenset({"*", "**"})
-
-    def call_binop(self, context: Context, operator: str, left: Any, right: Any) -> Any:
-        if operator == "**" and max(abs(left), abs(right)) > MAX_EXPONENT:
-            raise SecurityError(f"`**` takes numbers up to {MAX_EXPONENT}")
-        for repeated, times in ((left, right), (right, left)):
-            if isinstance(repeated, str | list | tuple) and len(repeated) * times > MAX_OUTPUT:
-                raise SecurityError(f"the output exceeds the limit of {MAX_OUTPUT:,} characters")
-        return super().call_binop(context, operator, left, right)
 
 
 def _refuse_file(name: str) -> NoReturn:
@@ -50,16 +32,12 @@ def _refuse_file(name: str) -> NoReturn:
 
 
 @cache
-def _sandbox() -> _Sandbox:
-    sandbox = _Sandbox(
+def _sandbox() -> sandbox.Sandbox:
+    return sandbox.Sandbox(
         loader=FunctionLoader(_refuse_file),
         undefined=StrictUndefined,
         finalize=lambda value: value if isinstance(value, Undefined) else as_text(value),
     )
-    # Without `random` a case always makes the same request. Without `range`, loops cover only the case's own data.
-    sandbox.globals.clear()
-    del sandbox.filters["random"]
-    return sandbox
 
 
 class Template:
@@ -71,7 +49,7 @@ class Template:
             tree = _sandbox().parse(source)
             self._pieces = _plain_pieces(tree)
             self.names = frozenset(meta.find_undeclared_variables(tree))
-            self._compiled = None if self._pieces is not None else _sandbox().from_string(source)
+            self._compiled = None if self._pieces is not None else _sandbox().compile_with_limits(source)
         except TemplateSyntaxError as error:
             raise UsageError(f"{where}, line {error.lineno}: {_explain_syntax(error)}") from None
         except RecursionError:
@@ -82,11 +60,14 @@ class Template:
         values = variables if variables.keys() >= self.names else _with_aliases(variables, self.names)
         try:
             if self._compiled is not None:
-                return "".join(_limited(self._compiled.generate(values)))
+                return sandbox.render(self._compiled, values)
             pieces = [as_text(values[text]) if is_variable else text for text, is_variable in self._pieces or ()]
-            return "".join(pieces if sum(map(len, pieces)) < MAX_OUTPUT else _limited(pieces))
+            sandbox.check_size(sum(map(len, pieces)))
+            return "".join(pieces)
         except (KeyError, TemplateError, ArithmeticError, TypeError, ValueError, RecursionError) as error:
             raise UsageError(f"{self.where}: {self._explain(error, values)}") from None
+        except MemoryError:
+            raise UsageError(f"{self.where}: the template ran out of memory. Simplify it.") from None
 
     def verify(self, variables: Variables) -> None:
         """Raise the `UsageError` that `render` would raise. A plain template with all its variables is not rendered."""
@@ -135,15 +116,6 @@ def _with_aliases(variables: Variables, names: frozenset[str]) -> Variables:
     return {name: normalized[normalize_name(name)] for name in names if normalize_name(name) in normalized} | dict(
         variables
     )
-
-
-def _limited(chunks: Iterable[str]) -> Iterator[str]:
-    size = 0
-    for chunk in chunks:
-        size += len(chunk) + 1
-        if size > MAX_OUTPUT:
-            raise SecurityError(f"the output exceeds the limit of {MAX_OUTPUT:,} characters")
-        yield chunk
 
 
 @lru_cache(maxsize=1024)

@@ -7,8 +7,10 @@ from typing import Any
 
 import msgspec
 
-# Control characters, and those that reorder the text around them.
-_UNPRINTABLE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
+_UNPRINTABLE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028\u2029\ud800-\udfff]")
+_REORDERING = re.compile("[\u202a-\u202e\u2066-\u2069]")  # These change the direction of the text around them.
+# In JSON: an escaped backslash, a whole surrogate pair, or (in the group) half of one.
+_SURROGATE_ESCAPE = re.compile(r"\\\\|\\ud[89ab]\w\w\\ud[c-f]\w\w|(\\ud[89a-f]\w\w)", re.IGNORECASE)
 _COMMAND_START = re.compile(r"^([^\S\n]*)::", re.MULTILINE)
 _SORTED_JSON = msgspec.json.Encoder(order="sorted")
 
@@ -34,9 +36,21 @@ def normalize_name(name: str) -> str:
     return "_".join(name.replace("-", " ").casefold().split())
 
 
+def mend_surrogates(json: str) -> str:
+    """Return JSON text in which each escape for half a surrogate pair is replaced by U+FFFD, so that it can be read."""
+    if "\\ud" not in json and "\\uD" not in json:
+        return json
+    return _SURROGATE_ESCAPE.sub(lambda match: "\ufffd" if match[1] else match[0], json)
+
+
+def escape_reordering(text: str) -> str:
+    """Return the text with each character that overrides the direction of text written as its JSON escape."""
+    return text if text.isascii() else _REORDERING.sub(lambda match: f"\\u{ord(match[0]):04x}", text)
+
+
 def printable(text: str) -> str:
-    """Return the text with control characters and text-direction overrides replaced by U+FFFD."""
-    return _UNPRINTABLE.sub("\ufffd", text.replace("\r\n", "\n"))
+    """Return the text with control characters replaced by U+FFFD, and text-direction overrides shown as escapes."""
+    return escape_reordering(_UNPRINTABLE.sub("\ufffd", text.replace("\r\n", "\n")))
 
 
 def escape_workflow_commands(text: str) -> str:

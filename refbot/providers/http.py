@@ -10,7 +10,7 @@ from refbot.core.calls import LiveResponse, ReplySource, Request, TargetOutput, 
 from refbot.core.errors import CallError
 from refbot.core.records.replies import Reply
 from refbot.core.targets import HttpTarget
-from refbot.core.text import as_text, digest, one_line
+from refbot.core.text import as_text, digest, mend_surrogates, one_line
 from refbot.providers.base import BaseProvider, unanswered
 from refbot.templates import filler
 
@@ -48,7 +48,7 @@ class HttpProvider(BaseProvider):
         """Return the text at the target's `answer` path, or the whole body if it has no such setting."""
         if self._find is None:
             return body
-        data = parse_json(body)
+        data = parse_json(mend_surrogates(body))
         if data is NOT_JSON or not (found := self._find(data)):
             raise CallError(f"the response has nothing at {self.spec.answer}: {one_line(body, 200)}")
         return as_text(found[0] if len(found) == 1 else found)

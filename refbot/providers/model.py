@@ -7,11 +7,28 @@ import msgspec
 
 from refbot.core.calls import LiveResponse, ReplySource, Request, TargetOutput, fingerprint
 from refbot.core.errors import CallError
+from refbot.core.records.replies import Reply
 from refbot.core.targets import ModelTarget
 from refbot.core.text import digest
 from refbot.providers.apis.catalog import DIALECTS
 from refbot.providers.base import BaseProvider, unanswered
 from refbot.suite.spec import Tool
+
+# The reasons to stop that leave a turn open, or that break it off through no choice of the model or the suite.
+_UNFINISHED = frozenset(
+    {"pause_turn", "compaction", "server_timeout", "model_context_window_exceeded"}  # Anthropic
+    | {"commentary", "incomplete"}  # the Responses API
+    | {"abort", "insufficient_system_resource", "model_length"}  # vLLM, DeepSeek and Mistral
+)
+
+
+def _why_unfinished(reply: Reply) -> str:
+    """Return why the reply is not an answer that can be scored, or "" if it is one."""
+    if reply.finish in _UNFINISHED:
+        return f"the model stopped before its final answer ({reply.finish})"
+    if reply.finish == "length" and not (reply.text.strip() or reply.tool_calls):
+        return "the model spent its whole token limit before any answer; raise the limit in params"
+    return ""
 
 
 @dataclass
@@ -29,8 +46,8 @@ class ModelProvider(BaseProvider):
         def call() -> LiveResponse:
             response, latency = self.connection.send("POST", dialect.path, msgspec.json.encode(body))
             reply = dialect.read(response.body)
-            if reply.finish == "length" and not (reply.text.strip() or reply.tool_calls):
-                raise CallError("the model spent its whole token limit before any answer; raise the limit in params")
+            if reason := _why_unfinished(reply):
+                raise CallError(reason)
             return LiveResponse(reply, latency, self.cost)
 
         try:

@@ -8,13 +8,15 @@ import msgspec
 from refbot.core.comparison import CASE_STATUSES, CaseStatus
 from refbot.core.edits import Edit
 from refbot.core.records.runs import CaseResult
+from refbot.core.text import escape_reordering
 from refbot.report.model import BlameReport, FindingReport, LaneReport, PromotionReport, ReferenceInfo, Report
 
 
 def to_json(value: object) -> str:
     """Return any value as indented JSON that is safe to print in a job's log."""
     # GitHub's runner would obey "##[" as a command. The escaped form means the same to a JSON reader.
-    return msgspec.json.format(msgspec.json.encode(value), indent=1).decode().replace("##[", "##\\u005b")
+    text = msgspec.json.format(msgspec.json.encode(value), indent=1).decode()
+    return escape_reordering(text).replace("##[", "##\\u005b")
 
 
 def _statuses(lane: LaneReport) -> dict[str, CaseStatus]:

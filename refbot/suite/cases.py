@@ -18,7 +18,6 @@ from refbot.suite.rules import RuleReader
 from refbot.wording import code_span, format_names
 
 RESERVED = frozenset({"id", "tags", "suspended", "history", "checks"})
-MAX_CASES = 200_000
 _NOT_SUSPENDED = ("", "false", "no", "n", "0", "null", "-")
 
 Record = tuple[str, Any]  # a case's file and line, and its raw data
@@ -44,8 +43,8 @@ class CaseReader:
                 records = self._records(item) if isinstance(item, str) else [(where, item)]
                 for place, record in records:
                     self._add(cases, place, record)
-                    if len(cases) > MAX_CASES:
-                        raise UsageError(f"{place}: a suite holds {MAX_CASES:,} cases at most. Split it.")
+                    if len(cases) > tables.MAX_CASES:
+                        raise tables.too_many_cases(place)
         return cases
 
     def _add(self, cases: dict[str, Case], place: str, record: Any) -> None:

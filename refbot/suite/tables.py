@@ -2,21 +2,39 @@
 
 import csv
 import io
+import re
 import zipfile
 from collections.abc import Iterable, Iterator, Sequence
 from datetime import date, datetime, time
 from itertools import islice
+from typing import TYPE_CHECKING
 
 from refbot.core.errors import UsageError
 from refbot.core.files import MAX_FILE_BYTES
 from refbot.core.text import as_text, normalize_name
 from refbot.wording import code_span, format_names
 
+if TYPE_CHECKING:
+    from python_calamine import CalamineSheet
+
 SEPARATORS = ",;\t|"
 HEADER_WITHIN = 30  # rows
+MAX_CASES = 200_000
+MAX_ROWS = MAX_CASES + 1000  # leaves room for titles and repeated headers
+MAX_CELLS = 20_000_000
+_LINE = re.compile(r".*\n|.+")
 
 Line = tuple[int, list[str]]
 Record = tuple[str, dict[str, str]]  # a row's file and line, and its cells by column
+
+
+def too_many_cases(place: str) -> UsageError:
+    return UsageError(f"{place}: a suite holds {MAX_CASES:,} cases at most. Split it.")
+
+
+def _check_cells(name: str, cells: int) -> None:
+    if cells > MAX_CELLS:
+        raise UsageError(f"{name}: a table holds {MAX_CELLS:,} cells at most. Delete empty rows and columns.")
 
 
 def read_text(name: str, text: str, known: frozenset[str]) -> Iterator[Record]:
@@ -25,6 +43,7 @@ def read_text(name: str, text: str, known: frozenset[str]) -> Iterator[Record]:
     `known` holds the normalized column names that the suite reads. The row with the most of them is the header.
     """
     csv.field_size_limit(MAX_FILE_BYTES)
+    _check_cells(name, max(map(text.count, SEPARATORS + "\n")))
 
     def fitness(separator: str) -> tuple[int, int]:
         lines = islice(_lines(name, text, separator, strict=False), HEADER_WITHIN)
@@ -38,15 +57,18 @@ def _lines(name: str, text: str, separator: str, strict: bool) -> Iterator[Line]
     """Return the line number and cells of each non-empty row. Unless `strict`, read only the start of the text."""
     # Google Sheets quotes nothing in a TSV, so a stray quote there is text.
     for quoting in (csv.QUOTE_MINIMAL, csv.QUOTE_NONE):
-        reader = csv.reader(
-            io.StringIO(text), delimiter=separator, quoting=quoting, skipinitialspace=True, strict=strict
-        )
+        pieces = (
+            match[0] for match in _LINE.finditer(text)
+        )  # `io.StringIO` would copy the text at four times its size
+        reader = csv.reader(pieces, delimiter=separator, quoting=quoting, skipinitialspace=True, strict=strict)
         lines, start = [], 1
         try:
             for cells in islice(reader, None if strict else 10 * HEADER_WITHIN):
                 stripped = [cell.strip() for cell in cells]
                 if any(stripped):
                     lines.append((start, stripped))
+                if len(lines) > MAX_ROWS:
+                    raise too_many_cases(f"{name}:{start}")
                 start = reader.line_num + 1
         except csv.Error:
             if separator != "\t":
@@ -68,11 +90,7 @@ def read_workbook(name: str, content: bytes, sheet: str, known: frozenset[str]) 
             raise UsageError(f"{name}: the workbook unpacks to over {2 * MAX_FILE_BYTES // 10**6} MB. Split it.")
         book = CalamineWorkbook.from_filelike(io.BytesIO(content))
         sheets = {
-            title: [
-                (number, cells)
-                for number, row in enumerate(book.get_sheet_by_name(title).to_python(skip_empty_area=False), 1)
-                if any(cells := [_cell(value) for value in row])
-            ]
+            title: _sheet_lines(name, book.get_sheet_by_name(title))
             for title in book.sheet_names
             if not sheet or normalize_name(title) == normalize_name(sheet)
         }
@@ -91,6 +109,14 @@ def read_workbook(name: str, content: bytes, sheet: str, known: frozenset[str]) 
             f"{name}: the sheets {format_names(best)} could each hold the cases. Name one, as in {example}."
         )
     return _records(name, sheets[best[0]], known)
+
+
+def _sheet_lines(name: str, sheet: "CalamineSheet") -> list[Line]:
+    """Return the number and cells of each non-empty row of a sheet."""
+    last_row, last_column = sheet.end or (0, 0)
+    _check_cells(name, (last_row + 1) * (last_column + 1))
+    rows = ([_cell(value) for value in row] for row in sheet.to_python(skip_empty_area=False))
+    return [(number, cells) for number, cells in enumerate(rows, 1) if any(cells)]
 
 
 def _cell(value: object) -> str:

@@ -13,6 +13,7 @@ from refbot.wording import code_span
 
 MAX_DEPTH = 50
 MAX_ALIASED_VALUES = 1_000_000
+MAX_ALIASED_CHARACTERS = 100_000_000
 LINES_TO_DEPTH = 4
 
 Path = tuple[str | int, ...]
@@ -49,8 +50,9 @@ class YamlBuilder:
         self.name = name
         self.events = yaml.parse(text, _Parser)
         self.lines: dict[Path, int] = {}
-        self.anchors: dict[str, tuple[Any, int, int]] = {}  # the value, its size and its depth
+        self.anchors: dict[str, tuple[Any, int, int, int]] = {}  # the value, its size, characters and depth
         self.size = self.aliased = self.deepest = 0
+        self.characters = self.aliased_characters = 0
 
     def mistake(self, event: Any, message: str) -> UsageError:
         """Return a `UsageError` whose message starts with the event's file and line."""
@@ -71,10 +73,12 @@ class YamlBuilder:
         if len(path) <= LINES_TO_DEPTH:
             self.lines.setdefault(path, _line(event))
         size, outer, self.deepest = self.size, self.deepest, len(path)
+        characters = self.characters
         self.size += 1
         if isinstance(event, yaml.AliasEvent):
             value = self.alias(event)
         elif isinstance(event, yaml.ScalarEvent):
+            self.characters += len(event.value)
             value = event.value if event.style or event.tag else parse_scalar(event.value)
         elif len(path) >= MAX_DEPTH:
             raise self.mistake(event, TOO_DEEP)
@@ -85,7 +89,12 @@ class YamlBuilder:
         if self.deepest > MAX_DEPTH:
             raise self.mistake(event, TOO_DEEP)
         if event.anchor and not isinstance(event, yaml.AliasEvent):
-            self.anchors[event.anchor] = (value, self.size - size, self.deepest - len(path))
+            self.anchors[event.anchor] = (
+                value,
+                self.size - size,
+                self.characters - characters,
+                self.deepest - len(path),
+            )
         self.deepest = max(outer, self.deepest)
         return value
 
@@ -97,10 +106,14 @@ class YamlBuilder:
                 f"{code_span('*' + event.anchor)} is read as a YAML alias, "
                 f"but no complete anchor of that name comes before it. If it is text, quote it.",
             )
-        value, size, depth = self.anchors[event.anchor]
+        value, size, characters, depth = self.anchors[event.anchor]
         self.size += size
         self.aliased += size
+        self.characters += characters
+        self.aliased_characters += characters
         self.deepest += depth
+        if self.aliased_characters > MAX_ALIASED_CHARACTERS:
+            raise self.mistake(event, f"aliases expand to more than {MAX_ALIASED_CHARACTERS:,} characters. Use fewer.")
         if self.aliased > MAX_ALIASED_VALUES:
             raise self.mistake(event, f"aliases expand to more than {MAX_ALIASED_VALUES:,} values. Use fewer.")
         return value
@@ -121,6 +134,7 @@ class YamlBuilder:
                 raise self.mistake(event, 'a key must be text. If this is a template, quote it: "{{ name }}".')
             if event.value in members:
                 raise self.mistake(event, f"the key {code_span(event.value)} is repeated. Keep one.")
+            self.characters += len(event.value)
             if len(path) < LINES_TO_DEPTH:
                 self.lines[(*path, event.value)] = _line(event)
             value = self.value(next(self.events), (*path, event.value))

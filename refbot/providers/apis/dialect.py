@@ -8,8 +8,8 @@ import msgspec
 
 from refbot.core.calls import Message
 from refbot.core.errors import CallError
-from refbot.core.records.replies import Reply, ToolCall
-from refbot.core.text import as_text, one_line
+from refbot.core.records.replies import Reply, ToolCall, Usage
+from refbot.core.text import as_text, mend_surrogates, one_line
 from refbot.suite.spec import Tool
 
 Json = dict[str, Any]
@@ -27,6 +27,7 @@ class Dialect:
 
     def read(self, body: str, streamed: bool = False) -> Reply:
         """Parse a response body into a reply. Raise `CallError` if it holds an error or no answer."""
+        body = mend_surrogates(body)
         try:
             data = self.join_stream(_events(body)) if streamed else msgspec.json.decode(body)
             if data.get("error"):
@@ -46,12 +47,19 @@ def _events(stream: str) -> list[Json]:
 def error_text(body: str) -> str:
     """Return the message in an error response as one short line, or the start of the body if it has no message."""
     try:
-        data = msgspec.json.decode(body)
+        data = msgspec.json.decode(mend_surrogates(body))
         data = data[0] if isinstance(data, list) else data
         error = data.get("error", data)
         return one_line(error if isinstance(error, str) else error["message"], 400)
     except (msgspec.DecodeError, LookupError, TypeError, AttributeError):
         return one_line(body, 200)
+
+
+def usage_with_thinking(input_tokens: int | None, output: int | None, total: int | None, cached: int | None) -> Usage:
+    """Return the token counts. Gemini bills its thinking as output, but reports it only as part of the total."""
+    if input_tokens and isinstance(total, int):
+        output = max(output or 0, total - input_tokens)
+    return Usage(input_tokens or 0, output or 0, cached or 0)
 
 
 def text_of(content: Any) -> str:

@@ -4,7 +4,16 @@ from collections.abc import Sequence
 
 from refbot.core.calls import Message
 from refbot.core.records.replies import Reply, Usage
-from refbot.providers.apis.dialect import Dialect, Json, past_calls, system_text, text_of, tool_call, tool_definition
+from refbot.providers.apis.dialect import (
+    Dialect,
+    Json,
+    past_calls,
+    system_text,
+    text_of,
+    tool_call,
+    tool_definition,
+    usage_with_thinking,
+)
 from refbot.suite.spec import Tool
 
 
@@ -26,7 +35,9 @@ def usage_of(body: Json) -> Usage | None:
     if not (usage := body.get("usage")):
         return None
     cached = (usage.get("prompt_tokens_details") or {}).get("cached_tokens")
-    return Usage(usage.get("prompt_tokens") or 0, usage.get("completion_tokens") or 0, cached or 0)
+    return usage_with_thinking(
+        usage.get("prompt_tokens"), usage.get("completion_tokens"), usage.get("total_tokens"), cached
+    )
 
 
 def _parse(body: Json) -> Reply:

@@ -4,8 +4,17 @@ from collections.abc import Iterator, Sequence
 
 from refbot.core.calls import Message
 from refbot.core.errors import CallError
-from refbot.core.records.replies import Reply, Usage
-from refbot.providers.apis.dialect import Dialect, Json, past_calls, system_text, text_of, tool_call, tool_definition
+from refbot.core.records.replies import Reply
+from refbot.providers.apis.dialect import (
+    Dialect,
+    Json,
+    past_calls,
+    system_text,
+    text_of,
+    tool_call,
+    tool_definition,
+    usage_with_thinking,
+)
 from refbot.suite.spec import Tool
 
 
@@ -31,16 +40,22 @@ def _parse(body: Json) -> Reply:
     if status in ("queued", "in_progress", "failed", "cancelled"):
         raise CallError(f"the response has the status {status}, so it holds no answer")
     output = body["output"]
-    text = "".join(text_of(item["content"]) for item in output if item["type"] == "message")
+    messages = [item for item in output if item["type"] == "message"]
+    answers = [message for message in messages if message.get("phase") != "commentary"]
+    text = "".join(text_of(message["content"]) for message in answers)
     calls = tuple(tool_call(item["name"], item.get("arguments")) for item in output if item["type"] == "function_call")
     finish = "tool_calls" if calls else "stop"
+    if messages and not (answers or calls):
+        finish = "commentary"
     if status == "incomplete":
         reason = (body.get("incomplete_details") or {}).get("reason") or "max_output_tokens"
-        finish = "length" if reason == "max_output_tokens" else reason
+        finish = {"max_output_tokens": "length", "content_filter": "content_filter"}.get(reason, "incomplete")
     usage = None
     if counts := body.get("usage"):
         cached = (counts.get("input_tokens_details") or {}).get("cached_tokens")
-        usage = Usage(counts.get("input_tokens") or 0, counts.get("output_tokens") or 0, cached or 0)
+        usage = usage_with_thinking(
+            counts.get("input_tokens"), counts.get("output_tokens"), counts.get("total_tokens"), cached
+        )
     return Reply(text, calls, finish, body.get("model") or "", usage)
 
 

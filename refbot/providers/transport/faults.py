@@ -11,9 +11,15 @@ from refbot.core.records.replies import RawResponse
 from refbot.providers.apis.dialect import error_text
 from refbot.providers.transport.endpoint import Endpoint
 
-_OUT_OF_QUOTA = re.compile(
-    r"insufficient_quota|per[ -]?day|daily|credit balance|usage limits|spend(ing)? limit", re.IGNORECASE
+_QUOTA_CODE = re.compile(r'"(?:code|type)"\s*:\s*"(?:insufficient_quota|billing_hard_limit_reached|billing_error)"')
+# Anthropic reports an empty account as an ordinary 400, which differs from others only in how its message starts.
+_QUOTA_MESSAGE = re.compile(r"Your credit balance is too low|You have reached your specified (\w+ )?API usage limits")
+# No provider has a code for a rate limit that lasts all day. Google names it in a quota's id, and others in words.
+_LASTING_LIMIT = re.compile(
+    r'"quotaId"\s*:\s*"\w*PerDay|\bper[ -]day\b|\bdaily (\w+ )?(limit|quota)\b|\b(spend(ing)?|usage) limit',
+    re.IGNORECASE,
 )
+_TOO_LARGE = re.compile(r"\brequest (is )?too large\b", re.IGNORECASE)
 
 
 class RetryableError(CallError):
@@ -31,11 +37,11 @@ def error_for_status(
 ) -> CallError:
     """Return the error to raise for a failed response. `has_answered` is whether any earlier call succeeded."""
     detail = f"{endpoint.host} answered {status}: {error_text(body) or 'no reason given'}"
-    if status == 402 or (
-        status in (400, 403, 429) and _OUT_OF_QUOTA.search(error_text(body) if status != 429 else body)
-    ):
+    # Waiting does not help a request that is larger than the whole rate limit, and smaller ones still fit.
+    too_large = status == 429 and _TOO_LARGE.search(error_text(body))
+    if not too_large and _is_out_of_quota(status, body):
         return FatalProviderError(f"the quota is spent, so no further call was made. {detail}")
-    if status == 429:
+    if status == 429 and not too_large:
         return RetryableError(f"rate limited. {detail}", rate_limited=True, retry_after=_retry_after(headers))
     if status >= 500 or status in (408, 409):
         return RetryableError(f"the provider is out of service. {detail}", retry_after=_retry_after(headers))
@@ -49,9 +55,18 @@ def error_for_status(
         return FatalProviderError(f"the key was refused; {fix}. {detail}")
     if (status == 404 or 300 <= status < 400) and not has_answered:
         return FatalProviderError(f"check the model's name, and the URL, which often ends in /v1. {detail}")
-    if status in (400, 413, 422):
+    if status in (400, 413, 422) or too_large:
         return RequestRefused(detail, RawResponse(headers.get("content-type", ""), body, status))
     return CallError(detail)
+
+
+def _is_out_of_quota(status: int, body: str) -> bool:
+    """Return True if the account can make no more calls today. A 400 may quote the request, so it is not searched."""
+    if status in (400, 403):
+        return bool(_QUOTA_CODE.search(body) or _QUOTA_MESSAGE.match(error_text(body)))
+    if status == 429:
+        return bool(_QUOTA_CODE.search(body) or _LASTING_LIMIT.search(body))
+    return status == 402
 
 
 def _retry_after(headers: Mapping[str, str]) -> float | None:

@@ -10,6 +10,7 @@ from markupsafe import Markup
 
 from refbot.core.records.runs import Run
 from refbot.core.records.status import Overview, TargetStatus
+from refbot.core.text import escape_reordering
 from refbot.report import formatting, references_page
 from refbot.report.markdown import comment
 from refbot.report.markdown.syntax import WHOLE, blocks, details, table
@@ -33,11 +34,19 @@ def _markdown() -> MarkdownIt:
     return MarkdownIt("commonmark", {"highlight": _highlight}).enable("table")
 
 
+def _without_reordering(value: object) -> object:
+    """Return a template's value with text-direction overrides shown as escapes. `Markup` stays `Markup`."""
+    if isinstance(value, Markup):
+        return Markup(escape_reordering(str(value)))
+    return escape_reordering(value) if isinstance(value, str) else value
+
+
 @cache
 def _templates() -> Environment:
     templates = Environment(
         loader=PackageLoader("refbot.report.html"),
         autoescape=True,
+        finalize=_without_reordering,
         undefined=StrictUndefined,
         trim_blocks=True,
         lstrip_blocks=True,

@@ -13,10 +13,10 @@ from refbot.core.fields import as_typed, as_values, listed
 from refbot.core.files import Files
 from refbot.core.text import slug
 from refbot.suite import tables
-from refbot.suite.cases import MAX_CASES
 from refbot.suite.documents import parse_json
 from refbot.suite.folder import Folder
 from refbot.suite.promptfoo import assertions, providers
+from refbot.suite.tables import MAX_CASES
 from refbot.wording import code_span
 
 Json = dict[str, Any]
