@@ -54,7 +54,20 @@ class LiveResponse(Struct, frozen=True):
     sent: dict[str, str] | None = None
 
 
-Call = Callable[[], LiveResponse]
+class Meter(Protocol):
+    """Counts the tries of live calls that may be billed, and holds them to the spending limits."""
+
+    def admit(self) -> None:
+        """Count a try that is about to be made, or raise `LimitReached`."""
+
+    def refund(self) -> None:
+        """Take back a try that was never sent, or that the provider turned away."""
+
+    def charge_unanswered(self, response: LiveResponse | None = None) -> None:
+        """Note a try that may be billed but gave no answer. Pass its response if that holds token counts."""
+
+
+Call = Callable[[Meter], LiveResponse]
 
 
 class ReplySource(Protocol):

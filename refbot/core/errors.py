@@ -35,6 +35,10 @@ class UsageError(RefbotError):
 class CallError(RefbotError):
     """One call got no reply. Its case gets an error, and the other cases go on."""
 
+    def __init__(self, message: str, *, may_be_billed: bool = False) -> None:
+        super().__init__(message)
+        self.may_be_billed = may_be_billed  # The request was sent, and the provider did not turn it away.
+
 
 class RequestRefused(CallError):
     """The provider refused this one request, and would refuse it again. The user's app may handle that."""
@@ -50,6 +54,10 @@ class NotRecorded(CallError):
 
 class FatalProviderError(CallError):
     """A call failed in a way that later calls would too, such as a bad key, a spent quota or a spending limit."""
+
+
+class LimitReached(FatalProviderError):
+    """A spending limit allows no further call."""
 
 
 class CannotScore(RefbotError):

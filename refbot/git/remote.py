@@ -6,6 +6,7 @@ import tempfile
 from collections.abc import Mapping
 from pathlib import Path
 
+from refbot.certificates import names_authorities, write_bundle
 from refbot.core.errors import RefbotError
 from refbot.core.files import Changes
 from refbot.core.secrets import Secrets
@@ -49,6 +50,10 @@ class Remote:
         self.git = Git(Path(self._folder.name), anonymous, config | {"safe.bareRepository": "all"})
         self.git.run("init", "--quiet", "--bare", "--template=")
         self.git.run("remote", "add", "origin", url)
+        # git finds the system's authorities by itself, but not those that the environment names.
+        needs_bundle = url.startswith("https") and names_authorities(env)
+        if needs_bundle and not self.git.try_run("config", "--get-urlmatch", "http.sslCAInfo", url):
+            self.git.run("config", "http.sslCAInfo", write_bundle(env, self._folder))
         if checkout and (objects := checkout.try_run("rev-parse", "--path-format=absolute", "--git-path", "objects")):
             (self.git.folder / "objects/info/alternates").write_text(objects + "\n")
 

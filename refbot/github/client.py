@@ -4,6 +4,8 @@ Every text that it sends is masked here. It keeps to calls that Gitea also suppo
 """
 
 import logging
+import os
+import tempfile
 from collections.abc import Callable, Iterable
 from datetime import datetime
 from functools import cached_property
@@ -13,6 +15,7 @@ import msgspec
 from github import Auth, Github, GithubException
 from github.IssueComment import IssueComment
 
+from refbot.certificates import write_bundle
 from refbot.core.secrets import Secrets
 from refbot.github.events import Comment, Issue, Pull, login
 from refbot.github.retries import GitHubError, call
@@ -32,12 +35,14 @@ class GitHubClient:
     def __init__(self, context: Context, token: str, secrets: Secrets) -> None:
         logging.getLogger("github").setLevel(logging.ERROR)
         self._name, self._mask = context.repository, secrets.mask
+        self._folder = tempfile.TemporaryDirectory(prefix="refbot-", ignore_cleanup_errors=True)
         # PyGithub's own retries repeat POSTs and wait without bound.
         self._github = Github(
             auth=Auth.Token(token) if token else None,
             base_url=context.api_url.rstrip("/"),
             user_agent=f"refbot/{__version__}",
             timeout=30,
+            verify=write_bundle(os.environ, self._folder) if context.api_url.startswith("https") else True,
             per_page=100,
             retry=None,
             seconds_between_requests=None,
@@ -48,6 +53,7 @@ class GitHubClient:
 
     def close(self) -> None:
         self._github.close()
+        self._folder.cleanup()
 
     def _masked(self, **texts: str) -> dict[str, Any]:
         return {name: self._mask(text) for name, text in texts.items()}

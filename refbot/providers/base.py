@@ -1,8 +1,10 @@
 """The parts that all providers share."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 
-from refbot.core.calls import TargetOutput
+from refbot.core.calls import Meter, TargetOutput
 from refbot.core.errors import CallError, NotRecorded
 from refbot.core.records.replies import Recording, Reply
 from refbot.core.targets import AnyTarget
@@ -38,6 +40,16 @@ class BaseProvider:
 
     def close(self) -> None:
         self.connection.close()
+
+
+@contextmanager
+def reading_answer(meter: Meter) -> Iterator[None]:
+    """Tell the meter if the block finds no answer in a response, since that call may be billed all the same."""
+    try:
+        yield
+    except CallError:
+        meter.charge_unanswered()
+        raise
 
 
 def unanswered(

@@ -6,12 +6,12 @@ from dataclasses import dataclass
 import msgspec
 
 from refbot.checks.base import NOT_JSON, json_path, parse_json
-from refbot.core.calls import LiveResponse, ReplySource, Request, TargetOutput, fingerprint
+from refbot.core.calls import LiveResponse, Meter, ReplySource, Request, TargetOutput, fingerprint
 from refbot.core.errors import CallError
 from refbot.core.records.replies import Reply
 from refbot.core.targets import HttpTarget
 from refbot.core.text import as_text, digest, mend_surrogates, one_line
-from refbot.providers.base import BaseProvider, unanswered
+from refbot.providers.base import BaseProvider, reading_answer, unanswered
 from refbot.templates import filler
 
 _HOST = re.compile(r"^(\$\{\w+\}|https?://)[^/?]*")
@@ -31,11 +31,11 @@ class HttpProvider(BaseProvider):
         """Fill in the request body from the case, and return the service's reply or an output with an error."""
         body = self._fill(request.for_application())
 
-        def call() -> LiveResponse:
-            response, latency = self.connection.send(self.spec.method, "", msgspec.json.encode(body))
-            return LiveResponse(
-                Reply(self._extract(response.body), finish="stop", model=self.spec.model), latency, self.cost
-            )
+        def call(meter: Meter) -> LiveResponse:
+            response, latency = self.connection.send(meter, self.spec.method, "", msgspec.json.encode(body))
+            with reading_answer(meter):
+                text = self._extract(response.body)
+            return LiveResponse(Reply(text, finish="stop", model=self.spec.model), latency, self.cost)
 
         key = digest([self.spec.method, _HOST.sub("", self.spec.url), self.spec.model, body, self.spec.answer])
         try:

@@ -5,13 +5,13 @@ from dataclasses import dataclass
 
 import msgspec
 
-from refbot.core.calls import LiveResponse, ReplySource, Request, TargetOutput, fingerprint
+from refbot.core.calls import LiveResponse, Meter, ReplySource, Request, TargetOutput, fingerprint
 from refbot.core.errors import CallError
 from refbot.core.records.replies import Reply
 from refbot.core.targets import ModelTarget
 from refbot.core.text import digest
 from refbot.providers.apis.catalog import DIALECTS
-from refbot.providers.base import BaseProvider, unanswered
+from refbot.providers.base import BaseProvider, reading_answer, unanswered
 from refbot.suite.spec import Tool
 
 # The reasons to stop that leave a turn open, or that break it off through no choice of the model or the suite.
@@ -43,10 +43,12 @@ class ModelProvider(BaseProvider):
         dialect = DIALECTS[self.spec.provider]
         body = {"model": self.spec.model} | dialect.request(request.messages, self.tools) | self.spec.params
 
-        def call() -> LiveResponse:
-            response, latency = self.connection.send("POST", dialect.path, msgspec.json.encode(body))
-            reply = dialect.read(response.body)
+        def call(meter: Meter) -> LiveResponse:
+            response, latency = self.connection.send(meter, "POST", dialect.path, msgspec.json.encode(body))
+            with reading_answer(meter):
+                reply = dialect.read(response.body)
             if reason := _why_unfinished(reply):
+                meter.charge_unanswered(LiveResponse(reply, latency, self.cost) if reply.usage else None)
                 raise CallError(reason)
             return LiveResponse(reply, latency, self.cost)
 

@@ -60,6 +60,7 @@ def _lane(lane: LaneReport | None) -> dict[str, Any] | None:
         "status": run.status,
         "answered_by": run.answered_by,
         "spend": run.spend,
+        "total_spend": run.total_spend,
         "figures": run.figures,
         "findings": _findings(lane.findings),
         "counts": {status: listed.count(status) for status in CASE_STATUSES},

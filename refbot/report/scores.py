@@ -71,10 +71,11 @@ def build_lane_table(target: TargetOutcome) -> Table:
     else:
         recorded += ["not gating yet" if target.change.adopting else "not run", ""]
     if target.live:
-        header += ["Cost per run", "Median latency"]
-        recorded += ["", ""]
+        columns = _cost_and_latency(target, target.live.run)
+        header += columns
+        recorded += [""] * len(columns)
         live += [_lane_result(target.live.decision, "⚠️"), _score(target.live.run, figure)]
-        live += _cost_and_latency(target, target.live.run)
+        live += columns.values()
     elif target.live_skipped and skip_reason_fits_table(target):
         live += [f"skipped: {target.live_skipped}", ""]
     else:
@@ -110,11 +111,12 @@ def _lane_result(decision: GateDecision, failure_icon: str) -> str:
     return f"✅ {decision.verdict}"
 
 
-def _cost_and_latency(target: TargetOutcome, run: Run) -> list[str]:
+def _cost_and_latency(target: TargetOutcome, run: Run) -> dict[str, str]:
+    """Return Lane B's cells by their column. There is no column for an unknown cost."""
     spends = [target.reference.spend, run.spend] if target.reference else [run.spend]
-    cost, latency = "unknown", ""
+    columns, latency = {}, ""
     if run.spend.cost is not None:
-        cost = " → ".join(formatting.money(spend.cost) for spend in spends)
+        columns["Cost per run"] = " → ".join(formatting.money(spend.cost) for spend in spends)
     if run.spend.latency_ms is not None:
         latency = " → ".join(f"{spend.latency_ms:,}" for spend in spends if spend.latency_ms is not None) + " ms"
-    return [cost, latency]
+    return columns | {"Median latency": latency}

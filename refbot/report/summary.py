@@ -5,6 +5,7 @@ from collections.abc import Iterable, Sequence
 from refbot.core.gate.findings import ScoresWorse
 from refbot.core.outcome import AppWarning, TargetOutcome
 from refbot.core.promotion.lifecycle import LATENCY_FACTOR, LATENCY_MS
+from refbot.core.records.runs import Run
 from refbot.core.renames import CaseIdentity
 from refbot.core.systems import sends_other_prompts
 from refbot.report import formatting
@@ -193,6 +194,15 @@ def detection_limits(target: TargetOutcome) -> list[str]:
     return phrases
 
 
+def _describe_spend(run: Run) -> str:
+    spend = run.total_spend or run.spend
+    tokens = f"{spend.usage.input:,} tokens in and {spend.usage.output:,} out"
+    text = f"Live run {run.id}: {pluralize(spend.calls, 'call')}, {tokens}, cost {formatting.money(spend.cost)}."
+    if run.total_spend and run.total_spend.uncounted:
+        text += f" {run.total_spend.uncounted:,} of the calls gave no answer, and may be billed on top of that."
+    return text
+
+
 def notes(target: TargetOutcome) -> list[str]:
     """Return short sentences about edits to the suite, unstable cases, detection limits and Lane B."""
     lines = []
@@ -208,12 +218,7 @@ def notes(target: TargetOutcome) -> list[str]:
     if limits:
         lines.append(f"With this reference, {', and '.join(limits)}.")
     if target.live:
-        spend = target.live.run.spend
-        tokens = f"{spend.usage.input:,} tokens in and {spend.usage.output:,} out"
-        lines.append(
-            f"Live run {target.live.run.id}: {pluralize(spend.calls, 'call')}, "
-            f"{tokens}, cost {formatting.money(spend.cost)}."
-        )
+        lines.append(_describe_spend(target.live.run))
     if target.live_skipped:
         lines.append(f"Lane B was skipped: {target.live_skipped}.")
     return lines

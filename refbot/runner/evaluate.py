@@ -119,7 +119,8 @@ class Evaluator:
                 reference = replace(reference, cases={c: reference.cases[c] for c in cases if c in reference.cases})
             comparison, _ = compare(reference, run, looks, false_alarm_share(target))
         cleared = clear_floors(run, looks) if repeat_floors else frozenset()
-        run = replace(run, second_looks=list(map(dict, looks.taken)))
+        total_spend = runner.total_spend() if replies.is_live else None
+        run = replace(run, second_looks=list(map(dict, looks.taken)), total_spend=total_spend)
         look = stored_looks(run) if replies.is_live else looks
         return Evaluation(
             run,

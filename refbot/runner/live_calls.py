@@ -1,12 +1,12 @@
 """Makes live calls within the spending limits, and writes each one to the journal."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 
 from msgspec.structs import replace
 
-from refbot.core.calls import Call
-from refbot.core.errors import FatalProviderError
+from refbot.core.calls import Call, LiveResponse
+from refbot.core.errors import FatalProviderError, LimitReached
 from refbot.core.records.replies import Recording
 from refbot.runner.journal import Journal
 from refbot.runner.replies import Caller, Key, key_of
@@ -37,18 +37,18 @@ class LiveCalls:
 
 @dataclass(frozen=True)
 class _RunCaller:
+    """Makes one run's calls, and is the `Meter` of their tries."""
+
     calls: LiveCalls
     run: int
     paid: Mapping[Key, Recording]
+    unanswered: list[LiveResponse | None] = field(default_factory=list)
 
     def call(self, address: str, key: Key, call: Call) -> Recording:
         if key in self.paid:
             return self.paid[key]
         try:
-            if self.calls.allowance:
-                self.calls.allowance.admit()
-            self.calls.limit.admit()
-            response = call()
+            response = call(self)
         except FatalProviderError:
             self.calls.halted = True
             raise
@@ -57,6 +57,27 @@ class _RunCaller:
         self.calls.limit.charge(response.price, response.reply)
         return recording
 
+    def admit(self) -> None:
+        allowance = self.calls.allowance
+        if allowance:
+            allowance.admit()
+        try:
+            self.calls.limit.admit()
+        except LimitReached:
+            if allowance:
+                allowance.refund()
+            raise
+
+    def refund(self) -> None:
+        self.calls.limit.refund()
+        if self.calls.allowance:
+            self.calls.allowance.refund()
+
+    def charge_unanswered(self, response: LiveResponse | None = None) -> None:
+        self.unanswered.append(response)
+        if response:
+            self.calls.limit.charge(response.price, response.reply)
+
 
 @dataclass
 class Recorder:
@@ -64,6 +85,10 @@ class Recorder:
 
     caller: Caller
     new: dict[Asked, Recording] = field(default_factory=dict)
+
+    @property
+    def unanswered(self) -> Sequence[LiveResponse | None]:
+        return self.caller.unanswered
 
     def call(self, address: str, key: Key, call: Call) -> Recording:
         asked = (address, *key[1:])

@@ -1,14 +1,14 @@
 """The three sources of replies: recordings only, recordings topped up with calls, and a live run."""
 
 from collections import defaultdict
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Protocol
 
 from msgspec.structs import replace
 
-from refbot.core.calls import Call, ReplySource
+from refbot.core.calls import Call, LiveResponse, ReplySource
 from refbot.core.errors import NOT_RECORDED, NotRecorded
 from refbot.core.records.replies import Recording
 from refbot.core.targets import AnyTarget, destination
@@ -23,6 +23,10 @@ class Caller(Protocol):
     """Gets a reply that is not recorded. See `runner/live_calls.py`."""
 
     def call(self, address: str, key: Key, call: Call) -> Recording: ...
+
+    @property
+    def unanswered(self) -> Sequence[LiveResponse | None]:
+        """The tries that may be billed but gave no answer, each with its response if that holds token counts."""
 
 
 def key_of(recording: Recording) -> Key:
@@ -57,6 +61,10 @@ class Replies:
     @property
     def used(self) -> list[Recording]:
         return [self._used[key] for key in sorted(self._used)]
+
+    @property
+    def unanswered(self) -> Sequence[LiveResponse | None]:
+        return self._caller.unanswered if self._caller else ()
 
     def is_new(self, recording: Recording) -> bool:
         """Return True if this reply came from the caller."""

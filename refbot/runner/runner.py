@@ -10,7 +10,7 @@ from refbot.checks.base import Sample
 from refbot.core import aggregates
 from refbot.core.calls import Provider, Request, TargetOutput
 from refbot.core.records.replies import Recording, Reply, Usage
-from refbot.core.records.runs import Breach, CaseResult, Origin, Run, Spend
+from refbot.core.records.runs import Breach, CaseResult, Origin, Run, Spend, TotalSpend
 from refbot.core.targets import AnyTarget, HttpTarget
 from refbot.runner import sent_prompts
 from refbot.runner.pool import as_they_finish
@@ -52,6 +52,8 @@ class Runner:
         self.ignored: set[str] = set()  # The words in the first look's requests that `ignore` matched.
         self.samples: dict[str, list[Sample]] = {}  # The first look's whole replies, if only some cases were asked.
         self.made_model_calls = False
+        self._costs: list[float | None] = []  # of the calls of all looks
+        self._usages: list[Usage] = []
         self._labelled = frozenset(a.of for a in self._suite.aggregates if a.needs_labels)
         self._known_labels: dict[str, set[str]] = {name: set() for name in self._labelled}
 
@@ -105,6 +107,14 @@ class Runner:
         scored = self._score_cases([self._suite.cases[case] for case in cases], number, _Tally(), _ignore)
         return {case: replace(self._with_known_labels(scored[case]), input="", reply="", notes=None) for case in cases}
 
+    def total_spend(self) -> TotalSpend:
+        """Return what all looks so far have spent, with the tries that gave no answer."""
+        unanswered = self.replies.unanswered
+        counted = [response for response in unanswered if response]
+        costs = self._costs + [response.price(response.reply) for response in counted]
+        usage = _total_usage(self._usages + [response.reply.usage or Usage() for response in counted])
+        return TotalSpend(len(self._costs) + len(unanswered), usage, _total(costs), len(unanswered) - len(counted))
+
     def _with_known_labels(self, result: CaseResult) -> CaseResult:
         """Replace each answer that no case expects with `(other)`, so that no model output reaches a reference."""
         if not result.labels:
@@ -144,6 +154,8 @@ class Runner:
                 tally.prompts[case.id] = answers[0].system_prompts
                 self.ignored.update(() if look else answers[0].ignored)
             on_case()
+        self._costs += tally.costs
+        self._usages += tally.usages
         return results
 
     def _checks(self, case: Case) -> list[Check]:
@@ -223,6 +235,10 @@ def _total(costs: Sequence[float | None]) -> float | None:
     return round(sum(sorted(known)), 9) if known and len(known) == len(costs) else None
 
 
+def _total_usage(usages: Sequence[Usage]) -> Usage:
+    return Usage(*(sum(getattr(usage, part) for usage in usages) for part in ("input", "output", "cached")))
+
+
 def _spend(tally: _Tally) -> Spend:
-    usage = Usage(*(sum(getattr(usage, part) for usage in tally.usages) for part in ("input", "output", "cached")))
+    usage = _total_usage(tally.usages)
     return Spend(len(tally.costs), usage, _total(tally.costs), median_low(tally.latencies) if tally.latencies else None)

@@ -3,7 +3,7 @@
 import threading
 from collections.abc import Callable
 
-from refbot.core.errors import FatalProviderError
+from refbot.core.errors import LimitReached
 from refbot.core.records.replies import Reply
 
 Price = Callable[[Reply], float | None]
@@ -22,19 +22,20 @@ class SpendingLimit:
         cost = None if self._max_cost is None else self.cost()
         with self._lock:
             if self._max_calls is not None and self.calls >= self._max_calls:
-                raise FatalProviderError(
-                    f"stopped at {self._name} ({self._max_calls:,}); raise it, or run again to go on"
-                )
+                raise LimitReached(f"stopped at {self._name} ({self._max_calls:,}); raise it, or run again to go on")
             if self._max_cost is not None:
                 if cost is None:
-                    raise FatalProviderError(
+                    raise LimitReached(
                         "max_cost cannot be kept, as the cost of a call is unknown; give the target a price"
                     )
                 if cost >= self._max_cost:
-                    raise FatalProviderError(
-                        f"stopped at max_cost (${self._max_cost:g}); raise it, or run again to go on"
-                    )
+                    raise LimitReached(f"stopped at max_cost (${self._max_cost:g}); raise it, or run again to go on")
             self.calls += 1
+
+    def refund(self) -> None:
+        """Take back a call that cannot have been billed."""
+        with self._lock:
+            self.calls -= 1
 
     def charge(self, price: Price, reply: Reply) -> None:
         """Note a finished call. The price list is slow to load, so the call is priced only when `cost` is asked for."""

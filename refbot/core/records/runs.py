@@ -201,6 +201,15 @@ class Spend(Struct, frozen=True):
     latency_ms: int | None = None  # The median over the run's replies.
 
 
+class TotalSpend(Struct, frozen=True):
+    """All that a live run spent: its first look, its second looks, and the tries that gave no answer."""
+
+    calls: int
+    usage: Usage
+    cost: float | None  # None means that the price is unknown.
+    uncounted: int  # The calls, such as those that timed out, for which `usage` and `cost` hold nothing.
+
+
 class Run(Struct, frozen=True):
     id: str
     live: bool
@@ -215,6 +224,7 @@ class Run(Struct, frozen=True):
     sent_prompts: dict[str, Prompt] = {}  # the system prompts that an application sent
     sent_hash: str = ""  # A hash of the sent prompts that do not depend on the model's replies.
     second_looks: list[dict[str, CaseResult]] = []
+    total_spend: TotalSpend | None = None  # None for a replay.
 
     @property
     def errors(self) -> dict[str, CaseResult]:

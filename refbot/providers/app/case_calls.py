@@ -6,7 +6,7 @@ from collections import Counter
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
-from refbot.core.calls import Call, LiveResponse, ReplySource, Request
+from refbot.core.calls import Call, LiveResponse, Meter, ReplySource, Request
 from refbot.core.errors import CallError, NotRecorded
 from refbot.core.records.replies import Recording, ToolCall
 from refbot.providers.app.misses import explain_miss
@@ -108,8 +108,8 @@ class CaseCalls:
             return key
 
     def _get(self, call: ModelCall, key: str) -> Recording:
-        def send() -> LiveResponse:
-            response = call.send()
+        def send(meter: Meter) -> LiveResponse:
+            response = call.send(meter)
             time.sleep(max(0, SHORTEST_LIVE_CALL - response.latency_ms / 1000))
             return response
 

@@ -12,7 +12,7 @@ from typing import Any
 import msgspec
 
 from refbot.checks.base import NOT_JSON, parse_json
-from refbot.core.calls import LiveResponse
+from refbot.core.calls import LiveResponse, Meter
 from refbot.core.errors import CallError, RequestRefused
 from refbot.core.records.replies import REFUSED, RawResponse, Reply, Usage
 from refbot.core.text import digest
@@ -21,7 +21,7 @@ from refbot.providers.apis.dialect import Dialect
 from refbot.providers.apis.openai_chat import usage_of
 from refbot.providers.app.case_calls import CaseCalls, ModelCall
 from refbot.providers.app.misses import request_parts
-from refbot.providers.base import BaseProvider
+from refbot.providers.base import BaseProvider, reading_answer
 from refbot.providers.loopback import LoopbackServer
 
 # A client may or may not put /v1 before the path. `~name` picks one of the target's `upstreams`.
@@ -104,16 +104,17 @@ class ModelProxy:
         parts = parts and {place: self._mask(text) for place, text in parts.items()}
         provider = self._upstreams[upstream]
 
-        def send() -> LiveResponse:
+        def send(meter: Meter) -> LiveResponse:
             self.has_called_live = True
             kept_parts = None if calls.request.draw else parts
             try:
-                response, latency = provider.connection.send(method, address, body, headers)
+                response, latency = provider.connection.send(meter, method, address, body, headers)
             except RequestRefused as refusal:
                 return LiveResponse(
                     Reply(finish=REFUSED, usage=Usage()), 0, lambda _: 0.0, refusal.response, kept_parts
                 )
-            reply = _read_reply(response, dialect)
+            with reading_answer(meter):
+                reply = _read_reply(response, dialect)
             self.upstream_of_model[reply.model] = provider
             return LiveResponse(reply, latency, provider.cost, response, kept_parts)
 

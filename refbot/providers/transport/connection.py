@@ -7,10 +7,12 @@ import time
 from base64 import b64encode
 from collections.abc import Mapping
 from contextlib import closing
-from functools import cache, cached_property, lru_cache
+from functools import cached_property, lru_cache
 from typing import TYPE_CHECKING
 
-from refbot.core.errors import CallError, FatalProviderError
+from refbot.certificates import tls_context
+from refbot.core.calls import Meter
+from refbot.core.errors import CallError, FatalProviderError, LimitReached
 from refbot.core.records.replies import RawResponse
 from refbot.core.secrets import Secrets
 from refbot.core.targets import AnyTarget
@@ -25,6 +27,8 @@ if TYPE_CHECKING:  # imported only when a live call is made, so that a replay st
     import httpx
     from tenacity import RetryCallState
 
+    from refbot.providers.transport.deadline import DeadlineTransport
+
 logger = logging.getLogger(__name__)
 
 MAX_RESPONSE_BYTES = 20_000_000
@@ -36,16 +40,6 @@ MAX_TRIES_UNREACHED = 3
 OUTAGE_AFTER = 3
 
 
-@cache
-def _tls(secure: bool) -> "ssl.SSLContext":
-    """Return a TLS context. Certificates are slow to load, so unless `secure` it has none and trusts no host."""
-    import ssl
-
-    import httpx
-
-    return httpx.create_ssl_context() if secure else ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
-
-
 class Connection:
     """Sends live requests to one target, with retries and rate limits. Several threads can share it."""
 
@@ -53,10 +47,9 @@ class Connection:
         self._target, self._env, self._secrets = target, env, secrets
         self._throttle = Throttle(concurrency, target.requests_per_minute)
         # Each call in flight has its own transport. A shared pool is slow under load, and `httpx.Client` adds overhead.
-        self._idle: list[httpx.HTTPTransport] = []
+        self._idle: list[DeadlineTransport] = []
         self._url = lru_cache(64)(self._address)
-        waits = dict.fromkeys(("read", "write", "pool"), target.timeout)
-        self._timeouts = {"timeout": waits | {"connect": min(10, target.timeout)}}
+        self._timeouts = {"timeout": {"connect": min(10, target.timeout)}}
         self._creating = threading.Lock()
         self._has_answered = self._was_reached = False
         self._failures_in_a_row = 0
@@ -75,7 +68,7 @@ class Connection:
         return ""
 
     def send(
-        self, method: str, path: str, body: bytes, headers: Mapping[str, str] | None = None
+        self, meter: Meter, method: str, path: str, body: bytes, headers: Mapping[str, str] | None = None
     ) -> tuple[RawResponse, int]:
         """Send a request, with retries. Return the response and the milliseconds that the successful try took.
 
@@ -92,7 +85,9 @@ class Connection:
             reraise=True,
         )
         try:
-            return retrying(self._try, method, path, body, headers or {})
+            return retrying(self._try, meter, method, path, body, headers or {})
+        except LimitReached:  # other work may have a limit of its own, so the connection stays open
+            raise
         except FatalProviderError as error:
             raise self._throttle.halt(str(error)) from None
         except RetryableError as error:
@@ -126,7 +121,21 @@ class Connection:
         host, tries = self.endpoint.host, state.attempt_number
         logger.debug("Try %d of a call to %s failed; trying again in %.2f s", tries, host, state.upcoming_sleep)
 
-    def _try(self, method: str, path: str, body: bytes, headers: Mapping[str, str]) -> tuple[RawResponse, int]:
+    def _try(
+        self, meter: Meter, method: str, path: str, body: bytes, headers: Mapping[str, str]
+    ) -> tuple[RawResponse, int]:
+        """Make one try, and leave it on the meter only if it may be billed."""
+        meter.admit()
+        try:
+            return self._exchange(method, path, body, headers)
+        except CallError as error:
+            if error.may_be_billed:
+                meter.charge_unanswered()
+            else:
+                meter.refund()
+            raise
+
+    def _exchange(self, method: str, path: str, body: bytes, headers: Mapping[str, str]) -> tuple[RawResponse, int]:
         import httpx
 
         endpoint, timeout = self.endpoint, self._target.timeout
@@ -141,25 +150,27 @@ class Connection:
                     content=body,
                     extensions=self._timeouts,
                 )
-                with closing(transport.handle_request(request)) as response:
+                with closing(transport.send(request, timeout)) as response:
                     self._was_reached = True
                     content = bytearray()
                     for chunk in response.iter_bytes():
                         content += chunk
                         if len(content) > MAX_RESPONSE_BYTES:
-                            raise CallError(f"the response exceeds the limit of {MAX_RESPONSE_BYTES // 10**6} MB")
-                        if time.monotonic() - started > timeout:
-                            raise httpx.ReadTimeout("too slow")
+                            limit = f"{MAX_RESPONSE_BYTES // 10**6} MB"
+                            raise CallError(f"the response exceeds the limit of {limit}", may_be_billed=True)
             except (httpx.ConnectError, httpx.ConnectTimeout) as error:
-                cause = f"{endpoint.host} is unreachable ({error}); check the URL, and that the server is up"
-                raise RetryableError(cause, unreachable=True) from None
+                fix = "check the URL, and that the server is up"
+                if "CERTIFICATE_VERIFY_FAILED" in str(error):
+                    fix = "if your company has its own certificate authority, name its file in SSL_CERT_FILE"
+                raise RetryableError(f"{endpoint.host} is unreachable ({error}); {fix}", unreachable=True) from None
             except httpx.TimeoutException:
                 self._was_reached = True
-                raise RetryableError(f"{endpoint.host} did not answer within the timeout of {timeout:g} s") from None
+                cause = f"{endpoint.host} did not answer within the timeout of {timeout:g} s"
+                raise RetryableError(cause, may_be_billed=True) from None
             except (httpx.HTTPError, httpx.InvalidURL) as error:
-                raise RetryableError(
-                    self._secrets.mask(f"the connection to {endpoint.host} failed ({error})")
-                ) from None
+                cause = self._secrets.mask(f"the connection to {endpoint.host} failed ({error})")
+                was_sent = not isinstance(error, httpx.InvalidURL | httpx.ProxyError | httpx.LocalProtocolError)
+                raise RetryableError(cause, may_be_billed=was_sent) from None
             finally:
                 self._idle.append(transport)
             elapsed = round((time.monotonic() - started) * 1000)
@@ -185,17 +196,26 @@ class Connection:
     def _headers(self) -> dict[str, str]:
         return {"content-type": "application/json", "user-agent": f"refbot/{__version__}"} | self.endpoint.headers
 
-    def _transport(self) -> "httpx.HTTPTransport":
+    @cached_property
+    def _tls(self) -> "ssl.SSLContext":
+        """The TLS context. Certificates are slow to load, so for plain HTTP to this machine it has none."""
+        import ssl
+
+        is_plain = self.endpoint.loopback and not self.endpoint.url.startswith("https")
+        return ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT) if is_plain else tls_context(self._env)
+
+    def _transport(self) -> "DeadlineTransport":
         """Take an idle transport, or create one. The caller puts it back in `_idle`."""
         import httpx
+
+        from refbot.providers.transport.deadline import DeadlineTransport
 
         with self._creating:
             if self._idle:
                 return self._idle.pop()
             endpoint = self.endpoint
-            secure = endpoint.url.startswith("https") or not endpoint.loopback
             try:
-                return httpx.HTTPTransport(verify=_tls(secure), proxy=proxy_for(endpoint))
+                return DeadlineTransport(self._tls, proxy_for(endpoint))
             except (ValueError, ImportError, OSError, httpx.InvalidURL):
                 raise FatalProviderError(
                     "the environment's proxy or certificates cannot be used; check HTTPS_PROXY and SSL_CERT_FILE"

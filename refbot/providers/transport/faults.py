@@ -20,15 +20,22 @@ _LASTING_LIMIT = re.compile(
     re.IGNORECASE,
 )
 _TOO_LARGE = re.compile(r"\brequest (is )?too large\b", re.IGNORECASE)
+_GATEWAY_GAVE_UP = (408, 502, 504, 524)  # The model behind the gateway may have answered all the same.
 
 
 class RetryableError(CallError):
     """A failed call that may succeed on another try. `retry_after` is the wait that the server asked for."""
 
     def __init__(
-        self, message: str, *, rate_limited: bool = False, retry_after: float | None = None, unreachable: bool = False
+        self,
+        message: str,
+        *,
+        rate_limited: bool = False,
+        retry_after: float | None = None,
+        unreachable: bool = False,
+        may_be_billed: bool = False,
     ):
-        super().__init__(message)
+        super().__init__(message, may_be_billed=may_be_billed)
         self.rate_limited, self.retry_after, self.unreachable = rate_limited, retry_after, unreachable
 
 
@@ -44,7 +51,11 @@ def error_for_status(
     if status == 429 and not too_large:
         return RetryableError(f"rate limited. {detail}", rate_limited=True, retry_after=_retry_after(headers))
     if status >= 500 or status in (408, 409):
-        return RetryableError(f"the provider is out of service. {detail}", retry_after=_retry_after(headers))
+        return RetryableError(
+            f"the provider is out of service. {detail}",
+            retry_after=_retry_after(headers),
+            may_be_billed=status in _GATEWAY_GAVE_UP,
+        )
     # After a success, a 403 or 404 is about this request, such as one that a content filter stopped.
     if status == 401 or (status == 403 and not has_answered):
         fix = (
