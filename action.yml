@@ -1,4 +1,4 @@
-name: refbot
+name: refbot LLM regression gate
 description: Guards LLM features against regressions. Each pull request shows what a prompt edit fixed and what it broke.
 branding:
   icon: shield
@@ -12,8 +12,14 @@ inputs:
     description: The one target to run. By default, all targets run.
     default: ""
   github_token:
-    description: The token for posting the comment, storing recorded replies, writing the ledger and opening promotions. With a GitHub App's token, checks on the bot's pull requests start without approval.
+    description: The token for posting the comment, storing recorded replies, writing the ledger and opening promotions.
     default: ${{ github.token }}
+  app_id:
+    description: The id of a GitHub App to act as, in place of `github_token`. Checks on an App's commits start without approval.
+    default: ""
+  app_key:
+    description: The App's private key. If it is empty, as it is for forks and Dependabot, `github_token` is used.
+    default: ""
   live:
     description: When to call the live provider (Lane B). Use `auto`, `always` or `never`. With `never`, the job also does not record the replies that Lane A lacks.
     default: auto
@@ -24,7 +30,7 @@ inputs:
     description: With auto, a change that breaks cases is asked again to find the hunk that did it. never turns that off.
     default: auto
   auto_merge:
-    description: Ask GitHub to merge the promotion pull request once its checks pass. This needs a GitHub App's token.
+    description: Ask GitHub to merge the promotion pull request once its checks pass. This needs a GitHub App.
     default: "false"
   redact:
     description: Keep inputs, replies, judges' reasons and prompts out of comments, logs and reports.

@@ -33,7 +33,7 @@ from refbot.store import references
 from refbot.store.acceptances import list_acceptances, read_acceptances
 from refbot.store.ledger import Ledger, LedgerState, run_path, state_path
 from refbot.store.recordings import RecordingStore
-from refbot.store.runs import StoredRun
+from refbot.store.runs import SavedRun, StoredRun
 from refbot.suite.model import Target
 from refbot.suite.versions import reference_under_todays_names
 
@@ -63,6 +63,11 @@ class TargetLedger:
         state = repository.ledger.state(target.paths)
         # If the ledger was deleted, it may have held a regression whose issue is still open.
         self.had_regression = bool(state.standing.trouble if state else self.reference)
+
+    @property
+    def save_error(self) -> str:
+        """Why this job's changes to the ledger were not saved, or "" if they were."""
+        return self._repository.ledger_error
 
     def count_runs_from_now(self) -> None:
         """Ask for a new candidate, to which the runs so far do not count."""
@@ -118,7 +123,8 @@ class TargetLedger:
         changes: dict[str, bytes | None] = {}
         if new_run and new_run.run.id not in history.stored:
             new_run = self._without_unread_text(new_run)
-            history = dataclasses.replace(history, stored=history.stored | {new_run.run.id: new_run})
+            saved = SavedRun(new_run.run, new_run.encode)
+            history = dataclasses.replace(history, stored=history.stored | {new_run.run.id: saved})
             changes[run_path(paths, new_run.run.id)] = new_run.encode()
         window = self.target.suite.spec.promotion.window_days
         kept = {run.id: history.stored[run.id] for run in runs_to_keep(history.runs, history.now, window)}
@@ -196,6 +202,8 @@ def collect_runs(
             ledger.add_run(live.stored())
             passed_over = describe_passed_over(ledger.candidate())
             reasons += [why for run, why in passed_over if run.id == live.evaluation.run.id]
+            if ledger.save_error and not prepaid:  # Further runs would be paid for and then lost.
+                break
             if until_ready and (not ledger.runs_needed() or len(reasons) >= GIVE_UP_AFTER):
                 break
     if ledger.runs_needed() and reasons:

@@ -17,6 +17,7 @@ from refbot.github.client import GitHubClient
 from refbot.github.events import read_event
 from refbot.github.settings import Context, Inputs, from_environment
 from refbot.github.step import Step
+from refbot.github.tokens import Tokens
 from refbot.project.console import Clock, Console
 from refbot.project.redaction import RedactionPolicy
 from refbot.project.selection import Selection
@@ -27,18 +28,17 @@ from refbot.workspace import Settings, Workspace, open_workspace
 def ci(env: Mapping[str, str], console: Console, clock: Clock) -> Exit:
     """Handle the event that started this job, and return the step's exit code."""
     context, inputs = from_environment(Context), from_environment(Inputs)
-    token = inputs.github_token or context.token
-    console.secrets.add(token)
+    step = Step(context, console.secrets, console.command)
+    tokens = Tokens(context, inputs, console.secrets, clock, step.warn)
     if inputs.shard and inputs.merge:
         raise UsageError("A step is either a `shard` or the `merge`. Take out one of the two inputs.")
     redaction = RedactionPolicy(inputs.redact, published=True)
     settings = Settings(Selection(inputs.target), redaction, inputs.concurrency, inputs.max_calls, inputs.max_cost)
     with (
         closing(open_workspace(context.workspace, inputs.suites, settings, env, console, clock)) as workspace,
-        closing(Remote(f"{context.url}.git", token, workspace.checkout.git, env, console.secrets)) as remote,
-        closing(GitHubClient(context, token, console.secrets)) as github,
+        closing(GitHubClient(context, tokens, console.secrets)) as github,
+        closing(Remote(f"{context.url}.git", github, workspace.checkout.git, env, console.secrets)) as remote,
     ):
-        step = Step(context, console.secrets, console.command)
         repository = ForgeRepository(remote, step, workspace.loader)
         services = Services(context, inputs, read_event(context), github, repository, step)
         if context.event_name == "issue_comment":

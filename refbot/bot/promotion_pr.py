@@ -5,14 +5,16 @@ from urllib.parse import quote
 
 from refbot.core.compare import compare, stored_looks
 from refbot.core.errors import RefbotError
+from refbot.core.files import Changes
 from refbot.core.outcome import Proposal
 from refbot.core.paths import TargetPaths
 from refbot.core.prompt_edits import first_prompts
 from refbot.core.records.reference import Reference
 from refbot.core.redaction import redact_edit
 from refbot.core.text import digest
-from refbot.git.remote import Remote, branch_ref
-from refbot.git.repository import CommitFiles
+from refbot.git.push_errors import PushRefusedError
+from refbot.git.remote import BRANCH_PREFIX, FLAT_BRANCH_PREFIX, Remote, branch_ref
+from refbot.git.repository import CommitFiles, same_file
 from refbot.github.client import GitHubClient
 from refbot.github.events import Pull
 from refbot.github.retries import GitHubError
@@ -28,7 +30,7 @@ from refbot.store import references
 from refbot.store.recordings import RecordingStore
 from refbot.wording import code_span
 
-PROMOTION_BRANCHES = "refbot/promote/"
+PROMOTION_BRANCHES = (f"{BRANCH_PREFIX}promote/", f"{FLAT_BRANCH_PREFIX}promote/")
 WITHDRAWN = "<!-- refbot:withdrawn -->"
 
 
@@ -78,6 +80,8 @@ class PromotionPulls:
         """
         pull = self._close_outdated(history)
         if proposal is None:
+            if pull:
+                self._refresh(self._read_branch(history, pull), tip)
             return self._announce(pull)
         branch = self._read_branch(history, pull)
         if branch.taken_over:
@@ -90,19 +94,24 @@ class PromotionPulls:
             self.console.log(message)
         elif requested or self._needs_offer(branch, tip, proposal):
             pull = self._offer(branch, tip, _with_history(proposal, base, redact=redact))
+        else:
+            self._refresh(branch, tip)
         return self._announce(pull)
 
-    def withdraw(self, history: RunHistory) -> str:
+    def withdraw(self, history: RunHistory, tip: CommitFiles) -> str:
         """Close the pull request after a regression, unless a person accepted it. Return its address if it stays."""
         pull = self._close_outdated(history)
         if pull and not self._read_branch(history, pull).has_reason:
             self._close(pull, "newer runs are worse than the reference")
             return ""
+        if pull:
+            self._refresh(self._read_branch(history, pull), tip)
         return self._announce(pull)
 
     def close_others(self, paths: TargetPaths, why: str, branch: str = "") -> Pull | None:
         """Close the target's promotion pull requests, except the one from `branch`, which is returned."""
-        pulls = {pull.head.ref: pull for pull in self.github.pulls("open") if pull.head.ref.startswith(_prefix(paths))}
+        prefixes = tuple(start + _folder(paths) for start in PROMOTION_BRANCHES)
+        pulls = {pull.head.ref: pull for pull in self.github.pulls("open") if pull.head.ref.startswith(prefixes)}
         kept = pulls.pop(branch, None)
         for pull in pulls.values():
             self._close(pull, why)
@@ -110,10 +119,10 @@ class PromotionPulls:
 
     def _close_outdated(self, history: RunHistory) -> Pull | None:
         why = "the prompt, the suite or the reference has moved on"
-        return self.close_others(history.target.paths, why, _branch_name(history))
+        return self.close_others(history.target.paths, why, _branch_name(self.remote, history))
 
     def _read_branch(self, history: RunHistory, pull: Pull | None) -> _Branch:
-        name = _branch_name(history)
+        name = _branch_name(self.remote, history)
         files = self.remote.fetch(branch_ref(name), 2) if self.remote.tip(branch_ref(name)) else None
         taken_over = bool(files and not self.remote.is_bots(files.commit))
         offered = (
@@ -164,8 +173,7 @@ class PromotionPulls:
     def _offer(self, branch: _Branch, tip: CommitFiles, proposal: Proposal) -> Pull:
         report = build_promotion_report(proposal)
         title, body, pull = report.title, promotion_body(report), branch.pull
-        commit = self.remote.commit(tip.commit, proposal_changes(proposal), title)
-        self.remote.push(commit, branch_ref(branch.name), branch.files.commit if branch.files else "")
+        self._push(branch, tip, proposal_changes(proposal), title)
         if pull:
             self.github.edit_pull(pull.number, title=title, body=body)
         else:
@@ -174,6 +182,27 @@ class PromotionPulls:
             with self.step.warn_on_error():
                 self.github.auto_merge(pull.number)
         return pull
+
+    def _refresh(self, branch: _Branch, tip: CommitFiles) -> None:
+        """If the pull request has fallen behind the default branch, move its changes onto that branch's tip."""
+        if branch.files is None or branch.offered is None:
+            return
+        git, files = self.remote.git, branch.files
+        parent = CommitFiles(git, git.parents(files.commit)[0])
+        changed = [path for path in {*parent.listing, *files.listing} if not same_file(parent, files, path)]
+        if parent.commit != tip.commit and all(same_file(parent, tip, path) for path in changed):
+            title = git.text("show", "-s", "--format=%s", files.commit)
+            self._push(branch, tip, {path: files.read(path) for path in changed}, title)
+
+    def _push(self, branch: _Branch, tip: CommitFiles, changes: Changes, title: str) -> None:
+        """Replace the branch with one commit on `tip`. If a rule forbids force pushes, merge into the branch."""
+        remote, ref, old = self.remote, branch_ref(branch.name), branch.files.commit if branch.files else ""
+        try:
+            remote.push(remote.signed(remote.commit(tip.commit, changes, title)), ref, old)
+        except PushRefusedError:
+            if not old:
+                raise
+            remote.push(remote.signed(remote.commit(tip.commit, changes, title, [tip.commit, old])), ref, old)
 
     def _open(self, branch: str, title: str, body: str) -> Pull:
         base = self.settings.default_branch
@@ -191,17 +220,17 @@ class PromotionPulls:
             self.remote.push("", branch_ref(pull.head.ref), tip)
 
 
-def _prefix(paths: TargetPaths) -> str:
-    return f"{PROMOTION_BRANCHES}{paths.key.replace('.', '-')}/"  # git forbids `..` and `.lock` in a branch name.
+def _folder(paths: TargetPaths) -> str:
+    return f"{paths.key.replace('.', '-')}/"  # git forbids `..` and `.lock` in a branch name.
 
 
-def _branch_name(history: RunHistory) -> str:
+def _branch_name(remote: Remote, history: RunHistory) -> str:
     """Return the candidate's branch. Each has its own, so a branch that a person took over never blocks the next."""
     config, seal = history.target.setup, history.reference.seal if history.reference else ""
     candidate = digest(
         [seal, config.baseline_key, config.corpus_hash, history.sent_hash or "", *history.acceptances], 8
     )
-    return _prefix(history.target.paths) + candidate
+    return f"{remote.branch_prefix}promote/{_folder(history.target.paths)}{candidate}"
 
 
 def _with_history(proposal: Proposal, base: BaseBranch, *, redact: bool) -> Proposal:

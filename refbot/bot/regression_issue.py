@@ -11,6 +11,7 @@ from refbot.pipeline.live_runs import decide_on_scores
 from refbot.pipeline.run_history import RunHistory
 from refbot.report.build import build_target_report
 from refbot.report.markdown.issue import issue_body, issue_title
+from refbot.report.markdown.syntax import alert
 from refbot.report.messages import describe_finding
 from refbot.report.model import ReportContext
 from refbot.runner.evaluate import compare_stored_run
@@ -67,7 +68,7 @@ def find_regression(history: RunHistory, proposal: Proposal | None, explainer: E
 
 
 def sync_regression_issue(
-    github: GitHubClient, paths: TargetPaths, regression: Regression | None, *, ongoing: bool = False
+    github: GitHubClient, paths: TargetPaths, regression: Regression | None, *, ongoing: bool = False, warning: str = ""
 ) -> None:
     """Open, update or close the target's issue. While a regression is `ongoing`, an issue closed by hand stays so."""
     marker = issue_marker(paths)
@@ -83,6 +84,8 @@ def sync_regression_issue(
         issues = [issue for issue in closed if RESOLVED not in (issue.body or "")]
     report = build_target_report(regression.outcome, ReportContext())
     body = f"{marker}\n{issue_body(report, regression.cause)}"
+    if warning:
+        body += f"\n\n{alert('WARNING', [warning])}"
     if not issues:
         github.open_issue(issue_title(report), body)
     elif issues[0].body != body:

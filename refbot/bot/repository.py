@@ -7,20 +7,21 @@ from pathlib import Path
 from refbot.core.files import Changes
 from refbot.git.refs import fetch_ref
 from refbot.git.remote import WHOLE_HISTORY, Remote, branch_ref
-from refbot.git.repository import CommitFiles
+from refbot.git.repository import CommitFiles, GitError
 from refbot.github.step import Step
 from refbot.pipeline.base_branch import BaseBranch
 from refbot.project.checkout import Checkout
 from refbot.project.suites import LoadedSuites, SuiteLoader
 from refbot.store.ci_recordings import CI_RECORDINGS_REF, CiRecordings
 from refbot.store.disk import DiskFiles
-from refbot.store.ledger import Ledger, update_ledger
+from refbot.store.ledger import Ledger, update_ledger, update_unsaved
 
 
 class ForgeRepository:
     def __init__(self, remote: Remote, step: Step, loader: SuiteLoader) -> None:
         self.remote, self._step, self._loader = remote, step, loader
         self.ci_recordings = CiRecordings(self._fetch_ci_recordings)
+        self.ledger_error = ""  # Why this job's changes to the ledger were not saved.
 
     def _fetch_ci_recordings(self) -> CommitFiles | None:
         with self._step.warn_on_error():  # Without them replies are missing, which is never green.
@@ -37,7 +38,15 @@ class ForgeRepository:
         return Ledger(None)
 
     def update_ledger(self, change: Callable[[Ledger], Changes]) -> None:
-        self.ledger = update_ledger(self.remote, change)
+        """Change the ledger. If it cannot be pushed, warn once, and keep the change for the rest of this job."""
+        if not self.ledger_error:
+            try:
+                self.ledger = update_ledger(self.remote, change)
+                return
+            except GitError as error:
+                self.ledger_error = f"The ledger was not saved. {error}"
+                self._step.warn(self.ledger_error)
+        self.ledger = update_unsaved(self.remote, self.ledger, change)
 
     def base_at(self, tip: CommitFiles, head: LoadedSuites, merge_base: CommitFiles | None = None) -> BaseBranch:
         """Return a base branch that is at `tip`. The change started there too, unless `merge_base` is given."""

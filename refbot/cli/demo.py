@@ -9,7 +9,6 @@ from datetime import datetime
 from importlib import resources
 from pathlib import Path
 
-from refbot.git.remote import AUTHOR
 from refbot.git.repository import Git
 from refbot.pipeline.live_runs import save_runs
 from refbot.project.console import Console
@@ -49,7 +48,7 @@ def demo(output: Path, env: Mapping[str, str], console: Console, clock: Callable
     with tempfile.TemporaryDirectory(prefix="refbot-demo-") as scratch:
         folder = Path(scratch)
         shutil.copytree(example, folder, dirs_exist_ok=True, ignore=shutil.ignore_patterns(".refbot", "demo"))
-        git = Git(folder, env, {"user.name": AUTHOR[0], "user.email": AUTHOR[1]})
+        git = Git(folder, env, {"user.name": "refbot demo", "user.email": "demo@example.invalid"})
 
         def commit(message: str) -> None:
             git.run("add", "--all")

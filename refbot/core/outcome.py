@@ -49,6 +49,7 @@ class ChangeSummary:
     edits_program: bool = False  # It edits the application's own code.
     promoted: Reference | None = None  # The valid promotion that it carries.
     invalid_promotion: InvalidPromotion | None = None
+    repairs_reference: bool = False  # It replaces a reference that is damaged on the base branch.
     acceptances: Mapping[str, AcceptedLosses] = field(default_factory=dict)  # The files that it adds, by path.
     rerouted: tuple[str, ...] = ()  # How it alters where a key is sent.
 

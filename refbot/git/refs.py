@@ -7,8 +7,9 @@ from collections.abc import Callable
 
 from refbot.core.errors import RefbotError
 from refbot.core.files import Changes
-from refbot.git.remote import PushConflictError, Remote
-from refbot.git.repository import CommitFiles, GitError
+from refbot.git.push_errors import PushConflictError, PushRefusedError
+from refbot.git.remote import Remote
+from refbot.git.repository import CommitFiles
 from refbot.wording import code_span
 
 MAX_TRIES = 30
@@ -25,23 +26,15 @@ def update_ref(
 ) -> CommitFiles | None:
     """Apply `change` to the newest version of a ref, push it, and return the result.
 
-    If another job pushes first, `change` is called again on that job's version. The ref is always a single commit,
-    so a deleted file leaves its history too.
+    If another job pushes first, `change` is called again on that job's version.
     """
     for attempt in range(1, MAX_TRIES + 1):
-        try:
-            current = fetch_ref(remote, ref, contents=contents)
-        except GitError:  # The tip can be replaced while it is being fetched.
-            if attempt % 3 == 0:
-                raise
-            continue
+        current = fetch_ref(remote, ref, contents=contents)
         changes = change(current)
         if not changes:
             return current
-        start = current.commit if current else ""
-        commit = remote.commit(start, changes, message, orphan=True)
         try:
-            remote.push(commit, ref, start)
+            commit = _push(remote, ref, current.commit if current else "", changes, message)
         except PushConflictError:
             logger.debug("Another job pushed %s first. Trying again.", ref)
             time.sleep(random.uniform(0, min(3, 0.2 * attempt)))
@@ -50,3 +43,18 @@ def update_ref(
     raise RefbotError(
         f"Other jobs changed {code_span(ref)} {MAX_TRIES} times in a row, so this job's results were not stored."
     )
+
+
+def _push(remote: Remote, ref: str, start: str, changes: Changes, message: str) -> str:
+    """Push changes to a ref that is at `start`, and return the new commit.
+
+    The ref is kept as a single commit, so that deleted files leave its history. If a rule forbids force pushes or
+    unsigned commits, a signed commit is added on top instead.
+    """
+    commit = remote.commit(start, changes, message, parents=[])
+    try:
+        remote.push(commit, ref, start)
+    except PushRefusedError:
+        commit = remote.signed(remote.commit(start, changes, message, parents=[start] if start else []))
+        remote.push(commit, ref, start)
+    return commit

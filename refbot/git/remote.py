@@ -1,26 +1,46 @@
 """Fetches from and pushes to the forge, in a temporary repository so that the user's checkout is untouched."""
 
 import base64
+import logging
 import os
 import tempfile
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
+from functools import cached_property
 from pathlib import Path
+from typing import Protocol
 
 from refbot.certificates import names_authorities, write_bundle
 from refbot.core.errors import RefbotError
 from refbot.core.files import Changes
 from refbot.core.secrets import Secrets
-from refbot.git.repository import CommitFiles, Git, GitError
-from refbot.wording import code_span
+from refbot.core.split_files import split_file
+from refbot.git.push_errors import push_conflict, push_error
+from refbot.git.repository import CommitFiles, Git, GitError, with_retries
 
-AUTHOR = ("refbot", "refbot@users.noreply.github.com")
+BRANCH_PREFIX, FLAT_BRANCH_PREFIX = "refbot/", "refbot-"
 WHOLE_HISTORY = 2**31 - 1
 _TRAILER = "Refbot-Tree"
-_DENIED = ("403", "401", "ermission", "Authentication failed", "could not read Username", "not allowed")
+_DRAFTS = "refs/refbot/drafts/"
+logger = logging.getLogger(__name__)
 
 
-class PushConflictError(RefbotError):
-    """Somebody else pushed first."""
+class Account(Protocol):
+    """The account on the forge to which the token belongs."""
+
+    @property
+    def token(self) -> str:
+        """A token that is valid now, or "" if there is none."""
+
+    @property
+    def author(self) -> tuple[str, str]:
+        """The name and the email address for its commits."""
+
+    @property
+    def can_sign(self) -> bool:
+        """Whether the forge signs the commits that this account makes with `create_commit`."""
+
+    def create_commit(self, message: str, tree: str, parents: Sequence[str]) -> str:
+        """Have the forge make a commit, and return its id."""
 
 
 def branch_ref(branch: str) -> str:
@@ -28,13 +48,13 @@ def branch_ref(branch: str) -> str:
 
 
 class Remote:
-    def __init__(self, url: str, token: str, checkout: Git | None, env: Mapping[str, str], secrets: Secrets) -> None:
-        self._secrets = secrets
+    def __init__(
+        self, url: str, account: Account, checkout: Git | None, env: Mapping[str, str], secrets: Secrets
+    ) -> None:
+        self._account, self._secrets = account, secrets
         self._folder = tempfile.TemporaryDirectory(prefix="refbot-", ignore_cleanup_errors=True)
-        credentials = base64.b64encode(f"x-access-token:{token}".encode()).decode()
+        self._url = url
         config = {
-            "user.name": AUTHOR[0],
-            "user.email": AUTHOR[1],
             "commit.gpgsign": "false",
             "core.hooksPath": os.devnull,
             "core.autocrlf": "false",
@@ -43,11 +63,8 @@ class Remote:
             # The checkout is shallow, so its commits must not be offered as history that we have.
             "core.alternateRefsCommand": "true",
         }
-        if token:
-            secrets.add(credentials)
-            config[f"http.{url}.extraheader"] = f"Authorization: Basic {credentials}"
         anonymous = {name: value for name, value in env.items() if not name.startswith(("GIT_AUTHOR", "GIT_COMMITTER"))}
-        self.git = Git(Path(self._folder.name), anonymous, config | {"safe.bareRepository": "all"})
+        self.git = Git(Path(self._folder.name), anonymous, config | {"safe.bareRepository": "all"}, self._login)
         self.git.run("init", "--quiet", "--bare", "--template=")
         self.git.run("remote", "add", "origin", url)
         # git finds the system's authorities by itself, but not those that the environment names.
@@ -57,6 +74,15 @@ class Remote:
         if checkout and (objects := checkout.try_run("rev-parse", "--path-format=absolute", "--git-path", "objects")):
             (self.git.folder / "objects/info/alternates").write_text(objects + "\n")
 
+    def _login(self) -> dict[str, str]:
+        """Return the setting that sends the account's token with git's requests."""
+        token = self._account.token
+        if not token:
+            return {}
+        credentials = base64.b64encode(f"x-access-token:{token}".encode()).decode()
+        self._secrets.add(credentials)
+        return {f"http.{self._url}.extraheader": f"Authorization: Basic {credentials}"}
+
     def close(self) -> None:
         self._folder.cleanup()
 
@@ -64,6 +90,12 @@ class Remote:
         """Return the commit at a full ref, or "" if there is no such ref. An unreachable forge is an error."""
         listed = self._reach("ls-remote", "origin", name).split("\n")
         return next((line.split()[0] for line in listed if line.endswith(f"\t{name}")), "")
+
+    @cached_property
+    def branch_prefix(self) -> str:
+        """The start of the bot's branch names. git cannot hold `refbot/runs` beside a branch named `refbot`."""
+        taken = self._reach("ls-remote", "origin", branch_ref("refbot"), branch_ref(f"{FLAT_BRANCH_PREFIX}runs"))
+        return FLAT_BRANCH_PREFIX if taken else BRANCH_PREFIX
 
     def fetch(self, revision: str, depth: int = 1, *, contents: bool = False) -> CommitFiles:
         """Fetch a commit id or a full ref. Without `contents`, each file is fetched only when it is read."""
@@ -82,24 +114,31 @@ class Remote:
                 return found
         raise GitError(f"{base[:7]} and {head[:7]} have no common history. Rebase the change onto its base branch.")
 
-    def commit(self, start: str, changes: Changes, message: str, *, orphan: bool = False) -> str:
+    def commit(self, start: str, changes: Changes, message: str, parents: Sequence[str] | None = None) -> str:
         """Make a commit of `start` with these changes, with secrets masked, and return its id.
 
+        Its parent is `start`, unless `parents` is given.
         The message names the commit's tree, so that `is_bots` can tell when a person has amended it.
         """
         index = str(self.git.folder / "refbot-index")
         self.git.run("read-tree", start or "--empty", GIT_INDEX_FILE=index)
+        existing = CommitFiles(self.git, start).listing if start else {}
+        files: dict[str, bytes | None] = {}
+        for path, content in changes.items():
+            files |= split_file(path, content and self._masked(content), existing.__contains__)
         entries = (
             f"0 {'0' * len(start)}\t{path}\0"
             if content is None
-            else f"100644 {self.git.text('hash-object', '-w', '--stdin', stdin=self._masked(content))}\t{path}\0"
-            for path, content in changes.items()
+            else f"100644 {self.git.text('hash-object', '-w', '--stdin', stdin=content)}\t{path}\0"
+            for path, content in files.items()
             if start or content is not None
         )
         self.git.run("update-index", "-z", "--index-info", stdin="".join(entries).encode(), GIT_INDEX_FILE=index)
         tree = self.git.text("write-tree", "--missing-ok", GIT_INDEX_FILE=index)
-        parent = [] if orphan else ["-p", start]
-        return self.git.text("commit-tree", tree, *parent, stdin=f"{message}\n\n{_TRAILER}: {tree}\n".encode())
+        flags = [flag for parent in ([start] if parents is None else parents) for flag in ("-p", parent)]
+        name, email = self._account.author
+        author = ("-c", f"user.name={name}", "-c", f"user.email={email}")
+        return self.git.text(*author, "commit-tree", tree, *flags, stdin=f"{message}\n\n{_TRAILER}: {tree}\n".encode())
 
     def _masked(self, content: bytes) -> bytes:
         return self._secrets.mask(content.decode()).encode()
@@ -109,30 +148,46 @@ class Remote:
         tree, _, message = self.git.text("show", "-s", "--format=%T%n%B", commit).partition("\n")
         return f"{_TRAILER}: {tree}" in message
 
+    def signed(self, commit: str) -> str:
+        """Return a copy of a commit that the forge has signed, or the commit itself if the forge cannot sign.
+
+        The forge can only make a commit of files that it has. So the commit is first pushed to a temporary ref, which
+        is not a branch, and which no ruleset covers.
+        """
+        if not self._account.can_sign:
+            return commit
+        draft = f"{_DRAFTS}{commit}"
+        tree, _, message = self.git.text("show", "-s", "--format=%T%n%B", commit).partition("\n")
+        try:
+            self.push(commit, draft, "")
+            try:
+                made = self._account.create_commit(message, tree, self.git.parents(commit))
+                return self.fetch(made, depth=2).commit  # With depth 1 it would be shallow, and could not be pushed.
+            finally:
+                self.git.try_run("push", "--quiet", "origin", f":{draft}")
+        except RefbotError as error:
+            logger.debug("The commit stays unsigned. %s", error)
+            return commit
+
     def push(self, commit: str, name: str, expected: str) -> None:
         """Move a full ref to `commit`, but only if it is still at `expected`.
 
         `expected` is "" for a new ref. If `commit` is "", the ref is deleted.
         """
-        branch = name.removeprefix(branch_ref(""))
-        try:
-            self.git.run("push", "--quiet", f"--force-with-lease={name}:{expected}", "origin", f"{commit}:{name}")
-        except GitError as error:
-            tip = self.tip(name)
-            if tip == commit:  # it arrived, and only the answer was lost
-                return
-            if tip != expected or "lock" in str(error):
-                raise PushConflictError(
-                    f"The branch {code_span(branch)} moved meanwhile, so nothing was pushed."
-                ) from None
-            fix = "Let no ruleset or branch protection cover it."
-            if any(sign in str(error) for sign in _DENIED):
-                fix = "Give the job `permissions:` with `contents: write`."
-            raise GitError(f"refbot could not push to {code_span(branch)}. {fix} {error}") from None
+        lease = f"--force-with-lease={name}:{expected}"
+        done = self.git.attempt("push", "--porcelain", lease, "origin", f"{commit}:{name}")
+        if done.returncode == 0:
+            return
+        branch, tip = name.removeprefix(branch_ref("")), self.tip(name)
+        if tip == commit:  # It arrived, and only the answer was lost.
+            return
+        if tip != expected:
+            raise push_conflict(branch)
+        raise push_error(branch, done.stdout.decode(errors="replace"), done.stderr.decode(errors="replace"))
 
     def _reach(self, *arguments: str) -> str:
         try:
-            return self.git.text(*arguments)
+            return with_retries(lambda: self.git.text(*arguments))
         except GitError as error:
             fix = "Give the job `permissions:` with at least `contents: read`, or run it again if GitHub was down."
             raise GitError(f"The repository could not be fetched. {fix} {error}") from None

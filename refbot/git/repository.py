@@ -3,16 +3,21 @@
 import logging
 import subprocess
 import tempfile
-from collections.abc import Mapping
+import time
+from collections.abc import Callable, Mapping
 from functools import cached_property
 from pathlib import Path
+from typing import TypeVar
 
 from refbot.core.errors import RefbotError, UsageError
 from refbot.core.files import MAX_FILE_BYTES, Files, matches, too_large
+from refbot.core.split_files import join_file
 from refbot.core.text import one_line
 from refbot.wording import code_span
 
+T = TypeVar("T")
 TIMEOUT = 600
+FETCH_WAITS = (0.2, 1.5)  # The seconds before the second and the third try.
 logger = logging.getLogger(__name__)
 
 
@@ -20,33 +25,61 @@ class GitError(RefbotError):
     """A git command failed."""
 
 
+def with_retries(fetch: Callable[[], T]) -> T:
+    """Return the result of a git command that may fetch. Try it again if it fails, as networks sometimes do."""
+    for wait in FETCH_WAITS:
+        try:
+            return fetch()
+        except GitError as error:
+            logger.debug("%s Trying again.", error)
+            time.sleep(wait)
+    return fetch()
+
+
 class Git:
-    def __init__(self, folder: Path, env: Mapping[str, str], config: Mapping[str, str] | None = None) -> None:
-        self.folder = folder
-        # Through the environment, as a command line would show a token to every process.
-        settings = {"safe.directory": "*", "core.fsmonitor": "false", **(config or {})}
-        first = int(env.get("GIT_CONFIG_COUNT") or 0)
+    def __init__(
+        self,
+        folder: Path,
+        env: Mapping[str, str],
+        config: Mapping[str, str] | None = None,
+        login: Callable[[], Mapping[str, str]] = dict,
+    ) -> None:
+        """`login` gives further settings. It is called for each command, because a token can expire."""
+        self.folder, self._login = folder, login
+        self._config = {"safe.directory": "*", "core.fsmonitor": "false", **(config or {})}
         self._env = {k: v for k, v in env.items() if k not in ("GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE")}
         self._env |= {"GIT_TERMINAL_PROMPT": "0", "GIT_OPTIONAL_LOCKS": "0", "LC_ALL": "C"}
-        self._env["GIT_CONFIG_COUNT"] = str(first + len(settings))
-        for index, (key, value) in enumerate(settings.items(), first):
-            self._env |= {f"GIT_CONFIG_KEY_{index}": key, f"GIT_CONFIG_VALUE_{index}": value}
 
-    def run(self, *arguments: str, stdin: bytes = b"", timeout: int = TIMEOUT, **env: str) -> bytes:
+    def _environment(self) -> dict[str, str]:
+        """Return git's environment. It holds the settings, as a command line would show a token to every process."""
+        settings, first = {**self._config, **self._login()}, int(self._env.get("GIT_CONFIG_COUNT") or 0)
+        env = self._env | {"GIT_CONFIG_COUNT": str(first + len(settings))}
+        for index, (key, value) in enumerate(settings.items(), first):
+            env |= {f"GIT_CONFIG_KEY_{index}": key, f"GIT_CONFIG_VALUE_{index}": value}
+        return env
+
+    def attempt(
+        self, *arguments: str, stdin: bytes = b"", timeout: int = TIMEOUT, **env: str
+    ) -> "subprocess.CompletedProcess[bytes]":
+        """Run git, and return its output and exit code whether or not it succeeded."""
         logger.debug("git %s", " ".join(arguments))
         try:
-            done = subprocess.run(
+            return subprocess.run(
                 ["git", *arguments],
                 input=stdin,
                 capture_output=True,
                 cwd=self.folder,
-                env=self._env | env,
+                env=self._environment() | env,
                 timeout=timeout,
             )
         except FileNotFoundError:
             raise GitError("git is not installed. Install it.") from None
         except subprocess.TimeoutExpired:
             raise GitError(f"`git {arguments[0]}` took over {timeout} s. Run the job again.") from None
+
+    def run(self, *arguments: str, stdin: bytes = b"", timeout: int = TIMEOUT, **env: str) -> bytes:
+        """Return git's output. Raise `GitError` if it fails."""
+        done = self.attempt(*arguments, stdin=stdin, timeout=timeout, **env)
         if done.returncode:
             said = one_line((done.stderr or done.stdout).decode(errors="replace"), 500)
             raise GitError(f"`git {arguments[0]}` failed: {code_span(said, 500)}")
@@ -97,19 +130,28 @@ class CommitFiles:
 
     def read(self, path: str) -> bytes | None:
         if path not in self._read:
-            asked = f"{self.commit}:{path}\n".encode()
-            header, _, content = self.git.run("cat-file", "--batch", "--follow-symlinks", stdin=asked).partition(b"\n")
-            if header.split()[1:2] == [b"blob"]:
-                if len(content) > MAX_FILE_BYTES + 1:
-                    raise too_large(path)
-                self._read[path] = content[:-1]
-            elif path not in self.listing:
-                self._read[path] = None
-            elif header.endswith(b" missing"):  # This must not look like a file that does not exist.
-                raise GitError(f"{path} is in commit {self.commit[:7]}, but git cannot read it. Fetch again.")
-            else:
-                raise UsageError(f"{path}: this is a link out of the repository's files.")
+            self._read[path] = self.read_once(path)
         return self._read[path]
+
+    def read_once(self, path: str) -> bytes | None:
+        """Read a file without keeping its content in memory."""
+        return join_file(path, self._read_blob(path), self._read_blob)
+
+    def _read_blob(self, path: str) -> bytes | None:
+        return with_retries(lambda: self._cat_file(path))  # git fetches a file when it is first read.
+
+    def _cat_file(self, path: str) -> bytes | None:
+        asked = f"{self.commit}:{path}\n".encode()
+        header, _, content = self.git.run("cat-file", "--batch", "--follow-symlinks", stdin=asked).partition(b"\n")
+        if header.split()[1:2] == [b"blob"]:
+            if len(content) > MAX_FILE_BYTES + 1:
+                raise too_large(path)
+            return content[:-1]
+        if path not in self.listing:
+            return None
+        if header.endswith(b" missing"):  # This must not look like a file that does not exist.
+            raise GitError(f"{path} is in commit {self.commit[:7]}, but git cannot read it. Fetch again.")
+        raise UsageError(f"{path}: this is a link out of the repository's files.")
 
     def glob(self, pattern: str) -> list[str]:
         ending = "" if "[" in pattern or "?" in pattern else pattern.rpartition("*")[2].lstrip("/")
@@ -121,7 +163,8 @@ class CommitFiles:
         tree = Path(export.name, "tree")
         tree.mkdir()
         env = {"GIT_WORK_TREE": str(tree), "GIT_INDEX_FILE": f"{export.name}/index", "GIT_LFS_SKIP_SMUDGE": "1"}
-        self.git.text("read-tree", "--reset", "-u", "--no-sparse-checkout", self.commit, stdin=b"", **env)
+        command = ("read-tree", "--reset", "-u", "--no-sparse-checkout", self.commit)
+        with_retries(lambda: self.git.text(*command, stdin=b"", **env))
         return export
 
     def directory(self) -> str:

@@ -1,15 +1,18 @@
 """Calls GitHub's API for comments, pull requests, issues and permissions.
 
-Every text that it sends is masked here. It keeps to calls that Gitea also supports, so that tests can run on Gitea.
+Every text that it sends is masked here. Apart from auto-merge and signing, it keeps to calls that Gitea also
+supports, so that tests can run on Gitea.
 """
 
 import logging
 import os
 import tempfile
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
+from contextlib import suppress
 from datetime import datetime
 from functools import cached_property
 from typing import Any, TypeVar
+from urllib.parse import urlsplit
 
 import msgspec
 from github import Auth, Github, GithubException
@@ -24,6 +27,7 @@ from refbot.version import __version__
 
 T = TypeVar("T", Comment, Issue, Pull)
 PULLS, ISSUES = "pull-requests: write", "issues: write"
+ACTIONS_BOT = ("github-actions[bot]", 41898282)  # The login and the id of the account behind a job's token.
 
 
 def _as(shape: type[T], found: Any) -> T:
@@ -32,13 +36,15 @@ def _as(shape: type[T], found: Any) -> T:
 
 
 class GitHubClient:
-    def __init__(self, context: Context, token: str, secrets: Secrets) -> None:
+    def __init__(self, context: Context, tokens: Auth.Auth, secrets: Secrets) -> None:
         logging.getLogger("github").setLevel(logging.ERROR)
         self._name, self._mask = context.repository, secrets.mask
         self._folder = tempfile.TemporaryDirectory(prefix="refbot-", ignore_cleanup_errors=True)
+        self._tokens = tokens
+        self._host = urlsplit(context.server_url).hostname or "github.com"
         # PyGithub's own retries repeat POSTs and wait without bound.
         self._github = Github(
-            auth=Auth.Token(token) if token else None,
+            auth=tokens,
             base_url=context.api_url.rstrip("/"),
             user_agent=f"refbot/{__version__}",
             timeout=30,
@@ -59,19 +65,46 @@ class GitHubClient:
         return {name: self._mask(text) for name, text in texts.items()}
 
     @cached_property
-    def _me(self) -> str:
-        def ask() -> str:
+    def _user(self) -> tuple[str, int] | None:
+        """The login and the id of the person to whom the token belongs. It is None for a job's token or an App's."""
+
+        def ask() -> tuple[str, int] | None:
             try:
-                return self._github.get_user().login
+                user = self._github.get_user()
+                return user.login, user.id
             except GithubException as error:
-                if error.status == 403:  # the answer to a job's token, and to an App's
-                    return ""
+                if error.status == 403:
+                    return None
                 raise
 
         return call("learn its own name", PULLS, ask)
 
+    @property
+    def token(self) -> str:
+        """A token that is valid now, or "" if there is none."""
+        return self._tokens.token
+
+    @cached_property
+    def author(self) -> tuple[str, str]:
+        """The name and the email address for the commits that refbot makes with git."""
+        name, number = ACTIONS_BOT
+        with suppress(GitHubError):  # An outage of the API must not stop a push.
+            name, number = self._user or ACTIONS_BOT
+        return name, f"{number}+{name}@users.noreply.{self._host}"
+
+    @property
+    def can_sign(self) -> bool:
+        """Whether `create_commit` gives a signed commit. GitHub signs only for a job's token or an App's."""
+        return self.author[0] == ACTIONS_BOT[0]
+
+    def create_commit(self, message: str, tree: str, parents: Sequence[str]) -> str:
+        """Have GitHub make a commit, and return its id. With no author given, GitHub uses the token's and signs it."""
+        body = {"message": self._mask(message), "tree": tree, "parents": list(parents)}
+        post, url = self._github.requester.requestJsonAndCheck, f"{self._repo.url}/git/commits"
+        return str(call("sign a commit", "contents: write", lambda: post("POST", url, input=body)[1]["sha"]))
+
     def is_ours(self, written: Comment | Issue | Pull) -> bool:
-        return login(written).endswith("[bot]") or login(written) == self._me != ""
+        return login(written).endswith("[bot]") or (self._user is not None and login(written) == self._user[0])
 
     def default_branch(self) -> str:
         return call("read the repository", "contents: read", lambda: self._repo.default_branch)

@@ -78,6 +78,8 @@ def _fix(error: Exception, permission: str, wait: float | None) -> str:
             "Under Settings > Actions > General > Workflow permissions, turn on "
             '"Allow GitHub Actions to create and approve pull requests".'
         )
+    if not permission:
+        return answer
     if error.status == 401:
         return f"{answer} Check the input `github_token`."
     return f"Give the job `permissions:` with `{permission}`. {answer}" if error.status in (403, 404) else answer

@@ -28,6 +28,8 @@ class Inputs(BaseSettings):
     suite: str = "refbot.yml"
     target: str = ""
     github_token: str = Field("", repr=False)
+    app_id: str = ""
+    app_key: str = Field("", repr=False)
     live: Annotated[
         Literal["auto", "always", "never"],
         BeforeValidator(lambda word: _LIVE_WORDS.get(word.strip().lower(), word.strip().lower())),

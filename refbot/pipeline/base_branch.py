@@ -18,6 +18,7 @@ from refbot.runner.replies import Key, Lookup
 from refbot.store import history as promotion_history
 from refbot.store import references
 from refbot.store.ci_recordings import CiRecordings, IsFresh, fetch_into_clone
+from refbot.store.formats import CorruptFileError
 from refbot.store.ledger import Ledger
 from refbot.suite.model import Target
 from refbot.suite.versions import reference_under_todays_names, under_todays_names
@@ -48,8 +49,25 @@ class BaseBranch:
         return find_earlier_names(neighbours, self.tip, self.head.files).get(paths.slot, paths)
 
     def stored_reference(self, paths: TargetPaths) -> Reference | None:
-        """Return the target's reference exactly as the base branch has it."""
-        return references.read_active(self.tip, self.paths_on_base(paths))
+        """Return the target's reference exactly as the base branch has it.
+
+        If the change repairs a damaged one, return the last version that can be read.
+        """
+        if not self.repairs_reference(paths):
+            return references.read_active(self.tip, self.paths_on_base(paths))
+        tip = self.history()
+        last = next((one for _, one in promotion_history.promotions(tip, paths)), None) if tip else None
+        return None if last is None or last.removed else last
+
+    def repairs_reference(self, paths: TargetPaths) -> bool:
+        """Return True if the base branch's reference cannot be read, and the change replaces it."""
+        if self.merge_base is None or self.head.files.read(paths.reference) == self.merge_base.read(paths.reference):
+            return False
+        try:
+            references.read(self.tip, paths)
+        except CorruptFileError:
+            return True
+        return False
 
     def reference(self, target: Target) -> Reference | None:
         """Return the target's reference, with the names that its cases and checks have now."""

@@ -53,6 +53,7 @@ def analyse_change(base: BaseBranch, target: Target, reference: Reference | None
         summary,
         touched=touched,
         adopting=adopting,
+        repairs_reference=base.repairs_reference(target.paths),
         edits_program=edits_program,
         acceptances=acceptances,
         rerouted=tuple(rerouted),
@@ -76,7 +77,7 @@ def validate_reference_change(
         proposed = references.read(base.head.files, paths)
     except CorruptFileError:
         return ChangeSummary(invalid_promotion=InvalidPromotion("unreadable"))
-    if proposed == reference:  # Only the line endings differ.
+    if proposed and proposed == reference:  # Only the line endings differ, or a damaged file is restored.
         return ChangeSummary()
     error = find_promotion_error(proposed, replay) if proposed else InvalidPromotion("deleted")
     if error or proposed is None:

@@ -189,6 +189,7 @@ def decide_on_change(
             trade=trade,
             stale=stale,
             invalid_promotion=change.invalid_promotion,
+            repairs_reference=change.repairs_reference,
             accepted=bool(change.promoted and change.promoted.accepted),
             is_promotion=bool(change.promoted),
             acceptances=list(change.acceptances.values()),

@@ -9,7 +9,7 @@ from refbot.report import formatting
 from refbot.runner.evaluate import Evaluation, Evaluator
 from refbot.runner.replies import ReplayOnly
 from refbot.store.recordings import RecordingStore
-from refbot.store.runs import LocalRuns, StoredRun
+from refbot.store.runs import LocalRuns, SavedRun
 from refbot.suite.model import Target
 
 
@@ -57,8 +57,8 @@ class LatestResults:
             return None
         return [case for case in cases if verdicts.get(case) is False]
 
-    def _newest_first(self) -> list[StoredRun]:
-        def age(stored: StoredRun) -> tuple[object, ...]:
+    def _newest_first(self) -> list[SavedRun]:
+        def age(stored: SavedRun) -> tuple[object, ...]:
             return stored.run.origin.at, len(stored.run.id), stored.run.id
 
         return sorted(self.local_runs.read(self.target.paths).values(), key=age, reverse=True)

@@ -6,7 +6,7 @@ from datetime import datetime
 from functools import cached_property
 
 from refbot.core.promotion.candidate import Candidate, select_qualifying_runs
-from refbot.core.promotion.lifecycle import detect_drift, drift_of, wants_candidate
+from refbot.core.promotion.lifecycle import detect_drift, drift_of, has_ended, wants_candidate
 from refbot.core.records.acceptances import AcceptedLosses
 from refbot.core.records.reference import Reference
 from refbot.core.records.runs import Run
@@ -14,7 +14,7 @@ from refbot.core.records.status import Drift, Progress, PromotionRecord, TargetS
 from refbot.report.overview import describe_progress, find_trend, summarize_reference
 from refbot.report.reasons import describe_drift
 from refbot.store.ledger import Ledger
-from refbot.store.runs import LocalRuns, StoredRun
+from refbot.store.runs import LocalRuns, SavedRun
 from refbot.suite.model import Target
 
 
@@ -22,7 +22,7 @@ from refbot.suite.model import Target
 class RunHistory:
     target: Target
     reference: Reference | None
-    stored: dict[str, StoredRun]
+    stored: dict[str, SavedRun]
     stored_drift: Drift | None  # As the ledger has it.
     now: datetime
     for_bot: bool
@@ -54,7 +54,9 @@ class RunHistory:
     def drift(self) -> Drift | None:
         """The drift that makes the reference STALE, or None. Only the bot detects new drift."""
         known = drift_of(self.reference, self.stored_drift)
-        if known or self.reference is None or not self.for_bot:
+        if self.reference is None or not self.for_bot:
+            return known
+        if known and not has_ended(known, self.reference, self.runs):
             return known
         sign = detect_drift(self.reference, self.runs)
         return Drift(self.reference.seal, sign.kind, sign.since, describe_drift(sign, self.reference)) if sign else None

@@ -46,7 +46,7 @@ class ModelProvider(BaseProvider):
         def call(meter: Meter) -> LiveResponse:
             response, latency = self.connection.send(meter, "POST", dialect.path, msgspec.json.encode(body))
             with reading_answer(meter):
-                reply = dialect.read(response.body)
+                reply = msgspec.structs.replace(dialect.read(response.body), served=response.served)
             if reason := _why_unfinished(reply):
                 meter.charge_unanswered(LiveResponse(reply, latency, self.cost) if reply.usage else None)
                 raise CallError(reason)

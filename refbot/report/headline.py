@@ -2,7 +2,7 @@
 
 from refbot.core.case_details import case_verdicts
 from refbot.core.comparison import COMPARED
-from refbot.core.gate.findings import EffectHidden, Kind, ScoresWorse, UnderFloor
+from refbot.core.gate.findings import EffectHidden, Kind, ReferenceRepaired, ScoresWorse, UnderFloor
 from refbot.core.outcome import LaneResult, TargetOutcome
 from refbot.core.records.runs import MUST_PASS
 from refbot.report import formatting
@@ -72,6 +72,11 @@ def _state(target: TargetOutcome) -> tuple[Mood, str]:
         if blocking:
             return "bad", "was removed"
         return "neutral", "was removed, as accepted" if "accepted" in effects else "was removed"
+    findings = target.decision.blocking or target.decision.findings
+    if findings and all(isinstance(finding, ReferenceRepaired) for finding in findings):
+        if blocking:
+            return "bad", "needs a reason for the repair of its reference"
+        return "good", f"gets a repaired reference{scores}"
     for kind, text in _BLOCKED.items():
         if kind in blocking:
             if kind == "hidden" and any(isinstance(f, EffectHidden) and f.measured for f in target.decision.blocking):

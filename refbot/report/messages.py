@@ -15,6 +15,7 @@ from refbot.core.gate.findings import (
     NothingToJudge,
     RecordingsMissing,
     ReferenceInvalid,
+    ReferenceRepaired,
     ScoresWorse,
     SecondLooksCapped,
     SuiteWeakened,
@@ -69,6 +70,11 @@ def describe_finding(finding: Finding) -> str:
             return f"refbot reached its limit on second looks with {in_doubt} still undecided: {format_names(cases)}."
         case ReferenceInvalid(error=error):
             return f"The reference was changed, and not by a valid promotion: {describe_invalid_promotion(error)}."
+        case ReferenceRepaired():
+            return (
+                "The base branch's reference is damaged, and this change replaces it. "
+                "The scores are compared with the last version in git that can be read, if there is one."
+            )
         case ScoresWorse():
             return _describe_worse(finding)
         case TargetRemoved(target=target, moved_to=str(folder)):

@@ -2,7 +2,7 @@
 
 import shlex
 
-from refbot.core.gate.findings import EffectHidden, TargetRemoved
+from refbot.core.gate.findings import EffectHidden, ReferenceRepaired, TargetRemoved
 from refbot.core.outcome import TargetOutcome
 from refbot.core.records.runs import KNOWN_FAILURE
 from refbot.report.selection import shown_lane
@@ -46,6 +46,8 @@ def next_step(target: TargetOutcome, *, commands: bool, base: str = "") -> str:
         return f"{record}."
     if "worse" in blocking:
         return f"{fix} If the loss is intended, {accept}."
+    if any(isinstance(finding, ReferenceRepaired) for finding in target.decision.blocking):
+        return f"to merge the repair, {accept}."
     if blocking & {"weaker", "hidden"}:
         undo = "make the two edits in separate pull requests" if "hidden" in blocking else "put it back"
         if any(isinstance(f, EffectHidden) and f.measured for f in target.decision.blocking):

@@ -1,5 +1,6 @@
 """Says in words why a run failed or does not count, why a promotion is invalid, and what drifted."""
 
+from refbot.core.model_versions import find_version_change
 from refbot.core.promotion.candidate import MIN_RUNS, Candidate, Exclusion
 from refbot.core.promotion.lifecycle import DriftSign
 from refbot.core.promotion.validity import InvalidCause, InvalidPromotion
@@ -50,6 +51,8 @@ def describe_passed_over(candidate: Candidate) -> list[tuple[Run, str]]:
             return describe_failure(run)
         if cause == "expired":
             return f"it is older than {pluralize(candidate.window_days, 'day')}"
+        if cause == "other version" and run.answered_by == candidate.answered_by:
+            return "another version of the model or of a judge gave most of its replies"
         if cause == "other version":
             return (
                 f"it was answered by {format_names(run.answered_by)}, "
@@ -84,6 +87,8 @@ def describe_failure(run: Run) -> str:
 
 def describe_drift(sign: DriftSign, reference: Reference) -> str:
     """Return what the provider does now, beside what it did when the reference was made."""
-    if sign.kind == "model":
-        return f"{format_names(sign.run.answered_by)} answers now, where {format_names(reference.answered_by)} did"
+    change = find_version_change(reference, sign.run)
+    if change:
+        verb = "judges" if change.is_judge else "answers"
+        return f"{format_names(change.now)} {verb} now, where {format_names(change.before)} did"
     return f"the median reply takes {sign.run.spend.latency_ms:,} ms, where it took {reference.spend.latency_ms:,} ms"

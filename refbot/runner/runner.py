@@ -9,6 +9,7 @@ from msgspec.structs import replace
 from refbot.checks.base import Sample
 from refbot.core import aggregates
 from refbot.core.calls import Provider, Request, TargetOutput
+from refbot.core.model_versions import VersionCounter
 from refbot.core.records.replies import Recording, Reply, Usage
 from refbot.core.records.runs import Breach, CaseResult, Origin, Run, Spend, TotalSpend
 from refbot.core.targets import AnyTarget, HttpTarget
@@ -33,7 +34,7 @@ class _Tally:
     costs: list[float | None] = field(default_factory=list)
     usages: list[Usage] = field(default_factory=list)
     latencies: list[int] = field(default_factory=list)
-    models: set[str] = field(default_factory=set)
+    versions: VersionCounter = field(default_factory=VersionCounter)
     prompts: dict[str, Sequence[str]] = field(default_factory=dict)
     samples: dict[str, list[Sample]] | None = None  # None if they are not to be kept.
 
@@ -82,7 +83,8 @@ class Runner:
             narrowed=only is not None,
             origin=origin,
             setup=setup,
-            answered_by=tuple(sorted(tally.models - {""})),
+            answered_by=tally.versions.answered_by,
+            versions=tally.versions.counts,
             spend=_spend(tally),
             figures=aggregates.figures(figures, setup.rules, list(cases.values())),
             breaches=[
@@ -198,7 +200,8 @@ class Runner:
     def _sample(self, case: Case, answer: TargetOutput, tally: _Tally) -> Sample:
         costs = [self._charge(self.target.spec, call, tally) for call in answer.calls]
         self.made_model_calls |= bool(answer.calls)
-        tally.models.update(call.reply.model for call in answer.calls)
+        for call in answer.calls:
+            tally.versions.add(call.reply)
         latency = answer.calls[0].latency_ms if answer.latency_ms is None and answer.calls else answer.latency_ms
         if self.replies.is_live and latency is not None:
             if self._provider.runs_code:  # A reply that was paid for earlier reached the program at once.
@@ -214,6 +217,7 @@ class Runner:
             for call in (call for answer in answers.get(check.rule.name, ()) for call in answer.calls):
                 if check.judging:
                     self._charge(check.judging.target, call, tally)
+                    tally.versions.add(call.reply, check.judging.target.model)
         return {name: [answer.reply for answer in group] for name, group in answers.items()}
 
     def _charge(self, spec: AnyTarget, call: Recording, tally: _Tally) -> float | None:

@@ -2,13 +2,16 @@
 
 import glob
 import os
+import sys
 import uuid
-from contextlib import suppress
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from refbot.core.errors import RefbotError, UsageError
 from refbot.core.files import MAX_FILE_BYTES, Changes, too_large
 from refbot.core.secrets import Secrets
+from refbot.core.split_files import join_file, split_file
 
 
 class DiskFiles:
@@ -23,6 +26,9 @@ class DiskFiles:
         return file
 
     def read(self, path: str) -> bytes | None:
+        return join_file(path, self._read_one(path), self._read_one)
+
+    def _read_one(self, path: str) -> bytes | None:
         file = self.locate(path)
         try:
             if not file.is_file():
@@ -43,17 +49,27 @@ class DiskFiles:
     def directory(self) -> str:
         return str(self.root)
 
-    def write(self, path: str, content: bytes) -> None:
-        write_atomic(self.locate(path), content)
+    def write(self, path: str, content: bytes | None) -> None:
+        """Write a file, in parts if it is too large. If `content` is None, delete it."""
+        for name, part in split_file(path, content, lambda name: self.locate(name).exists()).items():
+            if part is None:
+                self.locate(name).unlink()
+            else:
+                write_atomic(self.locate(name), part, self._draft_folder(name))
+
+    def _draft_folder(self, path: str) -> Path | None:
+        """Return an ignored folder for the draft of a file in `.refbot`, so a killed process leaves git nothing."""
+        folder, found, inside = f"/{path}".rpartition("/.refbot/")
+        if not found or inside.startswith("runs/"):
+            return None
+        scratch = f"{folder}/.refbot/runs".lstrip("/")
+        return self.private_folder(scratch, scratch)
 
     def apply(self, changes: Changes) -> dict[str, bytes | None]:
         """Write or delete files, and return the changes that made a difference."""
         made = {path: content for path, content in changes.items() if self.read(path) != content}
         for path, content in made.items():
-            if content is None:
-                self.locate(path).unlink()
-            else:
-                self.write(path, content)
+            self.write(path, content)
         return made
 
     def private_folder(self, path: str, top: str) -> Path:
@@ -63,18 +79,34 @@ class DiskFiles:
         _make_folder(self.locate(path))
         return self.locate(path)
 
+    @contextmanager
+    def locked(self, folder: str, top: str, on_wait: Callable[[], None]) -> Iterator[None]:
+        """Hold a private folder's lock. If another process has it, call `on_wait`, and wait. Windows has no lock."""
+        file = self.private_folder(folder, top) / "lock"
+        with file.open("ab") as opened:
+            chown_like_parent(file)
+            if sys.platform != "win32":
+                import fcntl
+
+                try:
+                    fcntl.flock(opened, fcntl.LOCK_EX | fcntl.LOCK_NB)
+                except BlockingIOError:
+                    on_wait()
+                    fcntl.flock(opened, fcntl.LOCK_EX)
+            yield
+
 
 def write_masked(file: Path, text: str, secrets: Secrets) -> None:
     """Write a report or a run, with secrets masked."""
     write_atomic(file, secrets.mask(text).encode())
 
 
-def write_atomic(file: Path, content: bytes) -> None:
+def write_atomic(file: Path, content: bytes, draft_folder: Path | None = None) -> None:
     """Replace a file in one step, so that it has its old or its new content even if the process dies."""
     if file.exists() and not file.is_file():
         raise UsageError(f"{file}: this is no ordinary file, so it was not replaced. Name a file.")
     file = file.resolve()
-    draft = file.with_name(f".{file.name}.{uuid.uuid4().hex[:8]}.tmp")
+    draft = (draft_folder or file.parent) / (f".{file.name}.{uuid.uuid4().hex[:8]}.tmp")
     try:
         _make_folder(file.parent)
         try:

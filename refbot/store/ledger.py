@@ -8,13 +8,15 @@ from refbot.core.files import Changes
 from refbot.core.paths import TargetPaths
 from refbot.core.records.status import Drift, TargetStatus
 from refbot.git.refs import fetch_ref, update_ref
-from refbot.git.remote import Remote, branch_ref
+from refbot.git.remote import BRANCH_PREFIX, FLAT_BRANCH_PREFIX, Remote, branch_ref
 from refbot.git.repository import CommitFiles, Git
 from refbot.store import runs
 from refbot.store.formats import decode
-from refbot.store.runs import StoredRun
+from refbot.store.runs import SavedRun
 
-BRANCH = "refbot/runs"
+_NAME = "runs"
+_MESSAGE = "Update the ledger [skip ci]"
+BRANCH = BRANCH_PREFIX + _NAME
 
 
 class LedgerState(msgspec.Struct, frozen=True):
@@ -44,15 +46,19 @@ class Ledger:
     @classmethod
     def last_fetched(cls, git: Git | None) -> "Ledger":
         """Return the ledger as the local clone last fetched it."""
-        commit = git.resolve(f"refs/remotes/origin/{BRANCH}") if git else ""
-        return cls(CommitFiles(git, commit) if git and commit else None)
+        for prefix in (BRANCH_PREFIX, FLAT_BRANCH_PREFIX):
+            commit = git.resolve(f"refs/remotes/origin/{prefix}{_NAME}") if git else ""
+            if git and commit:
+                return cls(CommitFiles(git, commit))
+        return cls(None)
 
     @classmethod
     def fetch(cls, remote: Remote) -> "Ledger":
-        return cls(fetch_ref(remote, branch_ref(BRANCH)))
+        return cls(fetch_ref(remote, _ref(remote)))
 
-    def runs(self, paths: TargetPaths) -> dict[str, StoredRun]:
-        return runs.read_all(self.files, f"targets/{paths.key}/runs") if self.files else {}
+    def runs(self, paths: TargetPaths) -> dict[str, SavedRun]:
+        files = self.files
+        return runs.read_all(files.read_once, files.glob(run_path(paths, "*"))) if files else {}
 
     def state(self, paths: TargetPaths) -> LedgerState | None:
         return self._state(state_path(paths))
@@ -75,4 +81,14 @@ class Ledger:
 
 def update_ledger(remote: Remote, change: Callable[[Ledger], Changes]) -> Ledger:
     """Apply `change` to the newest version of the ledger, push it, and return the result."""
-    return Ledger(update_ref(remote, branch_ref(BRANCH), "Update the ledger [skip ci]", lambda f: change(Ledger(f))))
+    return Ledger(update_ref(remote, _ref(remote), _MESSAGE, lambda f: change(Ledger(f))))
+
+
+def update_unsaved(remote: Remote, ledger: Ledger, change: Callable[[Ledger], Changes]) -> Ledger:
+    """Apply `change` to a ledger without pushing it, and return the result."""
+    start = ledger.files.commit if ledger.files else ""
+    return Ledger(CommitFiles(remote.git, remote.commit(start, change(ledger), _MESSAGE, parents=[])))
+
+
+def _ref(remote: Remote) -> str:
+    return branch_ref(remote.branch_prefix + _NAME)

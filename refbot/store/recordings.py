@@ -14,7 +14,7 @@ from refbot.core.paths import TargetPaths
 from refbot.core.records.reference import FORMAT
 from refbot.core.records.replies import Recording
 from refbot.git.repository import same_file
-from refbot.store.formats import BOM, CorruptFileError, Versioned, decode
+from refbot.store.formats import BOM, CorruptFileError, Versioned, decode, refuse_lfs_pointer
 from refbot.store.shared_text import PACKED_FORMAT, pack, unpack
 
 _FIX = "Run `refbot record`, which rebuilds it."
@@ -56,6 +56,7 @@ class _SharedText(msgspec.Struct):
 
 def parse_recordings(content: bytes, path: str, fix: str, *, salvage: bool = False) -> list[Recording]:
     """Read a file of recordings. A damaged line is an error, unless `salvage` is set."""
+    refuse_lfs_pointer(content, path)
     decoder, loaded = msgspec.json.Decoder(Recording), []
     shared: dict[str, str] = {}
     for number, line in enumerate(content.removeprefix(BOM).split(b"\n"), 1):

@@ -1,13 +1,12 @@
 """Stores live runs, each with the replies that become the recordings if that run is promoted."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 
 import msgspec
 
-from refbot.core.files import Files
 from refbot.core.paths import TargetPaths
 from refbot.core.records.reference import FORMAT
 from refbot.core.records.replies import Recording
@@ -21,6 +20,7 @@ from refbot.store.shared_text import PACKED_FORMAT, pack, unpack
 # Local runs are kept this long after they expire, so that `promote` can say why they no longer count.
 GRACE = timedelta(days=30)
 BLAME_REPLIES_KEPT = timedelta(days=1)
+_FIX = "Delete it."
 _BLAME_FILE = "blame.replies"
 
 
@@ -46,12 +46,29 @@ class StoredRun(msgspec.Struct, frozen=True, omit_defaults=True):
         return msgspec.json.encode(self) + b"\n"
 
 
-def read_all(files: Files, folder: str) -> dict[str, StoredRun]:
-    """Read every run in a folder, and return them by id."""
-    stored = (
-        decode(files.read(p) or b"", StoredRun, p, "Delete it.", PACKED_FORMAT) for p in files.glob(f"{folder}/*.json")
-    )
-    return {one.run.id: one for one in stored}
+class _WithoutReplies(msgspec.Struct):
+    run: Run
+
+
+@dataclass(frozen=True)
+class SavedRun:
+    """A run that was read from a file. Its replies stay in the file until they are asked for."""
+
+    run: Run
+    read: Callable[[], bytes]
+
+    def recordings(self) -> list[Recording]:
+        return decode(self.read(), StoredRun, f"The run {self.run.id}", _FIX, PACKED_FORMAT).recordings()
+
+
+def read_all(read: Callable[[str], bytes | None], paths: Iterable[str]) -> dict[str, SavedRun]:
+    """Read the runs in these files, and return them by id."""
+
+    def saved(path: str) -> SavedRun:
+        run = decode(read(path) or b"", _WithoutReplies, path, _FIX, PACKED_FORMAT).run
+        return SavedRun(run, lambda: read(path) or b"")
+
+    return {one.run.id: one for one in map(saved, paths)}
 
 
 @dataclass(frozen=True)
@@ -61,8 +78,8 @@ class LocalRuns:
     files: DiskFiles
     secrets: Secrets
 
-    def read(self, paths: TargetPaths) -> dict[str, StoredRun]:
-        return read_all(self.files, paths.runs)
+    def read(self, paths: TargetPaths) -> dict[str, SavedRun]:
+        return read_all(self.files.read, self.files.glob(f"{paths.runs}/*.json"))
 
     def save(self, paths: TargetPaths, stored: StoredRun, expiry: datetime) -> None:
         """Store a run with secrets masked, and delete the runs and journals that are long past `expiry`."""
@@ -70,7 +87,7 @@ class LocalRuns:
         for file in folder.iterdir():
             if file.stat().st_mtime < (expiry - GRACE).timestamp():
                 file.unlink(missing_ok=True)
-        write_masked(self.files.locate(f"{paths.runs}/{stored.run.id}.json"), stored.encode().decode(), self.secrets)
+        self.files.write(f"{paths.runs}/{stored.run.id}.json", self.secrets.mask(stored.encode().decode()).encode())
 
     def read_blame_replies(self, paths: TargetPaths, now: datetime) -> dict[tuple[str, str, int], Recording]:
         """Return the replies that `refbot blame` paid for in the last day, by address, request and draw."""

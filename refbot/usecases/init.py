@@ -3,9 +3,8 @@
 import json
 import posixpath
 import re
-from contextlib import suppress
 from dataclasses import dataclass, field
-from importlib import metadata, resources
+from importlib import resources
 from pathlib import Path
 from string import Template
 from typing import Any
@@ -13,7 +12,7 @@ from typing import Any
 import yaml
 
 from refbot.core.errors import UsageError
-from refbot.git.repository import Git
+from refbot.project.workflows import WORKFLOW, RefbotStep, asks_localhost, installed_from, starter_workflows
 from refbot.providers.transport.endpoint import needed_variables
 from refbot.report.terminal import paragraph
 from refbot.store.disk import DiskFiles
@@ -23,7 +22,6 @@ from refbot.version import __version__
 from refbot.wording import code_span, format_names
 from refbot.workspace import Workspace
 
-WORKFLOW = ".github/workflows/refbot.yml"
 UNKNOWN_HOME = f"your-org/refbot@v{__version__.partition('.')[0]}"
 _MODELS = {"openai": "gpt-4o-mini", "openai-responses": "gpt-4o-mini", "anthropic": "claude-haiku-4-5"}
 
@@ -72,10 +70,18 @@ def init(workspace: Workspace, starter: Starter, source: str) -> str:
         )
     variables = sorted({name for suite in loaded for name in _variables(suite)})
     if new.files.read(WORKFLOW) is None:
-        action = starter.action or _installed_from() or UNKNOWN_HOME
-        new.write(WORKFLOW, _workflow(workspace.checkout.git, suites, action, variables).encode())
+        action = starter.action or installed_from() or UNKNOWN_HOME
+        step = RefbotStep(action, suites, variables, on_runner=any(map(asks_localhost, loaded)))
+        for name, text in starter_workflows(workspace.checkout.git, step).items():
+            if new.files.read(name) is None:
+                new.write(name, text.encode())
         if action == UNKNOWN_HOME:
-            notes.append(f"In the workflow, replace `{action}` with the repository that holds your copy of refbot.")
+            notes.append(f"In both workflows, replace `{action}` with the repository that holds your copy of refbot.")
+        if step.on_runner:
+            notes.append(
+                "The model is on localhost. In both workflows, start it in a step before refbot's, or set `runs-on` "
+                "to a self-hosted runner on which it is running."
+            )
     else:
         notes.append(f"{WORKFLOW} exists and was left alone. Add {format_names(suites)} to its `suite` input.")
     if variables:
@@ -152,27 +158,3 @@ def _import_promptfoo(new: _NewFiles, path: str, starter: Starter, source: str) 
 
 def _variables(suite: Suite) -> set[str]:
     return {name for spec in (*suite.spec.targets.values(), *suite.judges.values()) for name in needed_variables(spec)}
-
-
-def _installed_from() -> str:
-    """Return the repository and commit on GitHub from which pip installed refbot, or "" if it came from elsewhere."""
-    with suppress(metadata.PackageNotFoundError, KeyError):
-        source = json.loads(metadata.distribution("refbot").read_text("direct_url.json") or "{}")
-        if home := re.search(r"github\.com[/:]([\w.-]+/[\w.-]+?)(\.git)?/?$", source["url"]):
-            return f"{home[1]}@{source['vcs_info']['commit_id']}"
-    return ""
-
-
-def _workflow(git: Git | None, suites: list[str], action: str, variables: list[str]) -> str:
-    branch = ""
-    if git:
-        branch = git.try_run("symbolic-ref", "--short", "refs/remotes/origin/HEAD").removeprefix("origin/")
-        current = git.try_run("symbolic-ref", "--short", "HEAD")
-        branch = branch or next((name for name in ("main", "master") if name == current or git.resolve(name)), "")
-    rest = []
-    if suites != ["refbot.yml"]:
-        rest.append(f"          suite: {json.dumps(', '.join(suites))}")
-    if variables:
-        rest += ["        env:"] + [f"          {name}: ${{{{ secrets.{name} }}}}" for name in variables]
-    filled = {"branch": branch or "main", "action": action, "rest": "".join(f"\n{line}" for line in rest)}
-    return Template(_template("workflow.yml")).safe_substitute(filled)

@@ -44,39 +44,46 @@ def record(workspace: Workspace, base: BaseBranch, *, everything: bool = False) 
 
     Selected cases, or with `everything` all cases, are asked again.
     """
-    result, console = RecordResult({}, []), workspace.console
+    result = RecordResult({}, [])
     for target in workspace.targets():
-        selected = workspace.selection.case_ids(target)
-        old = workspace.recordings.load(target.paths, salvage=True)
-        plan = _plan(target, old, target.suite.cases if everything else selected, base, workspace.evaluator)
-        if plan.cases:
-            why = workspace.providers.why_unavailable(target)
-            if why:
-                raise RefbotError(f"{formatting.title(target.setup.slot)} cannot be recorded: {why}.")
-        if plan.missed and not workspace.providers.why_unavailable(target):
-            console.log(describe_missing_calls(target, plan.missed))
-        with workspace.spending.live_calls(target, "record", everything, selected) as calls:
-            recorder = Recorder(calls.caller())
-            made = check_target(
-                target,
-                base,
-                workspace.evaluator,
-                Selection(),
-                partial(RecordMissing, caller=recorder, lookup=plan.lookup),
-                recorded=plan.reusable,
-                progress=ConsoleProgress(console, "Recording", workspace.spending.limit(target))
-                if plan.missed
-                else None,
-            )
-            used = [*made.judged.further_replies(), *made.replies.used]
-            recorded = [*_still_useful(old, made.replies.used, plan.cases, made.now.run), *used]
-            if recorded or not made.now.run.errors:
-                result.written.update(workspace.checkout.files.apply(RecordingStore.changes(target.paths, recorded)))
-        paid = pluralize(len(recorder.new), "new reply", "new replies")
-        from_ci = ", and took the others from CI" if made.replies.looked_up else ""
-        console.log(f"Recorded {paid} in {RecordingStore.path(target.paths)}{from_ci}.")
-        result.errors.extend(_errors(made, workspace.redaction))
+        waiting = partial(workspace.console.log, "Another `refbot record` is running. Waiting for it to finish.")
+        with workspace.checkout.files.locked(target.paths.runs, target.paths.scratch, waiting):
+            one = _record_target(workspace, base, target, everything=everything)
+        result.written.update(one.written)
+        result.errors.extend(one.errors)
     return result
+
+
+def _record_target(workspace: Workspace, base: BaseBranch, target: Target, *, everything: bool) -> RecordResult:
+    console, written = workspace.console, {}
+    selected = workspace.selection.case_ids(target)
+    old = workspace.recordings.load(target.paths, salvage=True)
+    plan = _plan(target, old, target.suite.cases if everything else selected, base, workspace.evaluator)
+    if plan.cases:
+        why = workspace.providers.why_unavailable(target)
+        if why:
+            raise RefbotError(f"{formatting.title(target.setup.slot)} cannot be recorded: {why}.")
+    if plan.missed and not workspace.providers.why_unavailable(target):
+        console.log(describe_missing_calls(target, plan.missed))
+    with workspace.spending.live_calls(target, "record", everything, selected) as calls:
+        recorder = Recorder(calls.caller())
+        made = check_target(
+            target,
+            base,
+            workspace.evaluator,
+            Selection(),
+            partial(RecordMissing, caller=recorder, lookup=plan.lookup),
+            recorded=plan.reusable,
+            progress=ConsoleProgress(console, "Recording", workspace.spending.limit(target)) if plan.missed else None,
+        )
+        used = [*made.judged.further_replies(), *made.replies.used]
+        recorded = [*_still_useful(old, made.replies.used, plan.cases, made.now.run), *used]
+        if recorded or not made.now.run.errors:
+            written = workspace.checkout.files.apply(RecordingStore.changes(target.paths, recorded))
+    paid = pluralize(len(recorder.new), "new reply", "new replies")
+    from_ci = ", and took the others from CI" if made.replies.looked_up else ""
+    console.log(f"Recorded {paid} in {RecordingStore.path(target.paths)}{from_ci}.")
+    return RecordResult(written, list(_errors(made, workspace.redaction)))
 
 
 def estimate_recording(workspace: Workspace, base: BaseBranch, *, everything: bool) -> list[Estimate]:

@@ -42,12 +42,9 @@ def test_a_deleted_ledger_costs_only_progress_and_drift_marks(active, model):
     assert (runs_in(active), "ACTIVE" in active.ledger("README.md")) == ([], True)
 
 
-def test_a_ledger_that_may_not_be_written_changes_no_verdict(repo, github, model):
-    hook = github.bare / "hooks/pre-receive"
-    hook.parent.mkdir()
-    hook.write_text("#!/bin/sh\necho 'Permission denied'\nexit 1\n")
-    hook.chmod(0o755)
-    job = repo.event("push")
+def test_a_ledger_that_may_not_be_written_changes_no_verdict(repo, model):
+    with repo.forge.read_only():
+        job = repo.event("push")
     assert (job.code, model.calls) == (0, 12)
     assert "`contents: write`" in job.summary
 

@@ -103,3 +103,18 @@ def test_a_configuration_that_cannot_be_carried_writes_nothing(empty, content):
     empty.write({"p.yaml": content})
     assert empty.refbot("init", "--from", "p.yaml").code == 64
     assert [path.name for path in empty.folder.iterdir()] == ["p.yaml"]
+
+
+def test_the_gate_has_no_schedule_for_github_to_disable(empty):
+    empty.ok("init")
+    nightly = yaml.safe_load(empty.read(".github/workflows/refbot-nightly.yml"))
+    assert ("schedule" in empty.read(WORKFLOW), list(nightly[True])) == (False, ["schedule"])
+    assert nightly["jobs"]["nightly"]["steps"][-1]["env"] == step(empty)["env"]
+
+
+@pytest.mark.parametrize("host", ["localhost:11434", "127.0.0.1:8080", "[::1]"])
+def test_a_model_on_localhost_gets_a_workflow_without_the_container(empty, host):
+    told = empty.ok("init", "--base-url", f"http://{host}/v1", "--action", "acme/refbot@v1", "--suite", "a/refbot.yml")
+    assert "self-hosted" in told.text
+    assert "pipx install git+https://github.com/acme/refbot@v1\n" in empty.read(WORKFLOW)
+    assert (step(empty)["run"], step(empty)["env"]["INPUT_SUITE"]) == ("refbot ci", "a/refbot.yml")

@@ -6,9 +6,9 @@ import subprocess
 
 import pytest
 
-from tests.ci import one_push, story
+from tests.ci import one_push, repository_settings, story
 from tests.support.actions import Repository
-from tests.support.project import ROOT, Project
+from tests.support.project import REFERENCE, ROOT, Project
 
 pytestmark = pytest.mark.real
 
@@ -112,3 +112,26 @@ def test_commands_are_refused_for_a_reader_in_a_quote_and_on_a_fork(active, gite
 @pytest.mark.parametrize("told", one_push.STORIES)
 def test_a_prompt_edit(project, model, gitea, told):
     told(project, model, gitea)
+
+
+def protect(repo, pattern, **rules):
+    repo.api("POST", "/branch_protections", {"rule_name": pattern, "enable_push": True} | rules)
+
+
+def test_a_branch_named_refbot(project, gitea):
+    repository_settings.a_branch_named_refbot(Repository(project, gitea))
+
+
+def test_force_pushes_are_blocked(project, gitea):
+    repo = Repository(project, gitea)
+    protect(repo, "refbot/**")
+    repository_settings.force_pushes_are_blocked(repo)
+
+
+def test_a_rule_that_wants_signed_commits_refuses_the_ledger(active, model):
+    protect(active, "refbot/**", require_signed_commits=True)
+    repository_settings.a_rule_refuses_the_ledger(active, model, "unverified commit")
+
+
+def test_a_damaged_reference_is_repaired(active):
+    repository_settings.a_damaged_reference_is_repaired(active, REFERENCE)

@@ -33,13 +33,11 @@ class Forge:
 
     @contextmanager
     def read_only(self):
-        """Gives a token that cannot push. The fake's repository is on disk, so a hook refuses as GitHub would."""
-        hook = Path(self.server_url.removeprefix("file://"), f"{self.name}.git", "hooks", "pre-receive")
-        hook.parent.mkdir(exist_ok=True)
-        hook.write_text("#!/bin/sh\necho 'Permission to this repository denied (403).' >&2\nexit 1\n")
-        hook.chmod(0o755)
+        """Gives a token that cannot push. Like GitHub, the fake then hangs up before it looks at the push."""
+        bare = Path(self.server_url.removeprefix("file://"), f"{self.name}.git")
+        git(bare, "config", "receive.unpackLimit", "denied")
         yield self.job_token
-        hook.unlink()
+        git(bare, "config", "--unset", "receive.unpackLimit")
 
 
 @dataclass

@@ -12,6 +12,8 @@ from tests.support.server import Response, Server
 NAME = "acme/shop"
 JOB_TOKEN = "job-token-0123456789"
 BOT = "github-actions[bot]"
+APP = "acme-refbot[bot]"
+BOT_EMAIL = f"41898282+{BOT}@users.noreply.github.com"
 FORBIDDEN = Response({"message": "Resource not accessible by integration"}, 403)
 
 
@@ -30,6 +32,7 @@ class FakeGitHub(Server):
             config.write("[uploadpack]\nallowFilter = true\nallowAnySHA1InWant = true\n[receive]\nautogc = false\n")
         self.forge = Forge(folder.as_uri(), self.url, NAME, JOB_TOKEN, "maintainer")
         self.threads, self.comments, self.exchanges = {}, {}, []
+        self.app_tokens, self.app_tokens_expire = [], "2999-01-01T00:00:00Z"
         self.permissions = {"maintainer": "write"}
         self.interfere = lambda request, carry_out: carry_out()
         self._lock = threading.Lock()
@@ -41,9 +44,11 @@ class FakeGitHub(Server):
     def respond(self, request):
         token = request.headers.get("authorization", "").rpartition(" ")[2]
 
+        login = ({JOB_TOKEN: BOT} | dict.fromkeys(self.app_tokens, APP)).get(token, token)
+
         def carry_out():
             with self._lock:
-                response = self._route(request, {"login": BOT if token == JOB_TOKEN else token})
+                response = self._route(request, {"login": login})
             self.exchanges.append((request, response))
             return response
 
@@ -54,11 +59,18 @@ class FakeGitHub(Server):
         body = request.body
         match request.method, *parts:
             case "GET", "user":
-                return FORBIDDEN if user["login"] == BOT else Response(user)
+                return FORBIDDEN if user["login"] in (BOT, APP) else Response(user | {"id": 7})
             case ("GET",):
                 return Response({"full_name": NAME, "default_branch": "main", "allow_squash_merge": True})
             case "POST", "graphql":
                 return Response({"data": {"enablePullRequestAutoMerge": {"clientMutationId": None}}})
+            case "GET", "installation":
+                return Response({"id": 5})
+            case "POST", "app", "installations", 5, "access_tokens":
+                self.app_tokens.append(f"app-token-{len(self.app_tokens):010}")
+                return Response({"token": self.app_tokens[-1], "expires_at": self.app_tokens_expire}, 201)
+            case "POST", "git", "commits":
+                return Response({"sha": self._signed_commit(body)}, 201)
             case "GET", "collaborators", login, "permission":
                 return Response({"permission": self.permissions.get(login, "read")})
             case "GET", "issues", int(number), "comments":
@@ -84,6 +96,23 @@ class FakeGitHub(Server):
                 self.threads[number].update(body, **({"closed_at": _now()} if body.get("state") == "closed" else {}))
                 return Response(self._as(kind, self.threads[number]))
         return Response({"message": "Not Found"}, 404)
+
+    def _signed_commit(self, body):
+        parents = [f"parent {parent}" for parent in body["parents"]]
+        when = f"{int(datetime.now(UTC).timestamp())} +0000"
+        people = [f"author {BOT} <{BOT_EMAIL}> {when}", f"committer GitHub <noreply@github.com> {when}"]
+        lines = [f"tree {body['tree']}", *parents, *people, "gpgsig by the fake", "", body["message"]]
+        git(self.bare, "cat-file", "-e", body["tree"])
+        (self.bare / "draft").write_text("\n".join(lines))
+        return git(self.bare, "hash-object", "-t", "commit", "-w", "draft")
+
+    def refuse_pushes(self, condition, message):
+        """Add a rule for branches. `condition` is a shell command that can read $old, $new and $ref."""
+        hook = self.bare / "hooks/pre-receive"
+        hook.parent.mkdir(exist_ok=True)
+        rule = f'case $ref in refs/heads/refbot*) if {condition}; then echo "{message}"; exit 1; fi;; esac'
+        hook.write_text(f"#!/bin/sh\nread old new ref\n{rule}\n")
+        hook.chmod(0o755)
 
     def add_comment(self, number, body, login):
         key = max(self.comments, default=1000) + 1

@@ -34,6 +34,7 @@ class FakeModel(Server):
         super().__init__()
         self.answer = sorts
         self.version = "tiny-1"
+        self.headers = {}
 
     @property
     def calls(self):
@@ -50,7 +51,9 @@ class FakeModel(Server):
         if request.body.get("stream"):
             return self._stream(request.path, text)
         shape = {"completions": self._chat, "responses": self._responses, "messages": self._messages}
-        return Response({"id": "r1", "model": self.version} | shape[request.path.rpartition("/")[2]](text, calls))
+        version = self.version(request) if callable(self.version) else self.version
+        body = {"id": "r1", "model": version} | shape[request.path.rpartition("/")[2]](text, calls)
+        return Response(body, headers=self.headers)
 
     def _chat(self, text, calls):
         functions = [

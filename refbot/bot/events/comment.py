@@ -116,7 +116,7 @@ def _commit_to_pull(
         return CommandResult(f"Nothing to do: {why}.")
     subject = "Accept the losses of this change" if accepted else "Record the replies for this change"
     message = f"{subject}\n\nAsked for by {login(comment)}.\n\n{command_trailer(comment)}"
-    commit = remote.commit(pull.head.sha, written, message)
+    commit = remote.signed(remote.commit(pull.head.sha, written, message))
     remote.push(commit, branch_ref(pull.head.ref), pull.head.sha)
     with closing(on_pull.on_checkout(Checkout(checkout.files, None, commit, checkout.cwd))) as on_commit:
         outcome = on_pull_request(services, on_commit, pull, commit).outcome

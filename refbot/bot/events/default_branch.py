@@ -139,10 +139,14 @@ def _sync_pull_and_issue(services: Services, workspace: Workspace, ledger: Targe
     regression = find_regression(history, proposal, workspace.explainer(base))
     pulls, url = services.promotion_pulls(workspace.console), ""
     with services.step.warn_on_error():
-        url = pulls.withdraw(history) if regression else pulls.sync(history, proposal, tip, base, redact=ledger.redact)
+        if regression:
+            url = pulls.withdraw(history, tip)
+        else:
+            url = pulls.sync(history, proposal, tip, base, redact=ledger.redact)
     with services.step.warn_on_error():
-        if regression or ledger.had_regression:
-            sync_regression_issue(services.github, ledger.target.paths, regression, ongoing=ledger.had_regression)
+        if regression or ledger.had_regression or ledger.save_error:
+            paths, ongoing = ledger.target.paths, ledger.had_regression
+            sync_regression_issue(services.github, paths, regression, ongoing=ongoing, warning=ledger.save_error)
     for paths in ledger.set_regression(regression.summary if regression else ""):
         with services.step.warn_on_error():
             pulls.close_others(paths, "its target is gone")

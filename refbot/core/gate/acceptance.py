@@ -1,11 +1,19 @@
 """Writes down which losses a person accepts, and later tells those losses from new ones."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from itertools import chain
 
 from refbot.core.edits import Edit
-from refbot.core.gate.findings import EffectHidden, Finding, ScoresWorse, SecondLooksCapped, SuiteWeakened, scores_worse
+from refbot.core.gate.findings import (
+    EffectHidden,
+    Finding,
+    ReferenceRepaired,
+    ScoresWorse,
+    SecondLooksCapped,
+    SuiteWeakened,
+    scores_worse,
+)
 from refbot.core.gate.inputs import GateInput
 from refbot.core.noise.series import OWN_CHECKS
 from refbot.core.records.acceptances import AcceptedLosses
@@ -17,7 +25,7 @@ from refbot.core.trade import CaseAndCheck, Trade
 DEFAULT_SLACK = 0.1
 
 
-def list_losses(run: Run, findings: Iterable[Finding], trade: Trade | None, acceptance: Acceptance) -> AcceptedLosses:
+def list_losses(run: Run, findings: Sequence[Finding], trade: Trade | None, acceptance: Acceptance) -> AcceptedLosses:
     """Return the record that accepts these findings, and every other case that the change broke."""
     broke = {(change.case, change.check) for change in trade.broke} if trade else set()
     fell: dict[str, float] = {}
@@ -36,7 +44,10 @@ def list_losses(run: Run, findings: Iterable[Finding], trade: Trade | None, acce
     by_check: dict[str, list[str]] = {}
     for case, check in sorted(broke):
         by_check.setdefault(check, []).append(case)
-    return AcceptedLosses(FORMAT, acceptance.reason, acceptance.by, by_check, fell, in_doubt, suite_edits, hidden)
+    repair = any(isinstance(finding, ReferenceRepaired) for finding in findings)
+    return AcceptedLosses(
+        FORMAT, acceptance.reason, acceptance.by, by_check, fell, in_doubt, suite_edits, hidden, repair
+    )
 
 
 def split_accepted(finding: Finding, given: GateInput) -> list[Finding]:

@@ -6,7 +6,15 @@ from refbot.core.comparison import Comparison, Verdict
 from refbot.core.errors import Exit
 from refbot.core.gate.acceptance import split_accepted
 from refbot.core.gate.faults import find_faults, find_missing_looks, merge_missing_looks
-from refbot.core.gate.findings import Effect, Finding, Kind, ReferenceInvalid, ScoresWorse, TargetRemoved
+from refbot.core.gate.findings import (
+    Effect,
+    Finding,
+    Kind,
+    ReferenceInvalid,
+    ReferenceRepaired,
+    ScoresWorse,
+    TargetRemoved,
+)
 from refbot.core.gate.inputs import GateInput
 from refbot.core.gate.policy import apply_policy
 from refbot.core.gate.score_losses import ScoreLosses, find_score_losses
@@ -64,6 +72,9 @@ def decide(given: GateInput) -> GateDecision:
         findings += find_missing_looks(run, comparison, given.before)
     if given.invalid_promotion:
         findings.append(ReferenceInvalid(error=given.invalid_promotion))
+    if given.repairs_reference:
+        has_reason = given.accepted or any(one.repair for one in given.acceptances)
+        findings.append(ReferenceRepaired(effect="accepted" if has_reason else "blocks"))
     if comparison is None:
         return GateDecision(tuple(findings), cleared_floors=given.cleared_floors)
     scores = find_score_losses(given, comparison)

@@ -96,6 +96,13 @@ class ReferenceInvalid(Finding):
 
 
 @dataclass(frozen=True, kw_only=True)
+class ReferenceRepaired(Finding):
+    """The change replaces a reference that is damaged on the base branch."""
+
+    kind = "hidden"
+
+
+@dataclass(frozen=True, kw_only=True)
 class ScoresWorse(Finding):
     """Some cases broke, or some figures fell over the whole suite."""
 

@@ -35,6 +35,7 @@ class GateInput:
     before: PreChangeState | None = None
     stale: bool = False
     invalid_promotion: InvalidPromotion | None = None
+    repairs_reference: bool = False
     accepted: bool = False  # The change carries a valid promotion with a reason, which covers every loss.
     is_promotion: bool = False
     acceptances: Sequence[AcceptedLosses] = ()  # Each covers the losses that it names.

@@ -71,6 +71,7 @@ def _tabulate(
         removed=False,
         origin=chosen.origin,
         answered_by=chosen.answered_by,
+        versions=chosen.versions,
         spend=chosen.spend,
         figures=chosen.figures,
         setup=chosen.setup,

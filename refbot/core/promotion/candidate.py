@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from datetime import datetime, timedelta
 from typing import Literal
 
+from refbot.core.model_versions import find_version_change
 from refbot.core.records.runs import Run, RunConfig
 
 MIN_RUNS = 3
@@ -91,7 +92,7 @@ def select_qualifying_runs(
     current = [run for run in ordered if not excluded[run.id]]
     failed = []
     for run in current:
-        if run.answered_by != current[-1].answered_by:
+        if _other_version(run, current[-1]):
             excluded[run.id] = "other version"
         elif run.sent_hash != current[-1].sent_hash:
             excluded[run.id] = "other prompts"
@@ -106,3 +107,7 @@ def select_qualifying_runs(
         window_days=window_days,
         answered_by=current[-1].answered_by if current else (),
     )
+
+
+def _other_version(run: Run, latest: Run) -> bool:
+    return find_version_change(run, latest) is not None or find_version_change(latest, run) is not None

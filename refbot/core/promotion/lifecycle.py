@@ -6,6 +6,7 @@ from datetime import datetime, timedelta
 from itertools import takewhile
 from typing import Literal
 
+from refbot.core.model_versions import find_version_change
 from refbot.core.records.reference import Reference
 from refbot.core.records.runs import Run, RunConfig
 from refbot.core.records.status import Drift
@@ -33,24 +34,33 @@ def drift_of(reference: Reference | None, drift: Drift | None) -> Drift | None:
     return drift if drift and reference and drift.reference == reference.seal else None
 
 
+def later_runs(reference: Reference, runs: Sequence[Run]) -> list[Run]:
+    """Return the default-branch runs of the reference's model that were made after it, newest first."""
+    last = max(column.at for column in reference.runs)
+    own = (
+        run
+        for run in runs
+        if run.setup.baseline_key == reference.setup.baseline_key
+        and run.origin.ci
+        and run.origin.clean
+        and run.origin.at > last
+        and run.status != "non-reproducible"
+    )
+    return sorted(own, key=lambda run: run.origin.at)[::-1]
+
+
+def has_ended(drift: Drift, reference: Reference, runs: Sequence[Run]) -> bool:
+    """Return True if the drift was to another model version, and the latest run has the reference's version again."""
+    own = later_runs(reference, runs)
+    return drift.kind == "model" and bool(own) and find_version_change(reference, own[0]) is None
+
+
 def detect_drift(reference: Reference, runs: Sequence[Run]) -> DriftSign | None:
     """Look for a new model version or a lasting shift in latency in default-branch runs. Scores play no part."""
-    last = max(column.at for column in reference.runs)
-    own = sorted(
-        (
-            run
-            for run in runs
-            if run.setup.baseline_key == reference.setup.baseline_key
-            and run.origin.ci
-            and run.origin.clean
-            and run.origin.at > last
-            and run.status != "non-reproducible"
-        ),
-        key=lambda run: run.origin.at,
-    )
-    for run in own:
-        if reference.answered_by and not set(run.answered_by) <= set(reference.answered_by):
-            return DriftSign("model", run.origin.at, run)
+    own = later_runs(reference, runs)
+    moved = list(takewhile(lambda run: find_version_change(reference, run), own))
+    if moved:
+        return DriftSign("model", moved[-1].origin.at, moved[-1])
     # Compare latency only between CI runs of the same prompts and cases, because it depends on both machine and prompt.
     usual = reference.spend.latency_ms
     if not reference.origin.ci or usual is None:
@@ -64,7 +74,7 @@ def detect_drift(reference: Reference, runs: Sequence[Run]) -> DriftSign | None:
             return 0
         return 1 if latency > usual else -1
 
-    alike = [run for run in reversed(own) if run.setup.corpus_hash == reference.setup.corpus_hash]
+    alike = [run for run in own if run.setup.corpus_hash == reference.setup.corpus_hash]
     streak = list(takewhile(lambda run: direction(run) == direction(alike[0]) != 0, alike))
     if len(streak) >= LATENCY_RUNS and streak[0].origin.at - streak[-1].origin.at >= LATENCY_SPAN:
         return DriftSign("latency", streak[-1].origin.at, streak[0])

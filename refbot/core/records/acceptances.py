@@ -19,6 +19,7 @@ class AcceptedLosses(Struct, frozen=True, omit_defaults=True):
     in_doubt: list[str] = []  # The cases that were still in doubt at the limit on second looks.
     edits: list[Edit] = []  # The edits that weakened the suite or hid the change's effect.
     hidden: list[str] = []  # The cases that broke only in their old version, or on the old version of a check.
+    repair: bool = False  # The change replaces a reference that is damaged on the base branch.
 
 
 def join_reasons(acceptances: Iterable[AcceptedLosses]) -> Acceptance | None:

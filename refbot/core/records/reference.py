@@ -4,10 +4,10 @@ from datetime import datetime
 from typing import Literal
 
 import msgspec
-from msgspec import Struct
+from msgspec import UNSET, Struct, UnsetType
 from msgspec.structs import replace
 
-from refbot.core.records.runs import CaseResult, MetricValue, Origin, Prompt, Run, RunConfig, Spend
+from refbot.core.records.runs import CaseResult, MetricValue, Origin, Prompt, Run, RunConfig, Spend, VersionCounts
 from refbot.core.text import digest
 
 FORMAT = 1
@@ -71,6 +71,7 @@ class Reference(Struct, frozen=True):
     median: int  # The index of the median run in `runs`.
     runs: list[ReferenceRun]
     cases: dict[str, ReferenceCase]
+    versions: VersionCounts | UnsetType = UNSET
 
     def sealed(self) -> "Reference":
         """Return a copy with its `seal` set to the hash of its content.
@@ -127,6 +128,7 @@ class Reference(Struct, frozen=True):
             cases={case: row.result(column) for case, row in self.cases.items()},
             sent_prompts=self.sent_prompts,
             sent_hash=self.sent_hash,
+            versions=self.versions,
         )
 
     def as_run(self) -> Run:

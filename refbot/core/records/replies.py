@@ -22,6 +22,7 @@ class Reply(Struct, frozen=True, omit_defaults=True, gc=False):
     finish: str = ""  # stop, length, tool_calls, or the provider's own word
     model: str = ""
     usage: Usage | None = None
+    served: str = ""  # The version that a response header names. Behind a deployment or an alias, `model` does not.
 
 
 class RawResponse(Struct, frozen=True, omit_defaults=True):
@@ -31,6 +32,7 @@ class RawResponse(Struct, frozen=True, omit_defaults=True):
     body: str
     status: int = 200
     base64: bool = False  # The response was binary, and `body` holds it in Base64.
+    served: str = ""  # The model version that the response's headers name.
 
 
 class Recording(Struct, omit_defaults=True, gc=False):

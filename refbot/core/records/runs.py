@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from datetime import datetime
 from typing import Literal
 
-from msgspec import Struct, field
+from msgspec import UNSET, Struct, UnsetType, field
 
 from refbot.core.records.replies import Usage
 from refbot.core.text import digest
@@ -210,6 +210,9 @@ class TotalSpend(Struct, frozen=True):
     uncounted: int  # The calls, such as those that timed out, for which `usage` and `cost` hold nothing.
 
 
+VersionCounts = dict[str, dict[str, int]]  # For the target and each judge, the number of replies from each version.
+
+
 class Run(Struct, frozen=True):
     id: str
     live: bool
@@ -225,6 +228,7 @@ class Run(Struct, frozen=True):
     sent_hash: str = ""  # A hash of the sent prompts that do not depend on the model's replies.
     second_looks: list[dict[str, CaseResult]] = []
     total_spend: TotalSpend | None = None  # None for a replay.
+    versions: VersionCounts | UnsetType = UNSET
 
     @property
     def errors(self) -> dict[str, CaseResult]:

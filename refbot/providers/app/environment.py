@@ -7,7 +7,7 @@ from refbot.providers.transport.endpoint import RUNNER_PREFIXES, secret_names
 
 PLACEHOLDER_KEY = "refbot"
 ANSWER_FILE = "REFBOT_ANSWER_FILE"
-_TOKEN_NAMES = ("INPUT_GITHUB_TOKEN", "GITHUB_TOKEN", "GH_TOKEN")
+_TOKEN_NAMES = ("INPUT_GITHUB_TOKEN", "INPUT_APP_KEY", "GITHUB_TOKEN", "GH_TOKEN")
 # The GitHub token, and the files through which a step can change the later steps of its job.
 _WITHHELD = frozenset(
     {"GH_TOKEN", "GITHUB_TOKEN", "GITHUB_ENV", "GITHUB_OUTPUT", "GITHUB_PATH", "GITHUB_STATE", "GITHUB_STEP_SUMMARY"}

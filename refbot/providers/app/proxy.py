@@ -114,7 +114,7 @@ class ModelProxy:
                     Reply(finish=REFUSED, usage=Usage()), 0, lambda _: 0.0, refusal.response, kept_parts
                 )
             with reading_answer(meter):
-                reply = _read_reply(response, dialect)
+                reply = msgspec.structs.replace(_read_reply(response, dialect), served=response.served)
             self.upstream_of_model[reply.model] = provider
             return LiveResponse(reply, latency, provider.cost, response, kept_parts)
 

@@ -184,7 +184,8 @@ class Connection:
         kind = response.headers.get("content-type", "")
         if kind.startswith(_BINARY_TYPES):
             return RawResponse(kind, b64encode(content).decode(), response.status_code, base64=True), elapsed
-        return RawResponse(kind, text, response.status_code), elapsed
+        served = response.headers.get("x-ms-served-model", "")
+        return RawResponse(kind, text, response.status_code, served=served), elapsed
 
     def _address(self, path: str) -> "httpx.URL":
         import httpx

@@ -9,6 +9,10 @@ _NEXT_STEP = (
     "**Next:** merge this if these scores are the ones to hold on to. It also replaces the recordings with "
     "the median run's replies. If you close it, refbot waits for a whole new set of runs."
 )
+_IF_IT_WAITS = (
+    "If the checks are waiting, click **Approve workflows to run** in the merge box, or close this pull request and "
+    "reopen it. You do not need **Update branch**: refbot keeps this branch up to date."
+)
 
 
 def promotion_body(promotion: PromotionReport) -> str:
@@ -26,6 +30,7 @@ def _render(promotion: PromotionReport, sizes: SizeLimits) -> str:
         _runs(promotion.candidate, sizes) if promotion.candidate else "",
         render_sections(promotion.target, sizes),
         _NEXT_STEP,
+        _IF_IT_WAITS,
         small_print(promotion.footer),
     )
 

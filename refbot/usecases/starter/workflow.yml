@@ -4,8 +4,6 @@ on:
   merge_group:
   push:
     branches: [$branch]
-  schedule:
-    - cron: "23 4 * * *" # one live run a night, to see the provider drift
   issue_comment: # zizmor: ignore[dangerous-triggers] commands refuse forks and readers
     types: [created]
   workflow_dispatch:
@@ -31,6 +29,4 @@ jobs:
       - uses: actions/checkout@de0fac2e4500dabe0009e67214ff5f5447ce83dd # v6.0.2
         with:
           persist-credentials: false
-      - uses: $action
-        with:
-          runs: ${{ inputs.runs }}$rest
+$step

@@ -1,0 +1,89 @@
+"""Builds the workflows that `refbot init` writes."""
+
+import json
+import re
+from contextlib import suppress
+from dataclasses import dataclass
+from importlib import metadata, resources
+from string import Template
+from textwrap import indent
+
+from refbot.core.targets import HttpTarget
+from refbot.git.repository import Git
+from refbot.suite.model import Suite
+
+WORKFLOW = ".github/workflows/refbot.yml"
+# GitHub disables a workflow with a schedule after 60 quiet days, so the gate's workflow must have none.
+NIGHTLY_WORKFLOW = ".github/workflows/refbot-nightly.yml"
+_LOCALHOST = re.compile(r"https?://([^/@]*@)?(localhost|127(\.\d+){3}|0\.0\.0\.0|\[::1\])(:\d+)?(/|$)", re.IGNORECASE)
+
+
+@dataclass(frozen=True)
+class RefbotStep:
+    """How a workflow runs refbot."""
+
+    action: str
+    suites: list[str]
+    secrets: list[str]
+    on_runner: bool  # Install refbot on the runner, because the action's container cannot reach its localhost.
+
+    def render(self, inputs: dict[str, str]) -> str:
+        """Return the step as YAML, indented for a job's `steps`."""
+        if self.suites != ["refbot.yml"]:
+            inputs = inputs | {"suite": json.dumps(", ".join(self.suites))}
+        env = {name: f"${{{{ secrets.{name} }}}}" for name in self.secrets}
+        if self.on_runner:
+            inputs = {"github_token": "${{ github.token }}"} | inputs
+            env = {f"INPUT_{name.upper()}": value for name, value in inputs.items()} | env
+            lines = [f"- run: pipx install {self._package()}", "- run: refbot ci", *_mapping("env", env)]
+        else:
+            lines = [f"- uses: {self.action}", *_mapping("with", inputs), *_mapping("env", env)]
+        return indent("\n".join(lines), " " * 6)
+
+    def _package(self) -> str:
+        """Return the action's address as pip spells it."""
+        if self.action.startswith("./"):
+            return self.action
+        address, _, revision = self.action.partition("@")
+        owner, name, *folder = address.split("/")
+        package = f"git+https://github.com/{owner}/{name}@{revision}"
+        return f"{package}#subdirectory={'/'.join(folder)}" if folder else package
+
+
+def _mapping(key: str, values: dict[str, str]) -> list[str]:
+    return [f"  {key}:", *(f"    {name}: {value}" for name, value in values.items())] if values else []
+
+
+def asks_localhost(suite: Suite) -> bool:
+    """Return True if one of a suite's targets or judges is on this machine."""
+    specs = (*suite.spec.targets.values(), *suite.judges.values())
+    return any(_LOCALHOST.match((spec.url if isinstance(spec, HttpTarget) else spec.base_url) or "") for spec in specs)
+
+
+def installed_from() -> str:
+    """Return the repository and commit on GitHub from which pip installed refbot, or "" if it came from elsewhere."""
+    with suppress(metadata.PackageNotFoundError, KeyError):
+        source = json.loads(metadata.distribution("refbot").read_text("direct_url.json") or "{}")
+        if home := re.search(r"github\.com[/:]([\w.-]+/[\w.-]+?)(\.git)?/?$", source["url"]):
+            return f"{home[1]}@{source['vcs_info']['commit_id']}"
+    return ""
+
+
+def starter_workflows(git: Git | None, step: RefbotStep) -> dict[str, str]:
+    """Return the gate's workflow and the nightly one, by their paths."""
+    gate = _template("workflow.yml").safe_substitute(
+        branch=_default_branch(git), step=step.render({"runs": "${{ inputs.runs }}"})
+    )
+    return {WORKFLOW: gate, NIGHTLY_WORKFLOW: _template("nightly.yml").safe_substitute(step=step.render({}))}
+
+
+def _template(name: str) -> Template:
+    return Template(resources.files("refbot").joinpath("usecases", "starter", name).read_text(encoding="utf-8"))
+
+
+def _default_branch(git: Git | None) -> str:
+    if git is None:
+        return "main"
+    branch = git.try_run("symbolic-ref", "--short", "refs/remotes/origin/HEAD").removeprefix("origin/")
+    current = git.try_run("symbolic-ref", "--short", "HEAD")
+    return branch or next((name for name in ("main", "master") if name == current or git.resolve(name)), "main")
