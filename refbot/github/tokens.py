@@ -1,11 +1,14 @@
 """Supplies the token for GitHub: a fixed one, or a GitHub App's, which is renewed before it expires."""
 
+import os
+import tempfile
 from collections.abc import Callable
 from datetime import datetime, timedelta
 
 import jwt
 from github import Auth, GithubIntegration
 
+from refbot.certificates import write_bundle
 from refbot.core.secrets import Secrets
 from refbot.github.retries import GitHubError, call
 from refbot.github.settings import Context, Inputs
@@ -62,10 +65,12 @@ class Tokens(Auth.Auth):
 
     def _renew(self, app: Auth.AppAuth) -> None:
         """Get a token that works for this repository alone."""
-        repository = self._context.repository
+        repository, url = self._context.repository, self._context.api_url.rstrip("/")
 
         def ask() -> dict[str, str]:
-            with GithubIntegration(auth=app, base_url=self._context.api_url.rstrip("/"), retry=None) as integration:
+            folder = tempfile.TemporaryDirectory(prefix="refbot-", ignore_cleanup_errors=True)
+            verify = write_bundle(os.environ, folder) if url.startswith("https") else True
+            with folder, GithubIntegration(auth=app, base_url=url, verify=verify, retry=None) as integration:
                 send = integration.requester.requestJsonAndCheck
                 installation = send("GET", f"/repos/{repository}/installation")[1]["id"]
                 scope = {"repositories": [repository.partition("/")[2]], "permissions": _PERMISSIONS}
