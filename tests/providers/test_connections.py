@@ -10,6 +10,7 @@ from contextlib import closing, suppress
 from types import SimpleNamespace
 
 import pytest
+from github import Auth
 
 from refbot.core.secrets import Secrets
 from refbot.git.remote import Remote
@@ -48,7 +49,7 @@ def test_the_github_client_trusts_the_authority_that_the_environment_names(compa
     monkeypatch.setenv("SSL_CERT_FILE", company.authority)
     company.respond = lambda _: Response({"default_branch": "trunk"})
     context = SimpleNamespace(repository="acme/app", api_url=company.url, server_url=company.url)
-    with closing(GitHubClient(context, "", Secrets())) as client:
+    with closing(GitHubClient(context, Auth.Token("t"), Secrets())) as client:
         assert client.default_branch() == "trunk"
 
 
@@ -56,7 +57,7 @@ def test_git_trusts_the_authority_that_the_environment_names(company, monkeypatc
     monkeypatch.setenv("SSL_CERT_FILE", company.authority)
     commit = "1" * 40
     company.respond = lambda request: Response(f"{commit}\trefs/heads/main\n" if "refs" in request.path else commit)
-    with closing(Remote(f"{company.url}/app.git", "", None, os.environ, Secrets())) as remote:
+    with closing(Remote(f"{company.url}/app.git", SimpleNamespace(token=""), None, os.environ, Secrets())) as remote:
         assert remote.tip("refs/heads/main") == commit
 
 
