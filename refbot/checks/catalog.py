@@ -4,7 +4,7 @@ from typing import Annotated, get_args
 
 from pydantic import Field
 
-from refbot.checks import budgets, judge, privacy, python, shapes, tools, values
+from refbot.checks import budgets, judge, number, privacy, python, refusal, shapes, tools, values
 from refbot.checks.base import CheckSpec
 
 AnyCheck = Annotated[
@@ -12,6 +12,8 @@ AnyCheck = Annotated[
     | values.Contains
     | values.OneOf
     | values.Regex
+    | number.Number
+    | refusal.Refusal
     | shapes.Exists
     | shapes.JsonType
     | shapes.Range

@@ -177,12 +177,18 @@ class OneOf(TextCheck):
 
     type: Literal["one_of"]
     values: Expected
+    separator: Text | None = Field(None, min_length=1, description="Splits a cell such as `NYC|New York` into values.")
 
     def test(self, context: CheckContext) -> Test:
         options, clean = _options(context, self.values), self.cleaner(context)
 
         def test(got: Any, sample: Sample) -> Score:
             allowed = options(sample.variables)
+            if self.separator:
+                parts = (part.strip() for option in allowed for part in as_text(option).split(self.separator))
+                allowed = [part for part in parts if part]
+                if not allowed:
+                    raise CannotScore("the case has no accepted answer; fill it in, or limit the check with `tags`")
             holds = any(_same(got, option, clean) for option in allowed)
             return Score(float(holds), "", " or ".join(map(as_text, allowed)), as_text(got))
 
