@@ -6,6 +6,7 @@ from datetime import datetime
 from typing import Literal
 
 from refbot.core.blame import Blame
+from refbot.core.calibration import JudgeChange
 from refbot.core.comparison import Comparison, Verdict
 from refbot.core.errors import Exit, RefbotError
 from refbot.core.gate.decision import GateDecision
@@ -96,6 +97,7 @@ class TargetOutcome:
     progress: Progress | None = None
     suite_changes: SuiteChanges = field(default_factory=SuiteChanges)
     blame: Blame | None = None
+    judge_changes: Sequence[JudgeChange] = ()
     job_spend: tuple[int, float | None] | None = None  # The live calls and their cost, over all of the job's work.
     warnings: tuple[AppWarning, ...] = ()
     removed: bool = False

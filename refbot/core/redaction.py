@@ -27,6 +27,7 @@ def redact(outcome: TargetOutcome) -> TargetOutcome:
         recorded=outcome.recorded and _redact_lane(outcome.recorded),
         live=outcome.live and _redact_lane(outcome.live),
         blame=outcome.blame and redact_blame(outcome.blame),
+        judge_changes=[dataclasses.replace(one, stopped=one.stopped and WITHHELD) for one in outcome.judge_changes],
         suite_changes=dataclasses.replace(
             changes, edited_cases=dict.fromkeys(changes.edited_cases, ()), redefined=redefined
         ),

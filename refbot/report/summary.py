@@ -9,6 +9,7 @@ from refbot.core.records.runs import Run
 from refbot.core.renames import CaseIdentity
 from refbot.core.systems import sends_other_prompts
 from refbot.report import formatting
+from refbot.report.calibration import describe_judge_change
 from refbot.report.confusion import find_confusion
 from refbot.report.messages import describe_edits, describe_finding, describe_with_effect
 from refbot.report.selection import leading_figure, shown_changes, shown_comparison, shown_lane, shown_trade
@@ -48,6 +49,7 @@ def explanation(target: TargetOutcome, about_blame: Sequence[str] = ()) -> list[
     lines += _about_spending(target)
     lines += _about_the_trade(target)
     lines += describe_suite_changes(target, lane) if lane else []
+    lines += map(describe_judge_change, target.judge_changes)
     lines += _about_ci_recordings(target)
     if target.change.adopting:
         lines.append(

@@ -76,6 +76,9 @@ class SuiteSpec(Model):
     watch: Texts = Field(
         [], description="Files or globs that the reference keeps a copy of, so that reports can show their changes."
     )
+    calibration: str | None = Field(
+        None, description="A table of replies with people's verdicts, on which an edited judge is measured."
+    )
     samples: int = Field(1, ge=1, le=50, description="Replies for each case in one run.")
     gate: Gate = Field(
         "strict", description="`strict` blocks any broken case. `balance` weighs broken cases against fixed ones."

@@ -15,6 +15,7 @@ from refbot.github.events import Pull, login
 from refbot.github.pull_request_comment import PullRequestComment
 from refbot.pipeline.base_branch import BaseBranch
 from refbot.pipeline.blame import blame_in_ci
+from refbot.pipeline.calibration import calibrate_in_ci
 from refbot.pipeline.ci_recording import RecordedCheck
 from refbot.pipeline.live_runs import decide_on_scores
 from refbot.pipeline.run_history import RunHistory
@@ -73,30 +74,43 @@ def _judge(services: Services, workspace: Workspace, pull: Pull, head: str) -> O
             skipped = _why_skip_lane_b(services, pull, outcome.change, by_bot=head != pull.head.sha)
             live = Skipped(skipped) if skipped else _run_lane_b(services, workspace, target, outcome, recorded.paid)
             judged.append((recorded, outcome.with_live(live)))
-    for recorded, outcome in judged:  # Blame goes last, so that a spending limit cuts it first.
-        outcome = _with_blame(services, workspace, base, recorded, outcome, by_bot=head != pull.head.sha)
+    calibrated = set()  # A suite's targets share its judges.
+    for recorded, outcome in judged:  # What only explains goes last, so that a spending limit cuts it first.
+        if head != pull.head.sha and outcome.change.acceptances:  # Accepting makes no call.
+            recorded = replace(recorded, may_call=False)
+        outcome = _with_blame(services, workspace, base, recorded, outcome)
+        if recorded.checked.target.suite.path not in calibrated:
+            calibrated.add(recorded.checked.target.suite.path)
+            outcome = _with_judge_changes(services, workspace, base, recorded, outcome)
         results.add(workspace.explainer(base).explain_checked(recorded.checked, outcome))
     return results.outcome(workspace.clock())
 
 
 def _with_blame(
-    services: Services,
-    workspace: Workspace,
-    base: BaseBranch,
-    recorded: RecordedCheck,
-    outcome: TargetOutcome,
-    *,
-    by_bot: bool,
+    services: Services, workspace: Workspace, base: BaseBranch, recorded: RecordedCheck, outcome: TargetOutcome
 ) -> TargetOutcome:
-    """Add blame to the outcome. After a command it is only replayed, because accepting makes no call."""
+    """Add blame to the outcome."""
     if services.inputs.blame == "never" or services.shard:
         return outcome
-    recorded = replace(recorded, may_call=recorded.may_call and not (by_bot and outcome.change.acceptances))
     with services.step.warn_on_error():
         blame = blame_in_ci(recorded, base, workspace.ci_recorder(services.repository.remote))
         if blame:
             spent = workspace.spending.limit(recorded.checked.target)
             return replace(outcome, blame=blame, job_spend=(spent.calls, spent.cost()))
+    return outcome
+
+
+def _with_judge_changes(
+    services: Services, workspace: Workspace, base: BaseBranch, recorded: RecordedCheck, outcome: TargetOutcome
+) -> TargetOutcome:
+    """Add to the outcome how each edited judge agrees with people, before and after."""
+    if services.shard:
+        return outcome
+    with services.step.warn_on_error():
+        changes = calibrate_in_ci(recorded, base, workspace.ci_recorder(services.repository.remote))
+        if changes:
+            spent = workspace.spending.limit(recorded.checked.target)
+            return replace(outcome, judge_changes=changes, job_spend=(spent.calls, spent.cost()))
     return outcome
 
 
