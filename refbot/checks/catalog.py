@@ -4,7 +4,7 @@ from typing import Annotated, get_args
 
 from pydantic import Field
 
-from refbot.checks import budgets, judge, number, privacy, python, refusal, shapes, tools, values
+from refbot.checks import budgets, judge, meaning, number, privacy, python, refusal, shapes, tools, values
 from refbot.checks.base import CheckSpec
 
 AnyCheck = Annotated[
@@ -21,6 +21,7 @@ AnyCheck = Annotated[
     | shapes.IsJson
     | shapes.JsonSchema
     | values.Similarity
+    | meaning.Meaning
     | privacy.NoPii
     | budgets.Cost
     | budgets.Latency

@@ -29,6 +29,30 @@ REGEX_SECONDS = 1.0
 Test = Callable[[Any, Sample], Score]
 
 
+def value_picker(
+    context: CheckContext, path: str | None, tool: str | None, *, reads_json: bool = False, needs_value: bool = True
+) -> Callable[[Sample], Any]:
+    """Return a function that gives the value that a check reads, or a failing `Score` if the reply lacks it."""
+    if not (path or tool or reads_json):
+        return lambda sample: sample.text
+    find = json_path(path, context.where) if path else None
+    not_json = Score(0, "the reply is not JSON", unreadable=True)
+    nothing = Score(0, f"nothing at {path}", unreadable=needs_value)
+
+    def pick(sample: Sample) -> Any:
+        data = arguments_of(tool, sample.reply) if tool else sample.json
+        if data is NOT_JSON:
+            return not_json
+        if isinstance(data, Score):
+            return data
+        found = find(data) if find else [data]
+        if not found:
+            return nothing
+        return found[0] if len(found) == 1 else found
+
+    return pick
+
+
 class ValueCheck(CheckSpec):
     """A check that picks one value out of the reply, by `path` and `tool`, and scores it with `test`."""
 
@@ -49,23 +73,12 @@ class ValueCheck(CheckSpec):
         return lambda failure, _: failure
 
     def scorer(self, context: CheckContext) -> Scorer:
-        test, absent, tool = self.test(context), self.when_absent(context), self.tool
-        if not (self.path or tool or self.reads_json):
-            return lambda sample: test(sample.text, sample)
-        find = json_path(self.path, context.where) if self.path else None
-        not_json = Score(0, "the reply is not JSON", unreadable=True)
-        nothing = Score(0, f"nothing at {self.path}", unreadable=self.needs_value)
+        test, absent = self.test(context), self.when_absent(context)
+        pick = value_picker(context, self.path, self.tool, reads_json=self.reads_json, needs_value=self.needs_value)
 
         def score(sample: Sample) -> Score:
-            data = arguments_of(tool, sample.reply) if tool else sample.json
-            if data is NOT_JSON:
-                return absent(not_json, sample)
-            if isinstance(data, Score):
-                return absent(data, sample)
-            found = find(data) if find else [data]
-            if not found:
-                return absent(nothing, sample)
-            return test(found[0] if len(found) == 1 else found, sample)
+            got = pick(sample)
+            return absent(got, sample) if isinstance(got, Score) else test(got, sample)
 
         return score
 

@@ -71,6 +71,13 @@ class ModelTarget(_Hosted):
         return self.params
 
 
+class EmbeddingTarget(ModelTarget):
+    """An embedding model behind OpenAI's Embeddings API, which many other servers also offer."""
+
+    provider: Literal["openai"]
+    params: dict[str, Data] = Field({}, description="Sent as they are, such as `dimensions`.")
+
+
 class Upstream(Model):
     """A further provider that your program calls."""
 

@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 from refbot.core.records.replies import Reply, Usage
-from refbot.core.targets import AnyTarget, ModelTarget
+from refbot.core.targets import AnyTarget, EmbeddingTarget, ModelTarget
 from refbot.core.text import as_text
 from refbot.report import formatting
 from refbot.runner.provider_pool import ProviderPool
@@ -88,7 +88,11 @@ def estimate_cost(
     costs = [price(target.spec, sent, reply * len(cases), len(cases))]
     judge_input = sent / max(1, len(cases)) + reply + JUDGE_PROMPT_TOKENS
     for name, calls in _judge_calls(suite, cases).items():
-        costs.append(price(suite.judges[name], calls * judge_input, calls * JUDGE_REPLY_TOKENS, calls))
+        judge = suite.judges[name]
+        if isinstance(judge, EmbeddingTarget):  # It reads the reply, and an expected text of about the same length.
+            costs.append(price(judge, calls * 2 * reply, 0, calls))
+        else:
+            costs.append(price(judge, calls * judge_input, calls * JUDGE_REPLY_TOKENS, calls))
     known = [cost for cost in costs if cost is not None]
     return Estimate(title, count_calls(target, cases, runs), sum(known) * times if len(known) == len(costs) else None)
 

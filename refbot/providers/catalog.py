@@ -5,11 +5,12 @@ from functools import partial
 
 from refbot.core.calls import Provider
 from refbot.core.secrets import Secrets
-from refbot.core.targets import AnyTarget, HttpTarget, ModelTarget
+from refbot.core.targets import AnyTarget, EmbeddingTarget, HttpTarget, ModelTarget
 from refbot.providers.app.process_per_case import ProcessPerCase
 from refbot.providers.app.processes import AppFolder
 from refbot.providers.app.provider import CommandProvider
 from refbot.providers.app.workers import Workers
+from refbot.providers.embeddings import EmbeddingProvider
 from refbot.providers.http import HttpProvider
 from refbot.providers.model import ModelProvider
 from refbot.providers.transport.connection import Connection
@@ -29,6 +30,8 @@ def provider_for(
     `folder` gives the suite's folder on disk. It is called only for a target that runs the user's app.
     """
     connect = partial(Connection, env=env, secrets=secrets, concurrency=concurrency)
+    if isinstance(spec, EmbeddingTarget):
+        return EmbeddingProvider(spec, connect(spec))
     if isinstance(spec, ModelTarget):
         return ModelProvider(spec, connect(spec), tools)
     if isinstance(spec, HttpTarget):

@@ -42,7 +42,7 @@ class ProviderPool:
         suite = target.suite
         tools = suite.spec.tools if spec is target.spec else []
         folder = suite.directory() if isinstance(spec, CommandTarget) else ""
-        key = (spec.model_dump_json(), folder, *(tool.model_dump_json() for tool in tools))
+        key = (type(spec).__name__, spec.model_dump_json(), folder, *(tool.model_dump_json() for tool in tools))
         if key not in self._providers:
             concurrency = self.concurrency(spec)
             self._providers[key] = provider_for(

@@ -187,7 +187,7 @@ class Runner:
             Request(case.id, draw, self._suite.conversation(case), case.variables), self._own_replies
         )
         judge_answers = {}
-        for check in self._suite.checks_for(case) if self._suite.judge_prompts and not answer.error else ():
+        for check in self._suite.checks_for(case) if self._suite.judges and not answer.error else ():
             if judging := check.judging:
                 sample = Sample(case.variables, answer.reply, self._suite.spec.normalization)
                 messages = judging.messages(sample, shown_input(self._suite, case, JUDGE_INPUT))

@@ -21,7 +21,7 @@ from refbot.templates import Variables
 
 @dataclass(frozen=True)
 class Judging:
-    """The model that a `judge` check asks, how often to ask it, and a function that builds its prompt."""
+    """The model that a `judge` or `meaning` check asks, how often to ask it, and a function that builds its prompt."""
 
     target: ModelTarget
     samples: int
@@ -70,7 +70,7 @@ class Suite:
 
     @cached_property
     def judges(self) -> dict[str, ModelTarget]:
-        """The model of each `judge` check, by the name of the check."""
+        """The model of each `judge` or `meaning` check, by the name of the check."""
         checks = chain(self.checks, *(case.checks for case in self.cases.values() if case.checks))
         return {check.rule.name: check.judging.target for check in checks if check.judging}
 

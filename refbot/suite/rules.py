@@ -8,6 +8,7 @@ from typing import Any, Literal
 from refbot.checks.base import CheckContext, CheckSpec, Profile
 from refbot.checks.catalog import CHECK_TYPES
 from refbot.checks.judge import Judge
+from refbot.checks.meaning import Meaning
 from refbot.checks.python import Python
 from refbot.core.errors import UsageError
 from refbot.core.records.runs import RUNNER_VERSION, Aggregate, Prompt, Rule
@@ -88,6 +89,8 @@ class RuleReader:
             judging = Judging(spec.target, spec.samples, spec.asker(context))
             title = self.folder.locate(spec.prompt) if spec.prompt else BUILT_IN_JUDGE
             self.judge_prompts[title] = Prompt.of(spec.prompt_text(context).rstrip("\n"))
+        elif isinstance(spec, Meaning):
+            judging = Judging(spec.target, 1, spec.asker(context))
         self.templates[name] = context.templates
         definition = spec.definition()
         read = [item.rstrip("\n") if isinstance(item, str) else item for item in context.read]
