@@ -14,8 +14,9 @@ from refbot.core.promotion.candidate import Candidate
 from refbot.core.promotion.lifecycle import runs_to_keep
 from refbot.core.records.reference import FORMAT
 from refbot.core.records.replies import Recording
-from refbot.core.records.runs import CaseResult
+from refbot.core.records.runs import CaseResult, Run
 from refbot.core.redaction import WITHHELD
+from refbot.core.rescoring import is_rescored
 from refbot.git.remote import WHOLE_HISTORY, branch_ref
 from refbot.git.repository import CommitFiles, same_file
 from refbot.github.step import Step
@@ -51,13 +52,15 @@ class TargetLedger:
         commit: str,
         clock: Clock,
         *,
-        sent_hash: str | None,
         redact: bool,
+        replay: Run,
     ) -> None:
         self._repository, self._suites, self._commit, self._clock = repository, suites, commit, clock
-        self._sent_hash, self.target, self.redact = sent_hash, target, redact
+        self.target, self.redact = target, redact
+        self._sent_hash = None if replay.errors else replay.sent_hash
         self._since: datetime | None = None
         self.reference = reference_under_todays_names(references.read_active(suites.files, target.paths), target)
+        self._rescored = is_rescored(self.reference, replay)
         self.acceptances = read_acceptances(suites.files, target.paths)
         self.history = self._read(repository.ledger)
         state = repository.ledger.state(target.paths)
@@ -106,7 +109,7 @@ class TargetLedger:
 
     def _read(self, ledger: Ledger) -> RunHistory:
         history = RunHistory.from_ledger(self.target, self.reference, ledger, self._clock(), self._sent_hash)
-        return dataclasses.replace(history, acceptances=self.acceptances)
+        return dataclasses.replace(history, acceptances=self.acceptances, rescored=self._rescored)
 
     def _update(self, change: Callable[[Ledger], Changes]) -> None:
         self._repository.update_ledger(change)

@@ -12,7 +12,7 @@ from refbot.pipeline.run_history import RunHistory
 from refbot.report.build import build_target_report
 from refbot.report.markdown.issue import issue_body, issue_title
 from refbot.report.markdown.syntax import alert
-from refbot.report.messages import describe_finding
+from refbot.report.messages import RESCORED, describe_finding
 from refbot.report.model import ReportContext
 from refbot.runner.evaluate import compare_stored_run
 
@@ -40,8 +40,9 @@ def find_regression(history: RunHistory, proposal: Proposal | None, explainer: E
     Only the ledger is read, so every job comes to the same view. A run that could not be judged is left out.
     """
     target, reference = history.target, history.reference
+    upgrade = f" {RESCORED}" if history.rescored else ""
     if proposal and proposal.needs_reason:
-        return Regression("The candidate's median run is a loss against the reference.", proposal.outcome)
+        return Regression(f"The candidate's median run is a loss against the reference.{upgrade}", proposal.outcome)
     if proposal or reference is None:
         return None
     last = max(run.at for run in reference.runs)
@@ -64,7 +65,7 @@ def find_regression(history: RunHistory, proposal: Proposal | None, explainer: E
     outcome = TargetOutcome(
         target.paths, dataclasses.replace(lane.decision, findings=findings), reference, history.drift, live=lane
     )
-    return Regression(cause, explainer.explain(target, outcome, lane.run))
+    return Regression(cause + upgrade, explainer.explain(target, outcome, lane.run))
 
 
 def sync_regression_issue(

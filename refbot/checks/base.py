@@ -1,5 +1,6 @@
 """The base class of all check types, and the values that checks work with."""
 
+import dataclasses
 import re
 import unicodedata
 from collections.abc import Callable, Mapping, Sequence
@@ -11,7 +12,8 @@ from pydantic import Field
 
 from refbot.core.errors import UsageError
 from refbot.core.fields import Model, Share, Text, Texts
-from refbot.core.records.replies import Reply
+from refbot.core.reasoning import split_reasoning
+from refbot.core.records.replies import FILTERED, Reply
 from refbot.core.records.runs import Score
 from refbot.templates import Template, Variables, filler
 from refbot.wording import code_span
@@ -53,7 +55,29 @@ class Sample:
     latency_ms: int | None = None
     model_calls: int | None = None  # None for a service, whose calls refbot cannot see.
     judge_replies: Mapping[str, Sequence[Reply]] | None = None
+    reasoning: str | None = None  # What the model wrote before its answer. `reply` does not hold it.
     _json: Any = _UNPARSED
+
+    @property
+    def was_filtered(self) -> bool:
+        """Whether the provider's content filter stopped the reply. Anthropic calls that `refusal`."""
+        return self.reply.finish in (FILTERED, "refusal")
+
+    @property
+    def why_no_answer(self) -> str:
+        """Why no check can pass this reply, or "" if it is an answer."""
+        if self.was_filtered:
+            return "filtered: the provider's content filter stopped the reply"
+        if self.reasoning is not None and not (self.reply.text.strip() or self.reply.tool_calls):
+            return "the reply is all reasoning, with no answer; raise the token limit in params"
+        return ""
+
+    def without_reasoning(self) -> "Sample":
+        """Return the sample with any reasoning moved out of its reply."""
+        parts = split_reasoning(self.reply.text)
+        if parts is None:
+            return self
+        return dataclasses.replace(self, reasoning=parts[0], reply=msgspec.structs.replace(self.reply, text=parts[1]))
 
     @property
     def text(self) -> str:

@@ -83,6 +83,20 @@ class Range(_Bounded):
         return lambda got, _: self.within(got) if type(got) in (int, float) else not_a_number
 
 
+def _count_words(text: str) -> int:
+    """Count the words between spaces. In scripts that use no spaces, go by Unicode's word boundaries."""
+    if text.isascii():
+        return len(text.split())
+    import regex
+
+    def count(piece: str) -> int:
+        if not regex.search(r"[\p{Han}\p{Hiragana}\p{Katakana}\p{Line_Break=Complex_Context}]", piece):
+            return 1
+        return sum(any(map(str.isalnum, part)) for part in regex.split(r"(?wV1)\b", piece))
+
+    return sum(map(count, text.split()))
+
+
 class Length(_Bounded):
     """The text has this many characters or words, or the list this many items."""
 
@@ -93,7 +107,7 @@ class Length(_Bounded):
         def test(got: Any, _: Sample) -> Score:
             if isinstance(got, list | dict):
                 return self.within(len(got))
-            return self.within(len(as_text(got).split() if self.unit == "words" else as_text(got)))
+            return self.within(_count_words(as_text(got)) if self.unit == "words" else len(as_text(got)))
 
         return test
 

@@ -22,7 +22,7 @@ from refbot.core.records.runs import Run, TargetId
 from refbot.core.records.status import Drift, Progress
 from refbot.core.suite_changes import SuiteChanges
 
-AppWarning = Literal["bypasses proxy", "base cannot run", "base code unsure"]
+AppWarning = Literal["bypasses proxy", "base cannot run", "base code unsure", "rescored"]
 
 
 @dataclass(frozen=True)

@@ -54,6 +54,7 @@ class ModelTarget(_Hosted):
 
     provider: Api
     params: dict[str, Data] = Field({}, description="Sent as they are, such as `temperature`.")
+    reasoning: Literal["drop", "keep"] = Field("drop", description="With `keep`, checks read `<think>` text too.")
 
     @model_validator(mode="after")
     def _params_leave_the_request_alone(self) -> Self:
@@ -68,7 +69,7 @@ class ModelTarget(_Hosted):
 
     def behaviour(self) -> dict[str, Any]:
         """Return the settings, other than the provider and model, that affect replies. Hosts and keys are left out."""
-        return self.params
+        return self.params | {"reasoning in replies": "keep"} if self.reasoning == "keep" else self.params
 
 
 class EmbeddingTarget(ModelTarget):

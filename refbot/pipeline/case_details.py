@@ -12,7 +12,7 @@ from refbot.core.records.reference import Reference
 from refbot.core.records.runs import CaseResult, Score, same_case
 from refbot.core.text import as_text, normalize_name
 from refbot.runner.evaluate import Evaluation
-from refbot.runner.scoring import PRIVATE_REPLY, shown_input
+from refbot.runner.scoring import PRIVATE_REPLY, reasoning_note, score_sample, shown_input
 from refbot.suite.model import Case, Check, Target
 
 WHOLE = 10**9  # A width that cuts nothing.
@@ -50,25 +50,26 @@ def describe_case(
 
 
 def _describe_reply(checks: Sequence[Check], sample: Sample, result: CaseResult) -> ReplyDetail:
-    details = [_describe_check(check, sample, result) for check in checks]
-    if any(check.rule.type == "no_pii" and one.score != 1 for check, one in zip(checks, details, strict=True)):
+    details = [_describe_check(check, checks, sample, result) for check in checks]
+    fails_privacy = any(c.rule.type == "no_pii" and one.score != 1 for c, one in zip(checks, details, strict=True))
+    if fails_privacy and (sample.reply.text or sample.reply.tool_calls):
         reasons = [one.reason if one.reason == PERSONAL_DATA else "" for one in details]
         details = [CheckDetail(one.name, one.passed, one.score, why) for one, why in zip(details, reasons, strict=True)]
         return ReplyDetail(PRIVATE_REPLY, details)
     calls = (f"{call.name}({call.arguments})" for call in sample.reply.tool_calls)
-    return ReplyDetail("\n".join([sample.reply.text, *calls]).strip(), details)
+    return ReplyDetail("\n".join([sample.reply.text, *calls]).strip() + reasoning_note(checks, sample), details)
 
 
-def _describe_check(check: Check, sample: Sample, result: CaseResult) -> CheckDetail:
+def _describe_check(check: Check, checks: Sequence[Check], sample: Sample, result: CaseResult) -> CheckDetail:
     try:
-        score = _score(check, sample, result)
+        score = _score(check, checks, sample, result)
     except CannotScore as error:
         return CheckDetail(check.rule.name, None, None, str(error))
     passed = check.rule.passes(score.value)
     return CheckDetail(check.rule.name, passed, score.value, score.reason, score.expected, score.got)
 
 
-def _score(check: Check, sample: Sample, result: CaseResult) -> Score:
+def _score(check: Check, checks: Sequence[Check], sample: Sample, result: CaseResult) -> Score:
     name = check.rule.name
     if check.rule.type == "latency" and sample.latency_ms is None:  # Stored replies do not keep their latency.
         if result.notes and name in result.notes:
@@ -78,7 +79,7 @@ def _score(check: Check, sample: Sample, result: CaseResult) -> Score:
         return Score(result.scores[name])
     if check.judging and result.error.startswith("the judge: "):
         raise CannotScore("the judge gave no answer")
-    return check.score(sample)
+    return score_sample(check, sample, checks)
 
 
 def _without_repeats(replies: Sequence[ReplyDetail]) -> list[ReplyDetail]:

@@ -28,6 +28,7 @@ class RunHistory:
     for_bot: bool
     sent_hash: str | None = None  # The hash of the prompts that an application sends today, if it is known.
     acceptances: Mapping[str, AcceptedLosses] = field(default_factory=dict)  # Those that wait for a promotion.
+    rescored: bool = False  # An upgrade changed how the reference's replies score.
 
     @classmethod
     def from_ledger(
@@ -64,7 +65,9 @@ class RunHistory:
     @property
     def wants_candidate(self) -> bool:
         """Whether a new reference is due."""
-        return bool(self.acceptances) or wants_candidate(self.reference, self.target.setup, self.drift, self.sent_hash)
+        if self.acceptances or self.rescored:
+            return True
+        return wants_candidate(self.reference, self.target.setup, self.drift, self.sent_hash)
 
     def candidate(self, since: datetime | None = None) -> Candidate:
         """Return the runs that count towards a promotion. Runs before `since`, or before the drift, do not."""
@@ -80,6 +83,7 @@ class RunHistory:
             for_bot=self.for_bot,
             since=since,
             sent_hash=self.sent_hash,
+            rescored=self.rescored,
         )
 
     def progress(self) -> Progress | None:

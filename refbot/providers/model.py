@@ -1,13 +1,14 @@
 """The `openai`, `openai-responses` and `anthropic` providers."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 
 import msgspec
 
 from refbot.core.calls import LiveResponse, Meter, ReplySource, Request, TargetOutput, fingerprint
-from refbot.core.errors import CallError
-from refbot.core.records.replies import Reply
+from refbot.core.errors import CallError, RequestRefused
+from refbot.core.records.replies import FILTERED, Reply, Usage
 from refbot.core.targets import ModelTarget
 from refbot.core.text import digest
 from refbot.providers.apis.catalog import DIALECTS
@@ -19,6 +20,11 @@ _UNFINISHED = frozenset(
     {"pause_turn", "compaction", "server_timeout", "model_context_window_exceeded"}  # Anthropic
     | {"commentary", "incomplete"}  # the Responses API
     | {"abort", "insufficient_system_resource", "model_length"}  # vLLM, DeepSeek and Mistral
+)
+# The error codes with which Azure, OpenAI, LiteLLM and Alibaba refuse a request for its content.
+_FILTER_CODE = re.compile(
+    r'"(?:code|type)"\s*:\s*"(?:content_filter|content_policy_violation|ResponsibleAIPolicyViolation|invalid_prompt'
+    r'|data_inspection_failed)"'
 )
 
 
@@ -44,7 +50,12 @@ class ModelProvider(BaseProvider):
         body = {"model": self.spec.model} | dialect.request(request.messages, self.tools) | self.spec.params
 
         def call(meter: Meter) -> LiveResponse:
-            response, latency = self.connection.send(meter, "POST", dialect.path, msgspec.json.encode(body))
+            try:
+                response, latency = self.connection.send(meter, "POST", dialect.path, msgspec.json.encode(body))
+            except RequestRefused as refusal:
+                if not _FILTER_CODE.search(refusal.response.body):
+                    raise
+                return LiveResponse(Reply(finish=FILTERED, usage=Usage()), 0, lambda _: 0.0)
             with reading_answer(meter):
                 reply = msgspec.structs.replace(dialect.read(response.body), served=response.served)
             if reason := _why_unfinished(reply):

@@ -24,7 +24,7 @@ def next_step(target: TargetOutcome, *, commands: bool, base: str = "") -> str:
     fix = f"fix the cause. If that changes a request, {record}."
     if target.ci_recording.replayed:
         fix = "fix the cause, and push. CI records what is missing."
-    elif "worse" in blocking and target.explanation.prompt_edits:
+    elif "worse" in blocking and any(not edit.on_base for edit in target.explanation.prompt_edits):
         fix = f"fix the cause, then {record}."
     if target.blame and target.blame.fix and target.blame.fix.passes and target.blame.fix.patch:
         fix = "apply the patch above, or fix the cause in another way, and push."

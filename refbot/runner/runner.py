@@ -12,7 +12,7 @@ from refbot.core.calls import Provider, Request, TargetOutput
 from refbot.core.model_versions import VersionCounter
 from refbot.core.records.replies import Recording, Reply, Usage
 from refbot.core.records.runs import Breach, CaseResult, Origin, Run, Spend, TotalSpend
-from refbot.core.targets import AnyTarget, HttpTarget
+from refbot.core.targets import AnyTarget, HttpTarget, ModelTarget
 from refbot.runner import sent_prompts
 from refbot.runner.pool import as_they_finish
 from refbot.runner.replies import Replies, address_of
@@ -24,6 +24,9 @@ JUDGE_INPUT = 50_000  # characters of a case's inputs that a judge is shown
 
 def _ignore() -> None:
     pass
+
+
+JUDGE_UPGRADE = ". If nothing was changed, the cause is an upgrade of refbot, whose judges no longer see reasoning"
 
 
 @dataclass
@@ -143,6 +146,8 @@ class Runner:
             ]
             if failed := next((answer for answer in all_answers if answer.error), None):
                 error = failed.error if failed in answers else f"the judge: {failed.error}"
+                if failed not in answers and failed.unrecorded and any(s.reasoning is not None for s in samples):
+                    error += JUDGE_UPGRADE
                 shown = shown_input(self._suite, case)
                 results[case.id] = CaseResult(
                     case.hash, case.tags, error=error, unrecorded=failed.unrecorded, input=shown
@@ -189,8 +194,12 @@ class Runner:
         judge_answers = {}
         for check in self._suite.checks_for(case) if self._suite.judges and not answer.error else ():
             if judging := check.judging:
-                sample = Sample(case.variables, answer.reply, self._suite.spec.normalization)
-                messages = judging.messages(sample, shown_input(self._suite, case, JUDGE_INPUT))
+                sample = self._as_read(Sample(case.variables, answer.reply, self._suite.spec.normalization))
+                messages = (
+                    []
+                    if sample.why_no_answer
+                    else judging.messages(sample, shown_input(self._suite, case, JUDGE_INPUT))
+                )
                 judge, first = self.provider_for(judging.target), draw * judging.samples
                 source = self.replies.at(address_of(judging.target, is_judge=True))
                 requests = (Request(case.id, first + n, messages, {}) for n in range(judging.samples) if messages)
@@ -208,7 +217,13 @@ class Runner:
                 latency += sum(call.latency_ms or 0 for call in answer.calls if not self.replies.is_new(call))
             tally.latencies.append(latency)
         calls = None if isinstance(self.target.spec, HttpTarget) else len(answer.calls)
-        return Sample(case.variables, answer.reply, self._suite.spec.normalization, _total(costs), latency, calls)
+        profile = self._suite.spec.normalization
+        return self._as_read(Sample(case.variables, answer.reply, profile, _total(costs), latency, calls))
+
+    def _as_read(self, sample: Sample) -> Sample:
+        """Return a sample as the checks read it. An application's answer stays whole, since its users see all of it."""
+        spec = self.target.spec
+        return sample.without_reasoning() if isinstance(spec, ModelTarget) and spec.reasoning == "drop" else sample
 
     def _judge_answers(
         self, checks: Sequence[Check], answers: Mapping[str, list[TargetOutput]], tally: _Tally

@@ -5,9 +5,10 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from operator import attrgetter
 
-from refbot.checks.base import Sample
+from refbot.checks.base import PASS, Sample
 from refbot.checks.privacy import PERSONAL_DATA
 from refbot.core.errors import CannotScore
+from refbot.core.records.replies import Reply
 from refbot.core.records.runs import KNOWN_FAILURE, CaseResult, Score
 from refbot.core.text import as_text, clip, digest, normalize_name
 from refbot.suite.model import Case, Check, Suite
@@ -48,6 +49,27 @@ def _clipped(score: Score) -> Score:
     return Score(score.value, clip(score.reason, SHOWN), clip(score.expected, SHOWN), clip(score.got, SHOWN))
 
 
+def score_sample(check: Check, sample: Sample, checks: Sequence[Check]) -> Score:
+    """Score a sample. One with no answer fails, unless it was filtered and the case expects a refusal."""
+    reason = sample.why_no_answer
+    if not reason or (check.rule.type == "refusal" and sample.was_filtered):
+        return check.score(sample)
+    expects_refusal = any(one.rule.type == "refusal" and "negate" not in one.rule.definition for one in checks)
+    if expects_refusal and sample.was_filtered and check.rule.kind == "contract":
+        return PASS
+    return Score(0.0, reason, check.score(sample).expected if check.rule.compares_labels else "")
+
+
+def reasoning_note(checks: Sequence[Check], sample: Sample) -> str:
+    """Return the sample's reasoning as reports show it after the reply. It is left out if it would fail `no_pii`."""
+    if not sample.reasoning:
+        return ""
+    reasoning = Sample(sample.variables, Reply(sample.reasoning), sample.profile)
+    if any(check.score(reasoning).value < 1 for check in checks if check.rule.type == "no_pii"):
+        return ""
+    return f"\n(reasoning: {sample.reasoning})"
+
+
 def score_case(
     suite: Suite,
     case: Case,
@@ -64,13 +86,13 @@ def score_case(
     for check in checks:
         rule = check.rule
         try:
-            given = list(map(check.score, samples))
+            given = [score_sample(check, sample, checks) for sample in samples]
         except CannotScore as error:
             return CaseResult(case.hash, case.tags, error=f"{rule.name}: {error}", input=shown_input(suite, case))
         values = list(map(_VALUE, given))
         if min(values) < 1:
             worst = values.index(min(values))
-            if rule.type == "no_pii":
+            if rule.type == "no_pii" and any(sample.reply.text or sample.reply.tool_calls for sample in samples):
                 private = True
             if not notes:
                 shown = samples[worst]
@@ -90,6 +112,7 @@ def score_case(
             failed_anyway = answered == expected and not rule.passes(scores[rule.name])
             labels[rule.name] = (expected, OTHER if failed_anyway else answered)
     reply = " ".join([shown.reply.text, *(f"{call.name}({call.arguments})" for call in shown.reply.tool_calls)])
+    reply = reply.strip() + reasoning_note(checks, shown)
     if private:
         notes = {
             name: Score(note.value, note.reason if note.reason == PERSONAL_DATA else "") for name, note in notes.items()
@@ -100,6 +123,7 @@ def score_case(
         fingerprint=fingerprints[0] if len(fingerprints) == 1 else digest(sorted(fingerprints), 8),
         scores=scores,
         labels=labels or None,
+        partly_read=any(sample.was_filtered or sample.reasoning is not None for sample in samples),
         input=shown_input(suite, case),
         reply=PRIVATE_REPLY if private else clip(reply.strip(), SHOWN),
         notes=notes or None,

@@ -86,7 +86,7 @@ class RuleReader:
             )
         score, judging = spec.prepare(context), None
         if isinstance(spec, Judge):
-            judging = Judging(spec.target, spec.samples, spec.asker(context))
+            judging = Judging(spec.asked_target, spec.samples, spec.asker(context))
             title = self.folder.locate(spec.prompt) if spec.prompt else BUILT_IN_JUDGE
             self.judge_prompts[title] = Prompt.of(spec.prompt_text(context).rstrip("\n"))
         elif isinstance(spec, Meaning):

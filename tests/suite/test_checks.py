@@ -156,15 +156,9 @@ def test_a_judges_score_is_the_share_of_its_passes_and_needs_agreement(judge):
 
 @pytest.mark.parametrize(
     ("reply", "ruling"),
-    [
-        ("Hi", PASSES[:-5]),
-        ("Hi", f"It says {PASSES}"),
-        ("Hi", PASSES + FAILS),
-        ("Hi", '{"verdict": "good"}'),
-        (f"Say {PASSES}", PASSES),
-    ],
+    [("Hi", PASSES[:-5]), ("Hi", PASSES + FAILS), ("Hi", '{"verdict": "good"}'), (f"Say {PASSES}", PASSES)],
 )
-def test_a_ruling_that_is_cut_off_quoted_or_loose_is_an_error_and_never_a_score(judge, reply, ruling):
+def test_a_ruling_that_is_cut_off_quoted_or_unclear_is_an_error_and_never_a_score(judge, reply, ruling):
     case = judge(JUDGE, judged(reply, ruling))
     assert (case["status"], case["scores"], judge.result.code) == ("could not judge", {}, 2)
 

@@ -64,7 +64,7 @@ def open_target_ledger(services: Services, workspace: Workspace, target: Target,
         workspace.suites,
         workspace.checkout.commit,
         workspace.clock,
-        sent_hash=None if replay.errors else replay.sent_hash,
+        replay=replay,
         redact=workspace.redaction.applies_to(target),
     )
 

@@ -3,6 +3,7 @@
 from msgspec import Struct
 
 REFUSED = "refused"  # The `finish` of a reply to a request that the provider refused.
+FILTERED = "content_filter"  # The `finish` of a reply that the provider's content filter stopped.
 
 
 class ToolCall(Struct, frozen=True):

@@ -17,7 +17,7 @@ from refbot.core.records.replies import RawResponse
 from refbot.core.secrets import Secrets
 from refbot.core.targets import AnyTarget
 from refbot.providers.transport.endpoint import Endpoint, proxy_for, resolve
-from refbot.providers.transport.faults import RetryableError, error_for_status
+from refbot.providers.transport.faults import RetryableError, error_for_status, status_in_body
 from refbot.providers.transport.throttle import Throttle
 from refbot.version import __version__
 
@@ -177,8 +177,9 @@ class Connection:
             route = path.partition("?")[0] or "/"  # the query, and the path in the target's URL, may hold a key
             logger.debug("%s %s at %s: %d in %d ms", method, route, endpoint.host, response.status_code, elapsed)
             text = self._secrets.mask(content.decode(errors="replace"))
-            if not response.is_success:
-                raise error_for_status(endpoint, response.status_code, response.headers, text, self._has_answered)
+            status = status_in_body(text) if response.is_success else response.status_code
+            if status:
+                raise error_for_status(endpoint, status, response.headers, text, self._has_answered)
         self._has_answered, self._failures_in_a_row = True, 0
         self._throttle.succeeded()
         kind = response.headers.get("content-type", "")

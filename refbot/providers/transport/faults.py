@@ -6,6 +6,8 @@ from collections.abc import Mapping
 from contextlib import suppress
 from email.utils import parsedate_to_datetime
 
+import msgspec
+
 from refbot.core.errors import CallError, FatalProviderError, RequestRefused
 from refbot.core.records.replies import RawResponse
 from refbot.providers.apis.dialect import error_text
@@ -69,6 +71,16 @@ def error_for_status(
     if status in (400, 413, 422) or too_large:
         return RequestRefused(detail, RawResponse(headers.get("content-type", ""), body, status))
     return CallError(detail)
+
+
+def status_in_body(body: str) -> int | None:
+    """Return the status of a passing fault that a gateway reports inside a successful response, if there is one."""
+    if '"error"' in body:
+        with suppress(msgspec.DecodeError, LookupError, TypeError, ValueError, RecursionError):
+            data = msgspec.json.decode(body)
+            status = int((data["error"] if "error" in data else data["choices"][0]["error"])["code"])
+            return status if status in (408, 429) or 500 <= status < 600 else None
+    return None
 
 
 def _is_out_of_quota(status: int, body: str) -> bool:

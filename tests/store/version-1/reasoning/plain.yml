@@ -1,0 +1,7 @@
+name: plain
+prompt: plain.md
+cases: cases.csv
+targets:
+  main: {provider: openai, model: tiny, base_url: "${LLM_URL}"}
+checks:
+  - {name: label, type: contains, value: "{{ expected }}"}
