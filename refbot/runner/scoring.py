@@ -83,10 +83,14 @@ def score_case(
     scores, labels = {}, {}
     notes: dict[str, Score] = {}
     shown, private = samples[0], False
+    partly_read = any(sample.reasoning is not None or sample.was_filtered for sample in samples)
     for check in checks:
         rule = check.rule
         try:
-            given = [score_sample(check, sample, checks) for sample in samples]
+            if partly_read:
+                given = [score_sample(check, sample, checks) for sample in samples]
+            else:
+                given = list(map(check.score, samples))
         except CannotScore as error:
             return CaseResult(case.hash, case.tags, error=f"{rule.name}: {error}", input=shown_input(suite, case))
         values = list(map(_VALUE, given))
@@ -123,7 +127,7 @@ def score_case(
         fingerprint=fingerprints[0] if len(fingerprints) == 1 else digest(sorted(fingerprints), 8),
         scores=scores,
         labels=labels or None,
-        partly_read=any(sample.was_filtered or sample.reasoning is not None for sample in samples),
+        partly_read=partly_read,
         input=shown_input(suite, case),
         reply=PRIVATE_REPLY if private else clip(reply.strip(), SHOWN),
         notes=notes or None,

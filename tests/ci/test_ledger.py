@@ -7,6 +7,7 @@ def runs_in(repo):
     return [name for name in repo.ledger().split("\n") if "/runs/" in name]
 
 
+@pytest.mark.real
 def test_eight_jobs_at_once_lose_no_run(repo):
     jobs = [repo.prepare_event("workflow_dispatch", runs=1) for _ in range(8)]
     processes = [job.workspace.start("ci", env=job.env) for job in jobs]

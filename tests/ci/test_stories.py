@@ -17,6 +17,7 @@ def test_the_two_commands(active):
     assert "holds the checks" in active.comments(1)[-1]
 
 
+@pytest.mark.real
 @pytest.mark.parametrize("told", one_push.STORIES)
 def test_a_prompt_edit(project, model, github, told):
     told(project, model, github.forge)

@@ -85,7 +85,9 @@ def test_a_spending_limit_cuts_blame_and_not_the_verdict(project, model, github)
     assert "did not finish: `stopped at max_calls (32)" in repo.report(number)
 
 
-@pytest.mark.parametrize("kind", ["system", "chat", "one line", "windows", "watch"])
+@pytest.mark.parametrize(
+    "kind", ["system", "chat", "one line", "windows", pytest.param("watch", marks=pytest.mark.real)]
+)
 def test_each_kind_of_prompt_is_split_into_hunks(project, model, kind):
     old, new = (text.partition("Message")[0] for text in (OLD, NEW))
     name, ending = "prompt.md", "Message: {{ message }}"

@@ -115,6 +115,9 @@ def test_real_reply_bodies_read_as_they_say(project, model, shared):
         assert result.code == (0 if row["says"] else 2), (row["host"], result.text)
         if row["says"]:
             reply = recorded(project)["reply"]
-            assert reply.get("text", "") == "".join(row["says"]["text_parts"]), row["host"]
+            items = row["body"].get("output", [])
+            asides = [part["text"] for item in items if item.get("phase") == "commentary" for part in item["content"]]
+            answer = [text for text in row["says"]["text_parts"] if text not in asides]
+            assert reply.get("text", "") == "".join(answer), row["host"]
             calls = [call["name"] for call in reply.get("tool_calls", [])]
             assert calls == row["says"]["tools"], row["host"]
