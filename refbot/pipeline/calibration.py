@@ -10,17 +10,18 @@ from refbot.checks.base import Sample
 from refbot.core.calibration import Calibration, GradedRow, JudgeChange
 from refbot.core.calls import Request
 from refbot.core.errors import CannotScore, RefbotError, UsageError
+from refbot.core.targets import ModelTarget
 from refbot.pipeline.base_branch import BaseBranch, ci_lookup
 from refbot.pipeline.ci_recording import CiRecorder, RecordedCheck, freshness_rule
 from refbot.runner.pool import as_they_finish
 from refbot.runner.provider_pool import ProviderPool
 from refbot.runner.replies import ReplayOnly, Replies, address_of
 from refbot.runner.runner import JUDGE_INPUT
-from refbot.runner.scoring import shown_input
+from refbot.runner.scoring import score_sample, shown_input
 from refbot.store.recordings import RecordingStore
 from refbot.suite.folder import Folder
 from refbot.suite.model import Check, Target
-from refbot.suite.verdicts import LabelledReply, read_verdicts
+from refbot.suite.verdicts import LabelledReply, judge_checks, read_verdicts
 from refbot.wording import code_span
 
 
@@ -44,6 +45,10 @@ class JudgeTrial:
                 f"Put the id of one of the suite's cases under `case`, or fill in {columns or 'its variables'}."
             )
         sample = Sample(case.variables, row.reply, suite.spec.normalization)
+        if isinstance(self.target.spec, ModelTarget) and self.target.spec.reasoning == "drop":
+            sample = sample.without_reasoning()
+        if sample.why_no_answer:
+            return sample, []
         try:
             messages = self._judging.messages(sample, asked)
         except UsageError as error:
@@ -64,7 +69,7 @@ class JudgeTrial:
                     return replace(graded, reason=answer.error, call_failed=True)
             sample.judge_replies = {rule.name: [answer.reply for answer in answers]}
             try:
-                score = self.check.score(sample)
+                score = score_sample(self.check, sample, [self.check])
             except CannotScore as error:
                 return replace(graded, reason=str(error))
             return replace(graded, judge=rule.passes(score.value), reason=score.reason)
@@ -81,10 +86,10 @@ def calibrate_in_ci(recorded: RecordedCheck, base: BaseBranch, recorder: CiRecor
     old = base.target_before_change(target, outcome.reference) if file else None
     if not (file and old):
         return []
-    changes = []
-    for name in target.suite.judges:
-        before, after = old.suite.checks_by_name.get(name), target.suite.checks_by_name[name]
-        if not (before and before.judging):
+    changes, old_checks = [], judge_checks(old.suite)
+    for name, after in judge_checks(target.suite).items():
+        before = old_checks.get(name)
+        if before is None:
             continue
         if (before.rule.hash, before.rule.threshold) == (after.rule.hash, after.rule.threshold):
             continue

@@ -2,7 +2,7 @@
 
 import csv
 import io
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 
 import msgspec
@@ -51,16 +51,21 @@ class LabelledReply:
         return not check.rule.case
 
 
+def judge_checks(suite: Suite) -> dict[str, Check]:
+    """Return the suite's checks of the type `judge`, by name."""
+    return {name: check for name, check in suite.checks_by_name.items() if check.rule.type == "judge"}
+
+
 def read_verdicts(folder: Folder, name: str, suite: Suite) -> tuple[list[LabelledReply], int]:
     """Return the rows that have a verdict, and the number of rows that have none yet."""
     rows: list[LabelledReply] = []
-    blank = 0
+    blank, judges = 0, judge_checks(suite).keys()
     for place, record in _records(folder, name):
         cells = {normalize_name(column): cell for column, cell in record.items()}
         if not (rows or blank) and "reply" not in cells:
             raise UsageError(f"{place}: there is no column `reply`. The header needs `reply` and `verdict`.")
         if cells.get("verdict"):
-            rows.append(_row(place, cells, suite))
+            rows.append(_row(place, cells, judges))
         else:
             blank += 1
     if not rows:
@@ -77,14 +82,14 @@ def _records(folder: Folder, name: str) -> Iterable[tables.Record]:
     raise UsageError(f"{folder.locate(file)}: verdicts are read from a table. Save it as .csv, .tsv or .xlsx.")
 
 
-def _row(place: str, cells: Mapping[str, str], suite: Suite) -> LabelledReply:
+def _row(place: str, cells: Mapping[str, str], judges: Collection[str]) -> LabelledReply:
     verdict, check = cells["verdict"].casefold(), cells.get("check", "")
     if verdict not in (*_PASS, *_FAIL):
         raise UsageError(
             f"{place}: the verdict is {code_span(cells['verdict'], 40)}. Write `pass` or `fail`, or leave it empty."
         )
-    if check and check not in suite.judges:
-        raise UsageError(f"{place}: there is no judge check {code_span(check)}. {suggestion(check, suite.judges)}")
+    if check and check not in judges:
+        raise UsageError(f"{place}: there is no judge check {code_span(check)}. {suggestion(check, judges)}")
     try:
         calls = msgspec.json.decode(cells.get("tool_calls") or "[]", type=tuple[ToolCall, ...])
     except msgspec.DecodeError:

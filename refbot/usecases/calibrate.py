@@ -16,7 +16,7 @@ from refbot.runner.replies import RecordMissing, ReplayOnly
 from refbot.store.disk import DiskFiles
 from refbot.suite.folder import Folder
 from refbot.suite.model import Case, Check, Target
-from refbot.suite.verdicts import as_csv, blank_verdicts, read_verdicts
+from refbot.suite.verdicts import as_csv, blank_verdicts, judge_checks, read_verdicts
 from refbot.wording import code_span, pluralize
 from refbot.workspace import Workspace
 
@@ -28,7 +28,7 @@ def calibrate(workspace: Workspace, file: Path | None) -> list[Calibration]:
     rows, blank = read_verdicts(Folder(DiskFiles(file.resolve().parent), ""), file.resolve().name, suite)
     if blank:
         workspace.console.log(f"Left out {pluralize(blank, 'row')} with no verdict.")
-    trials = [JudgeTrial(target, suite.checks_by_name[name], rows) for name in suite.judges]
+    trials = [JudgeTrial(target, check, rows) for check in judge_checks(suite).values()]
     for trial in trials:
         if not (trial.rows or trial.check.rule.case):
             workspace.console.log(f"No row has a verdict for {code_span(trial.check.rule.name)}.")
@@ -61,7 +61,7 @@ def write_blank_verdicts(workspace: Workspace, file: Path | None, limit: int) ->
 
 
 def _judged_targets(workspace: Workspace) -> list[Target]:
-    targets = [target for target in workspace.targets() if target.suite.judges]
+    targets = [target for target in workspace.targets() if judge_checks(target.suite)]
     if not targets:
         raise UsageError("There is no `judge` check to calibrate. Add one, or choose another suite with `--suite`.")
     if len({target.suite.path for target in targets}) > 1:
@@ -89,14 +89,20 @@ def _worth_labelling(workspace: Workspace, targets: list[Target]) -> list[tuple[
         made = workspace.evaluator.evaluate(target, replies, None, cases=cases, repeat_floors=False)
         for case_id, samples in made.samples.items():
             case = suite.cases[case_id]
-            for check in (check for check in suite.checks_for(case) if check.judging):
-                for sample in samples:
+            checks = suite.checks_for(case)
+            usable = [sample for sample in samples if not (sample.why_no_answer or _is_private(sample, checks))]
+            for check in (check for check in checks if check.rule.type == "judge"):
+                for sample in usable:
                     key = digest([case_id, check.rule.name, sample.reply.text, sample.reply.tool_calls])
                     if not any(key in group for group in groups.values()):
                         groups[_judges_view(check, sample)][key] = (case, check, sample.reply)
     # The order of the hashes is a shuffle that is the same every time.
     split, failed, passed = ([group[key] for key in sorted(group)] for group in groups.values())
     return split + [one for pair in zip_longest(failed, passed) for one in pair if one]
+
+
+def _is_private(sample: Sample, checks: list[Check]) -> bool:
+    return any(check.score(sample).value < 1 for check in checks if check.rule.type == "no_pii")
 
 
 def _judges_view(check: Check, sample: Sample) -> str:

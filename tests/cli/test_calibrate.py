@@ -60,6 +60,14 @@ def test_an_unreadable_answer_never_agrees(project):
     assert "Left out 1 row" in result.err
 
 
+def test_it_reads_replies_as_a_run_does_and_leaves_other_checks_alone(project, model):
+    meaning = '{type: meaning, value: a, target: {provider: openai, model: e, base_url: "${LLM_URL}"}}'
+    project.edit("refbot.yml", "aggregates:", f"  - {meaning}\naggregates:")
+    project.write({"verdicts.csv": "message,reply,verdict\nHi,<think>please</think>go,fail\nHi,<think>please,fail\n"})
+    (check,) = project.ok("calibrate", "--json").json["checks"]
+    assert (check["agreed"], check["kappa"], model.calls) == (2, None, 1)
+
+
 def test_a_limit_stops_it_and_the_next_attempt_pays_only_for_the_rest(project, model):
     stopped = project.refbot("calibrate", "--max-calls", 4)
     assert (stopped.code, model.calls) == (2, 4)
@@ -91,15 +99,20 @@ def test_the_written_file_starts_with_split_replies_holds_no_formula_and_reads_b
     def split_on_one(text):
         if "<reply-" in text:
             return ruling("3 about a delivery" not in text or next(votes))
+        if "2 about a refund" in text:
+            return "Write to ann.lee@mail.com"
         return '=SUM(1,"2")\nmore'
 
     model.answer = split_on_one
     project.edit("refbot.yml", "Be kind.,", "Be kind., samples: 3,")
+    project.edit("refbot.yml", "aggregates:", "  - {type: no_pii}\naggregates:")
     project.refbot("record")
     before = model.calls
     project.ok("calibrate", "new.csv", "--write", "--rows", 5)
     rows = list(csv.DictReader(io.StringIO(project.read("new.csv").removeprefix("\ufeff"))))
     assert (len(rows), rows[0]["case"], rows[0]["reply"]) == (5, "delivery-3", ' =SUM(1,"2")\nmore')
+    assert project.ok("calibrate", "all.csv", "--write", "--json").json["rows"] == 11
+    assert "ann.lee" not in project.read("all.csv")
     project.edit("new.csv", ',""\n', ",pass\n")
     assert project.refbot("calibrate", "new.csv", "--write").code == 64
     assert project.ok("calibrate", "new.csv", "--json").json["checks"][0]["agreed"] == 5
