@@ -1,6 +1,6 @@
 """Says whether other model versions gave most of a run's replies."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Mapping
 from dataclasses import dataclass
 
@@ -26,14 +26,15 @@ class VersionCounter:
     """Counts a run's replies by who was asked, and by the version that answered."""
 
     def __init__(self) -> None:
-        self._counts: dict[str, Counter[str]] = {}
+        self._counts: dict[str, Counter[str]] = defaultdict(Counter)
 
     def add(self, reply: Reply, judge: str = "") -> None:
         """Count a reply from the target, or from the judge with this name."""
         asked = f"judge {judge}" if judge else TARGET
-        for source, version in ((asked, reply.model), (f"{asked} served", reply.served)):
-            if version:
-                self._counts.setdefault(source, Counter())[version] += 1
+        if reply.model:
+            self._counts[asked][reply.model] += 1
+        if reply.served:
+            self._counts[f"{asked} served"][reply.served] += 1
 
     @property
     def answered_by(self) -> tuple[str, ...]:

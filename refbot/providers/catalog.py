@@ -6,10 +6,7 @@ from functools import partial
 from refbot.core.calls import Provider
 from refbot.core.secrets import Secrets
 from refbot.core.targets import AnyTarget, EmbeddingTarget, HttpTarget, ModelTarget
-from refbot.providers.app.process_per_case import ProcessPerCase
 from refbot.providers.app.processes import AppFolder
-from refbot.providers.app.provider import CommandProvider
-from refbot.providers.app.workers import Workers
 from refbot.providers.embeddings import EmbeddingProvider
 from refbot.providers.http import HttpProvider
 from refbot.providers.model import ModelProvider
@@ -36,5 +33,10 @@ def provider_for(
         return ModelProvider(spec, connect(spec), tools)
     if isinstance(spec, HttpTarget):
         return HttpProvider(spec, connect(spec))
+    # These are imported here so that a suite without an app starts quickly.
+    from refbot.providers.app.process_per_case import ProcessPerCase
+    from refbot.providers.app.provider import CommandProvider
+    from refbot.providers.app.workers import Workers
+
     make_runner = partial(Workers if spec.function or spec.worker else ProcessPerCase, spec, folder(), env)
     return CommandProvider(spec, connect, secrets, concurrency, make_runner)

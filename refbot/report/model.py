@@ -5,9 +5,10 @@ In sentences, titles and `Table` cells, text from users and models is already in
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 from datetime import datetime
 from typing import Literal
+
+from msgspec import Struct
 
 from refbot.core.comparison import Comparison, Verdict
 from refbot.core.errors import Exit
@@ -20,8 +21,7 @@ from refbot.core.records.status import Progress
 Mood = Literal["bad", "doubtful", "good", "neutral"]
 
 
-@dataclass(frozen=True)
-class ReportContext:
+class ReportContext(Struct, frozen=True):
     """Where the report is read."""
 
     commands: bool = False  # The reader can comment `/refbot`.
@@ -30,16 +30,14 @@ class ReportContext:
     run_url: str = ""
 
 
-@dataclass(frozen=True)
-class CaseMark:
+class CaseMark(Struct, frozen=True):
     """A sentence to show beside a case, in the file that defines it."""
 
     location: str  # "file:line", or empty if that is not known.
     message: str
 
 
-@dataclass(frozen=True)
-class FindingReport:
+class FindingReport(Struct, frozen=True):
     """One of the gate's findings, in words."""
 
     kind: Kind
@@ -52,8 +50,7 @@ class FindingReport:
     is_unjudged: bool
 
 
-@dataclass(frozen=True)
-class CaseRow:
+class CaseRow(Struct, frozen=True):
     """One case and one of its checks. Any text may be empty."""
 
     case: str
@@ -66,16 +63,14 @@ class CaseRow:
     scores: tuple[str, str] | None = None  # In the reference and now, if they are worth showing.
 
 
-@dataclass(frozen=True)
-class CaseList:
+class CaseList(Struct, frozen=True):
     title: str
     rows: list[CaseRow]
     names_checks: bool  # There are several checks, so each row must name its own.
     opened: bool = False  # The reader sees the rows without a click.
 
 
-@dataclass(frozen=True)
-class TextSection:
+class TextSection(Struct, frozen=True):
     """A paragraph, a list of bullets, or both."""
 
     title: str
@@ -83,8 +78,7 @@ class TextSection:
     bullets: Sequence[str] = ()
 
 
-@dataclass(frozen=True)
-class NameList:
+class NameList(Struct, frozen=True):
     """A section with one sentence, `lead`, followed by case ids. A renderer may show only the first few ids."""
 
     title: str
@@ -92,15 +86,13 @@ class NameList:
     names: list[str]
 
 
-@dataclass(frozen=True)
-class Table:
+class Table(Struct, frozen=True):
     header: list[str]
     rows: list[list[str]]
     number_columns: tuple[int, ...]
 
 
-@dataclass(frozen=True)
-class TableSection:
+class TableSection(Struct, frozen=True):
     title: str
     table: Table
 
@@ -108,8 +100,7 @@ class TableSection:
 Section = CaseList | TextSection | NameList | TableSection
 
 
-@dataclass(frozen=True)
-class ScoreRow:
+class ScoreRow(Struct, frozen=True):
     """One line of the score diff."""
 
     sign: str  # "-" for worse, "+" for better, or a space.
@@ -118,15 +109,13 @@ class ScoreRow:
     floor: str = ""
 
 
-@dataclass(frozen=True)
-class ScoreDiff:
+class ScoreDiff(Struct, frozen=True):
     figures: list[ScoreRow]
     cases: dict[str, list[ScoreRow]]  # By what the cases did, such as "broke".
     counts: list[str]  # Such as "3 worse".
 
 
-@dataclass(frozen=True)
-class HunkReport:
+class HunkReport(Struct, frozen=True):
     """One hunk of the change, and the cases that it moved."""
 
     file: str
@@ -135,16 +124,14 @@ class HunkReport:
     broke: list[str]
 
 
-@dataclass(frozen=True)
-class BlameReport:
+class BlameReport(Struct, frozen=True):
     hunks: list[HunkReport]  # Empty if blame stopped before it knew anything.
     sentences: list[str]
     patch: str  # Raw, and empty if there is none to show.
     spend: str
 
 
-@dataclass(frozen=True)
-class Diff:
+class Diff(Struct, frozen=True):
     """The edits to the prompts, and what they did to the scores."""
 
     prompt_edits: list[PromptEdit]
@@ -153,8 +140,7 @@ class Diff:
     hunks: Sequence[HunkReport] = ()  # If there are any, they are shown in place of this change's prompt edits.
 
 
-@dataclass(frozen=True)
-class LaneReport:
+class LaneReport(Struct, frozen=True):
     """A lane's verdict, with its raw data for the reports that list every case."""
 
     verdict: Verdict
@@ -165,8 +151,7 @@ class LaneReport:
     broke: list[str]
 
 
-@dataclass(frozen=True)
-class ReferenceInfo:
+class ReferenceInfo(Struct, frozen=True):
     """The reference that a target was compared with."""
 
     state: Literal["ACTIVE", "STALE"]
@@ -178,8 +163,7 @@ class ReferenceInfo:
     commit: str
 
 
-@dataclass(frozen=True)
-class TargetReport:
+class TargetReport(Struct, frozen=True):
     """Everything that a report can say about one target."""
 
     id: TargetId
@@ -215,8 +199,7 @@ class TargetReport:
         return self.live if self.diff.is_live else self.recorded
 
 
-@dataclass(frozen=True)
-class Report:
+class Report(Struct, frozen=True):
     """The report on a whole command."""
 
     targets: list[TargetReport]
@@ -233,8 +216,7 @@ class Report:
         return bool(self.problems) or any(target.has_news for target in self.targets)
 
 
-@dataclass(frozen=True)
-class CandidateReport:
+class CandidateReport(Struct, frozen=True):
     """The runs from which a new reference was picked."""
 
     why_median: str
@@ -242,8 +224,7 @@ class CandidateReport:
     passed_over: list[str]
 
 
-@dataclass(frozen=True)
-class PromotionReport:
+class PromotionReport(Struct, frozen=True):
     """The report on a new reference."""
 
     target: TargetReport
