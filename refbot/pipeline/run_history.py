@@ -44,7 +44,8 @@ class RunHistory:
     ) -> "RunHistory":
         """Read the history that a person goes by, which is the ledger and their own runs."""
         shared = cls.from_ledger(target, reference, ledger, now)
-        return cls(target, reference, shared.stored | local_runs.read(target.paths), shared.stored_drift, now, False)
+        own = local_runs.read(target.paths, excerpts=False)
+        return cls(target, reference, shared.stored | own, shared.stored_drift, now, False)
 
     @property
     def runs(self) -> list[Run]:

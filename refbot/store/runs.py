@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from datetime import datetime, timedelta
 
 import msgspec
+from msgspec.structs import replace
 
 from refbot.core.paths import TargetPaths
 from refbot.core.records.reference import FORMAT
@@ -61,11 +62,15 @@ class SavedRun:
         return decode(self.read(), StoredRun, f"The run {self.run.id}", _FIX, PACKED_FORMAT).recordings()
 
 
-def read_all(read: Callable[[str], bytes | None], paths: Iterable[str]) -> dict[str, SavedRun]:
-    """Read the runs in these files, and return them by id."""
+def read_all(
+    read: Callable[[str], bytes | None], paths: Iterable[str], *, excerpts: bool = True
+) -> dict[str, SavedRun]:
+    """Read the runs in these files, and return them by id. `excerpts` keeps the start of each input and reply."""
 
     def saved(path: str) -> SavedRun:
         run = decode(read(path) or b"", _WithoutReplies, path, _FIX, PACKED_FORMAT).run
+        if not excerpts:
+            run = replace(run, cases={case: replace(one, input="", reply="") for case, one in run.cases.items()})
         return SavedRun(run, lambda: read(path) or b"")
 
     return {one.run.id: one for one in map(saved, paths)}
@@ -78,8 +83,8 @@ class LocalRuns:
     files: DiskFiles
     secrets: Secrets
 
-    def read(self, paths: TargetPaths) -> dict[str, SavedRun]:
-        return read_all(self.files.read, self.files.glob(f"{paths.runs}/*.json"))
+    def read(self, paths: TargetPaths, *, excerpts: bool = True) -> dict[str, SavedRun]:
+        return read_all(self.files.read, self.files.glob(f"{paths.runs}/*.json"), excerpts=excerpts)
 
     def save(self, paths: TargetPaths, stored: StoredRun, expiry: datetime) -> None:
         """Store a run with secrets masked, and delete the runs and journals that are long past `expiry`."""
