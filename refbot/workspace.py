@@ -77,7 +77,10 @@ class Workspace:
 
     @cached_property
     def suites(self) -> LoadedSuites:
-        return load_suites(self.checkout, self.patterns, self.loader)
+        loaded = load_suites(self.checkout, self.patterns, self.loader)
+        for warning in dict.fromkeys(warning for target in loaded.targets for warning in target.suite.warnings):
+            self.console.log(warning)
+        return loaded
 
     def targets(self) -> list[Target]:
         """Return the selected targets. It is an error if any suite could not be loaded."""

@@ -29,6 +29,9 @@ class Breaches:
 
 def shown_input(suite: Suite, case: Case, width: int = SHOWN) -> str:
     """Return the case's input as reports show it, cut to `width` characters."""
+    if suite.conversations:
+        turns = (f"{turn['role']}: {as_text(turn.get('content') or '')}" for turn in case.history)
+        return clip("\n".join(turns), width)
     inputs = {
         name: as_text(value) for name, value in case.variables.items() if normalize_name(name) in suite.input_names
     }

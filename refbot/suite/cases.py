@@ -2,20 +2,21 @@
 
 import re
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 from refbot.core.errors import UsageError
 from refbot.core.fields import as_typed
 from refbot.core.text import as_text, digest, normalize_name
 from refbot.suite import tables
-from refbot.suite.documents import Document, parse_json, parse_yaml
+from refbot.suite.conversations import as_conversation
+from refbot.suite.documents import Document, is_json_lines, parse_json, parse_yaml
 from refbot.suite.folder import Folder
 from refbot.suite.model import Case
 from refbot.suite.problems import Problems
 from refbot.suite.prompts import read_messages
 from refbot.suite.rules import RuleReader
-from refbot.wording import code_span, format_names
+from refbot.wording import code_span, format_names, pluralize
 
 RESERVED = frozenset({"id", "tags", "suspended", "history", "checks"})
 _NOT_SUSPENDED = ("", "false", "no", "n", "0", "null", "-")
@@ -33,18 +34,33 @@ class CaseReader:
     inputs: frozenset[str]  # normalized names of the variables that the prompt reads; empty if the target is an app
     used: frozenset[str]  # `inputs`, plus the variables that checks read
     opaque: bool  # true if code or a custom judge prompt may read any variable
+    conversations: bool  # true if a model is tested without a prompt, so that each case must be a conversation
+    # Messages about cases with the same inputs and no id. A misspelt variable causes these too, so they are held back.
+    collisions: list[str] = field(default_factory=list)
 
     def read(self, document: Document, items: Sequence[Any]) -> dict[str, Case]:
         """Return the cases by id. Each item under `cases:` is a file name, a glob, or a case written inline."""
         cases: dict[str, Case] = {}
+        first_places: dict[str, str] = {}  # of the records that have no id
+        repeats: list[str] = []
         for index, item in enumerate(items):
             where = self.folder.named_at = document.where("cases", index)
             with self.problems.noted():
                 records = self._records(item) if isinstance(item, str) else [(where, item)]
                 for place, record in records:
+                    if not _has_id(record):
+                        text = repr(record)
+                        if text in first_places:
+                            repeats.append(f"{place}: this case repeats {first_places[text]}, so it runs only once.")
+                            continue
+                        first_places[text] = place
                     self._add(cases, place, record)
                     if len(cases) > tables.MAX_CASES:
                         raise tables.too_many_cases(place)
+        if len(repeats) > 1:
+            repeats[0] += f" The same goes for {pluralize(len(repeats) - 1, 'other case')}."
+        if repeats:
+            self.problems.warnings.append(f"{repeats[0]} Delete the repeat, or give it an `id`.")
         return cases
 
     def _add(self, cases: dict[str, Case], place: str, record: Any) -> None:
@@ -55,11 +71,11 @@ class CaseReader:
             return
         first = cases.setdefault(case.id, case)
         if first is not case:
-            named = any(normalize_name(key) == "id" and value for key, value in record.items())
-            cause = (
-                f"duplicate case id {code_span(case.id)}" if named else "duplicate case, with the same inputs and no id"
-            )
-            self.problems.add(f"{place}: {cause}, first seen at {first.place}. Give each case its own `id`.")
+            fix = f"first seen at {first.place}. Give each case its own `id`."
+            if _has_id(record):
+                self.problems.add(f"{place}: duplicate case id {code_span(case.id)}, {fix}")
+            else:
+                self.collisions.append(f"{place}: duplicate case, with the same inputs and no id, {fix}")
 
     def _records(self, pattern: str) -> Iterator[Record]:
         """Yield the records in the files that match `pattern`. `cases.xlsx#Sheet` picks one sheet."""
@@ -71,7 +87,7 @@ class CaseReader:
                 yield from tables.read_workbook(path, self.folder.bytes(file), sheet, known)
             elif kind in ("csv", "tsv", "txt"):
                 yield from tables.read_text(path, self.folder.text(file), known)
-            elif kind in ("jsonl", "ndjson"):
+            elif kind in ("jsonl", "ndjson") or (kind == "json" and is_json_lines(self.folder.text(file))):
                 for number, line in enumerate(self.folder.text(file).split("\n"), 1):
                     if line.strip():
                         yield f"{path}:{number}", parse_json(path, line, number).data
@@ -87,6 +103,13 @@ class CaseReader:
             raise UsageError(
                 f"{place}: a case is a set of `name: value` pairs, and this is {code_span(as_text(record), 40)}."
             )
+        if self.conversations:
+            record = as_conversation(place, record)
+            if record is None:
+                raise UsageError(
+                    f"{self.folder.suite_path}: `prompt` is missing. "
+                    "Name the file that holds it, or give every case a list of `messages`."
+                )
         special, variables, texts = {}, {}, {}
         for key, raw in record.items():
             name, value = normalize_name(key), raw if type(raw) is str else as_typed(raw)
@@ -126,6 +149,12 @@ class CaseReader:
             history=tuple(history),
             checks=tuple(checks),
         )
+
+
+def _has_id(record: Any) -> bool:
+    return isinstance(record, dict) and any(
+        normalize_name(key) == "id" and _text(value) for key, value in record.items()
+    )
 
 
 def _listed(document: Document) -> Iterator[Record]:

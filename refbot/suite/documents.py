@@ -90,3 +90,15 @@ def _is_too_deep(data: Any) -> bool:
             return False
         level = children
     return True
+
+
+def is_json_lines(text: str) -> bool:
+    """Return True if the text of a `.json` case file has one case on each line, rather than a list of cases."""
+    first, _, rest = text.lstrip("\ufeff").strip().partition("\n")
+    if not (first.startswith("{") and first.rstrip().endswith("}")):
+        return False
+    try:
+        record = json.loads(first)
+    except (ValueError, RecursionError):
+        return False
+    return bool(rest) or not any(isinstance(value, list) for value in record.values())

@@ -21,6 +21,7 @@ class Folder:
 
     def __init__(self, files: Files, suite_path: str) -> None:
         self.files = files
+        self.suite_path = suite_path
         self.path = posixpath.dirname(suite_path)
         self.read: set[str] = set()
         self._imports: dict[str, dict[str, str]] = {}

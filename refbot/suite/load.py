@@ -52,10 +52,14 @@ def load_suite(files: Files, path: str) -> Suite:
     problems_before = len(problems.messages)
     own_prompts = rules.judge_prompts.keys() - {BUILT_IN_JUDGE}
     opaque = reads_all or bool(own_prompts) or any(check.rule.type == "python" for check in checks)
-    cases = CaseReader(folder, problems, rules, inputs, used, opaque).read(document, spec.cases)
+    has_model = any(isinstance(target, ModelTarget) for target in spec.targets.values())
+    reader = CaseReader(folder, problems, rules, inputs, used, opaque, conversations=has_model and not spec.prompt)
+    cases = reader.read(document, spec.cases)
+    if reader.conversations and not cases and not problems.messages:
+        problems.add(f"{path}: `prompt` is missing. Name the file that holds it.")
     tags = (
         {tag for case in cases.values() for tag in case.tags}
-        if cases and len(problems.messages) == problems_before
+        if cases and not reader.collisions and len(problems.messages) == problems_before
         else None
     )
 
@@ -72,9 +76,14 @@ def load_suite(files: Files, path: str) -> Suite:
         judge_prompts=rules.judge_prompts,
         files=frozenset(folder.read),
         directory=lambda: posixpath.join(files.directory(), folder.path),
+        warnings=problems.warnings,
+        conversations=reader.conversations,
     )
     _verify_cases(suite, templates, rules, problems)
     _find_single_braces(suite, used, problems)
+    if not problems.messages:
+        for collision in reader.collisions:
+            problems.add(collision)
     problems.raise_any()
     return suite
 
@@ -94,8 +103,6 @@ def _settings(document: Document, folder: Folder, problems: Problems) -> SuiteSp
         with problems.noted():
             data["tools"] = folder.data(name)
     if spec := problems.validated(SuiteSpec, data, document, (), also=RULE_KEYS):
-        if not spec.prompt and any(isinstance(target, ModelTarget) for target in spec.targets.values()):
-            problems.add(f"{document.name}: `prompt` is missing. Name the file that holds it.")
         return spec
 
     def is_valid(key: str) -> bool:

@@ -25,6 +25,7 @@ class Problems:
 
     def __init__(self) -> None:
         self.messages: dict[str, None] = {}
+        self.warnings: list[str] = []  # These do not stop the suite from loading.
 
     def add(self, message: str) -> None:
         self.messages[message] = None

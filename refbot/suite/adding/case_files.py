@@ -12,6 +12,7 @@ from refbot.suite.adding.document import CaseDocument, cell_text
 from refbot.suite.adding.new_case import NewCase, by_name, filled, known_names, names_in_checks
 from refbot.suite.adding.table import append_row, tag_row
 from refbot.suite.cases import RESERVED
+from refbot.suite.documents import is_json_lines
 from refbot.suite.folder import Folder
 from refbot.suite.load import load_suite
 from refbot.suite.model import Case, Suite
@@ -103,7 +104,7 @@ def _is_in(case: Case, path: str) -> bool:
 
 
 def _document(suite: Suite, path: str, text: str) -> CaseDocument:
-    if path.lower().endswith((".jsonl", ".ndjson")):
+    if path.lower().endswith((".jsonl", ".ndjson")) or (path.lower().endswith(".json") and is_json_lines(text)):
         return CaseDocument(text, "jsonl", is_suite=False)
     return CaseDocument(text, "json" if path.lower().endswith(".json") else "yaml", is_suite=path == suite.path)
 
