@@ -5,6 +5,8 @@ from pathlib import Path
 
 import pytest
 import time_machine
+from cryptography.hazmat.primitives import serialization
+from cryptography.hazmat.primitives.asymmetric import rsa
 from hypothesis import HealthCheck, settings
 
 from tests.support.actions import Repository
@@ -84,3 +86,9 @@ def shared():
     if not os.environ.get("REFBOT_SHARED"):
         pytest.skip("REFBOT_SHARED does not name the folder with the rigs and public data")
     return Path(os.environ["REFBOT_SHARED"])
+
+
+@pytest.fixture(scope="package")
+def app_key():
+    pem, pkcs8 = serialization.Encoding.PEM, serialization.PrivateFormat.PKCS8
+    return rsa.generate_private_key(65537, 2048).private_bytes(pem, pkcs8, serialization.NoEncryption()).decode()

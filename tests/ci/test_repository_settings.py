@@ -2,8 +2,6 @@ import shutil
 from datetime import UTC, datetime, timedelta
 
 import pytest
-from cryptography.hazmat.primitives import serialization
-from cryptography.hazmat.primitives.asymmetric import rsa
 
 from tests.ci import repository_settings as stories
 from tests.support.github import APP, BOT, BOT_EMAIL
@@ -11,12 +9,6 @@ from tests.support.project import REFERENCE
 
 FORCED = "git cat-file -e $old 2>/dev/null && ! git merge-base --is-ancestor $old $new"
 UNSIGNED = "! git cat-file commit $new | grep -q ^gpgsig"
-
-
-@pytest.fixture(scope="module")
-def app_key():
-    pem, pkcs8 = serialization.Encoding.PEM, serialization.PrivateFormat.PKCS8
-    return rsa.generate_private_key(65537, 2048).private_bytes(pem, pkcs8, serialization.NoEncryption()).decode()
 
 
 def test_a_branch_named_refbot(repo):

@@ -43,7 +43,7 @@ def strict(schema, description, partial, depth=0):
     return {"anyOf": [made, {"type": "null"}]} if schema.get("nullable") else made
 
 
-def test_every_exchange_with_the_fake_fits_the_openapi_description(tmp_path, active, github, model):
+def test_every_exchange_with_the_fake_fits_the_openapi_description(tmp_path, active, github, model, app_key):
     description = published(tmp_path, "@octokit/openapi@24.0.0", "generated/api.github.com.json")
     number = worse_pull(active)
     active.on_pull(number)
@@ -55,8 +55,10 @@ def test_every_exchange_with_the_fake_fits_the_openapi_description(tmp_path, act
     for model.version in ("tiny-2", "tiny-3"):
         active.event("schedule", auto_merge="true")
 
+    active.event("schedule", app_id="12", app_key=app_key)
+
     seen = set()
-    ours = {id(request) for request in github.bot_requests}
+    ours = {id(request) for request in github.requests if request in github.bot_requests or "install" in request.path}
     for request, response in (pair for pair in github.exchanges if id(pair[0]) in ours and pair[0].path != "/graphql"):
         routes = [
             route for route in description["paths"] if re.fullmatch(re.sub(r"{\w+}", "[^/]+", route), request.path)
@@ -68,6 +70,7 @@ def test_every_exchange_with_the_fake_fits_the_openapi_description(tmp_path, act
         names = {shared.get(p.get("$ref", "").rpartition("/")[2], p)["name"] for p in operation.get("parameters", [])}
         assert request.query.keys() <= names, route
         answer = operation["responses"][str(response.status)]
+        answer = description["components"]["responses"].get(answer.get("$ref", "").rpartition("/")[2], answer)
         for value, spec, partial in (
             (request.body, operation.get("requestBody"), False),
             (response.body, answer, True),
@@ -80,7 +83,8 @@ def test_every_exchange_with_the_fake_fits_the_openapi_description(tmp_path, act
         *(f"issues/{verb}" for verb in ("list-comments", "create-comment", "update-comment", "delete-comment")),
         *(f"issues/{verb}" for verb in ("list-for-repo", "create", "update")),
         *(f"pulls/{verb}" for verb in ("get", "list", "create", "update")),
-        *("repos/get", "repos/get-collaborator-permission-level"),
+        *("repos/get", "repos/get-collaborator-permission-level", "users/get-authenticated", "git/create-commit"),
+        *("apps/get-repo-installation", "apps/create-installation-access-token"),
     }
 
 
