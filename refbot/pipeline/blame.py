@@ -87,6 +87,9 @@ class Blamer:
             no_new_faults = decision.blocking_kinds <= self.checked.outcome.decision.blocking_kinds
             if no_new_faults and broke < len(trade.broken_cases) and (not decision.blocking, fixed - broke) > to_beat:
                 patch, figure = make_patch(self.variants.texts, files.replaced), next(iter(tried.now.run.figures), None)
+                # A hunk in such a file can take in neighbouring lines that are no part of the prompt.
+                if target.suite.host_files & files.replaced.keys():
+                    patch = ""
                 best, to_beat = (
                     Fix(sorted(undone), patch, figure, fixed, broke, not decision.blocking),
                     (not decision.blocking, fixed - broke),

@@ -49,6 +49,8 @@ def _sentences(blame: Blame) -> list[str]:
         lines.append(f"The hunks' counts are from a sample of {blame.asked:,} of the {blame.moved:,} cases that moved.")
     if blame.fix:
         lines.append(f"**{_describe_fix(blame.fix)}.**")
+    if blame.fix and not blame.fix.patch:
+        lines.append("refbot offers no patch, because the prompt is only one part of its file. Undo the edit by hand.")
     if blame.stopped:
         what = "The search for a fix" if blame.asked else "The search for the hunk that did it"
         lines.append(f"{what} did not finish: {code_span(blame.stopped, 300)}.")

@@ -27,6 +27,10 @@ def _ignore() -> None:
 
 
 JUDGE_UPGRADE = ". If nothing was changed, the cause is an upgrade of refbot, whose judges no longer see reasoning"
+PROMPT_UPGRADE = (
+    ". If nothing was changed, the cause is an upgrade of refbot, "
+    "which now sends `.prompty` files and `{#anchor}` headings correctly"
+)
 
 
 @dataclass
@@ -148,6 +152,8 @@ class Runner:
                 error = failed.error if failed in answers else f"the judge: {failed.error}"
                 if failed not in answers and failed.unrecorded and any(s.reasoning is not None for s in samples):
                     error += JUDGE_UPGRADE
+                if failed in answers and failed.unrecorded and self._suite.upgraded:
+                    error += PROMPT_UPGRADE
                 shown = shown_input(self._suite, case)
                 results[case.id] = CaseResult(
                     case.hash, case.tags, error=error, unrecorded=failed.unrecorded, input=shown

@@ -76,6 +76,8 @@ def load_suite(files: Files, path: str) -> Suite:
         judge_prompts=rules.judge_prompts,
         files=frozenset(folder.read),
         directory=lambda: posixpath.join(files.directory(), folder.path),
+        host_files=frozenset(system.host_files),
+        upgraded=system.upgraded,
         warnings=problems.warnings,
         conversations=reader.conversations,
     )
@@ -159,9 +161,11 @@ def _find_single_braces(suite: Suite, used: frozenset[str], problems: Problems) 
     unused = {normalize_name(name) for case in islice(suite.cases.values(), 1) for name in case.variables} - used
     for name in filter(None, (suite.spec.system, suite.spec.prompt)):
         path = posixpath.normpath(posixpath.join(suite.folder, name))
-        if path not in suite.prompts:
+        if path not in suite.prompts or suite.spec.placeholders == "python":
             continue
         for number, line in enumerate(suite.prompts[path].lines, 1):
             for variable in re.findall(r"(?<!\{)\{ *(\w+) *\}", line):
                 if normalize_name(variable) in unused:
-                    problems.add(f"{path}:{number}: a variable takes two braces. Write `{{{{ {variable} }}}}`.")
+                    where = f"{path}:{number}" if path in suite.files else f"{path}, line {number}"
+                    fix = f"Write `{{{{ {variable} }}}}`. Or set `placeholders: python` in the suite."
+                    problems.add(f"{where}: a variable takes two braces. {fix}")

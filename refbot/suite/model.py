@@ -63,6 +63,8 @@ class Suite:
     judge_prompts: dict[str, Prompt]
     files: frozenset[str]  # every file that was read
     directory: Callable[[], str]  # Returns the suite's folder on disk, where the user's code runs.
+    host_files: frozenset[str] = frozenset()  # the files of which a prompt is only one part
+    upgraded: bool = False  # True if an earlier version of refbot sent one of the prompts wrongly.
     warnings: Sequence[str] = ()
     conversations: bool = False  # True if there is no prompt, and each case's history is its whole conversation.
 

@@ -9,9 +9,12 @@ from refbot.core.errors import UsageError
 from refbot.core.fields import as_typed
 from refbot.core.records.runs import Prompt
 from refbot.core.text import digest, pretty_json
+from refbot.suite.dialects import from_python, keep_anchors, keep_last_line_end
 from refbot.suite.documents import Document
+from refbot.suite.embedded import Embedded, read_embedded
 from refbot.suite.folder import Folder
 from refbot.suite.problems import Problems
+from refbot.suite.prompty import prompty_body, split_roles
 from refbot.suite.spec import SuiteSpec
 from refbot.templates import Template, Variables, filler, template
 from refbot.wording import code_span, suggestion
@@ -29,6 +32,8 @@ class System:
     parts: list[Callable[[Variables], list[Message]]] = field(default_factory=list)
     templates: list[Template] = field(default_factory=list)
     frozen: dict[str, Prompt] = field(default_factory=dict)
+    host_files: set[str] = field(default_factory=set)  # the files of which a prompt is only one part
+    upgraded: bool = False  # true if an earlier version of refbot sent one of these prompts wrongly
 
     def messages(self, variables: Variables) -> list[Message]:
         """Return the chat messages for a case with these variables."""
@@ -46,7 +51,7 @@ def read_system(spec: SuiteSpec, document: Document, folder: Folder, problems: P
                     f"{folder.named_at}: `{key}` takes the name of a file. Move this text into one, such as `{key}.md`."
                 )
             if name:
-                _read_prompt(system, folder, name, role)
+                _PromptReader(system, folder, spec.placeholders == "python").read(name, role)
     if spec.tools:
         tools = [tool.model_dump(exclude_defaults=True) for tool in spec.tools]
         system.frozen["tools"] = Prompt.of(pretty_json(tools))
@@ -61,19 +66,79 @@ def read_system(spec: SuiteSpec, document: Document, folder: Folder, problems: P
     return system
 
 
-def _read_prompt(system: System, folder: Folder, name: str, role: str) -> None:
-    path, text = folder.locate(name), folder.text(name).rstrip("\n")
+@dataclass(frozen=True)
+class _PromptReader:
+    """Adds prompts to `system`."""
+
+    system: System
+    folder: Folder
+    is_python: bool  # true if placeholders are written as `{text}`
+
+    def read(self, name: str, role: str) -> None:
+        if part := read_embedded(self.folder, name):
+            self._read_part(part, role)
+            return
+        path, text = self.folder.locate(name), self.folder.text(name).rstrip("\n")
+        _require_text(path, text)
+        if name.lower().endswith(CHAT_ENDINGS):
+            messages = read_messages(self.folder.document(name))
+            self._add_messages(path, messages)
+            self._freeze(path, digest(messages), text)
+            return
+        if name.lower().endswith(".prompty"):
+            content = self._template(self._jinja(prompty_body(path, text), path), path)
+            self.system.parts.append(lambda variables: split_roles(content.render(variables)))
+            self.system.upgraded = True
+        else:
+            self._add_text(path, self._jinja(text, path), role)
+        self._freeze(path, digest(text), text)
+
+    def _read_part(self, part: Embedded, role: str) -> None:
+        self.system.host_files.add(part.path)
+        if isinstance(part.value, str):
+            text = str(part.value)
+            _require_text(part.title, text)
+            self._add_text(part.title, keep_last_line_end(self._jinja(text, part.title)), role)
+        else:
+            messages = read_messages(Document(part.title, part.value, {}))
+            self._add_messages(part.title, messages)
+            text = pretty_json(messages)
+        self._freeze(part.title, digest(text), text)
+
+    def _add_text(self, where: str, source: str, role: str) -> None:
+        content = self._template(source, where)
+        self.system.parts.append(lambda variables: [{"role": role, "content": content.render(variables)}])
+
+    def _add_messages(self, where: str, messages: list[Message]) -> None:
+        def convert(value: Any) -> Any:
+            if isinstance(value, list):
+                return [convert(item) for item in value]
+            if isinstance(value, dict):
+                return {key: item if key == "tool_calls" else convert(item) for key, item in value.items()}
+            return self._jinja(value, where) if isinstance(value, str) else value
+
+        self.system.parts.append(filler(convert(messages), where, self.system.templates))
+
+    def _template(self, source: str, where: str) -> Template:
+        self.system.templates.append(template(source, where))
+        return self.system.templates[-1]
+
+    def _jinja(self, text: str, where: str) -> str:
+        if self.is_python:
+            return from_python(text, where)
+        source = keep_anchors(text)
+        if source != text and "#}" in text:
+            self.system.upgraded = True
+        return source
+
+    def _freeze(self, title: str, hashed: str, text: str) -> None:
+        # The same text makes other requests when its placeholders are Python's.
+        self.system.frozen[title] = Prompt(digest(["python", hashed]) if self.is_python else hashed, text.split("\n"))
+
+
+def _require_text(where: str, text: str) -> None:
     if not text.strip():
-        raise UsageError(f"{path}: the prompt is empty. Write it, or take it out of the suite.")
-    if name.lower().endswith(CHAT_ENDINGS):
-        messages = read_messages(folder.document(name))
-        system.parts.append(filler(messages, path, system.templates))
-        system.frozen[path] = Prompt(digest(messages), text.split("\n"))
-    else:
-        content = template(text, path)
-        system.templates.append(content)
-        system.parts.append(lambda variables: [{"role": role, "content": content.render(variables)}])
-        system.frozen[path] = Prompt.of(text)
+        raise UsageError(f"{where}: the prompt is empty. Write it, or take it out of the suite.")
 
 
 def read_messages(document: Document) -> list[Message]:

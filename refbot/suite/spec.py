@@ -65,7 +65,13 @@ class SuiteSpec(Model):
     name: Slug
     tenant: Slug = Field("default", description="Nothing is compared or promoted across tenants.")
     system: str | None = Field(None, description="A text file: the system message.")
-    prompt: str | None = Field(None, description="A text file, or a .yml or .json list of chat messages.")
+    prompt: str | None = Field(
+        None,
+        description="A text or .prompty file, a .yml or .json list of chat messages, `file.py:NAME` or `file.yml#key`.",
+    )
+    placeholders: Literal["jinja", "python"] = Field(
+        "jinja", description="How `prompt` and `system` write a variable: `{{ text }}` or Python's `{text}`."
+    )
     cases: Annotated[list[Any], BeforeValidator(listed, json_schema_input_type=str | list[str | dict[str, Any]])] = (
         Field(description="A file, a list of files, or the cases themselves.")
     )

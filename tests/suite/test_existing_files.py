@@ -4,6 +4,8 @@ import json
 
 import pytest
 
+from tests.support.project import PROMPT, RULE, WORSE
+
 QUESTION = {"role": "user", "content": "Ask about a refund {{ x }}"}
 
 
@@ -59,3 +61,86 @@ def test_a_case_is_the_conversation_if_there_is_no_prompt(project, model, record
     project.ok("check")
     model.answer = lambda _: '{"label": "delivery"}'
     assert "user: Ask about a refund {{ x }}" in project.refbot("run", "--json").text
+
+
+def use_prompt(project, name, text, settings=""):
+    project.write({name.partition(":")[0].partition("#")[0]: text})
+    project.write({"cases.csv": "message,expected\nAsk about a refund,refund\n"})
+    project.edit("refbot.yml", "prompt.md", name + settings)
+
+
+PYTHON = "\nplaceholders: python"
+CONSTANTS = '''\
+raise SystemExit
+START = "Say {{"
+TRIAGE: str = START + dedent("""
+    "a": 1}} {{% {message}
+""").lstrip()
+'''
+
+
+@saved
+@pytest.mark.parametrize(
+    ("name", "text", "settings"),
+    [
+        ("app/prompts.py:TRIAGE", CONSTANTS, PYTHON),
+        ("p.yml#triage.user", 'triage:\n  user: |\n    Say {"a": 1} {{ "{%" }} {{ message }}\nother: 1\n', ""),
+        ("p.json#triage", json.dumps({"triage": [{"user": 'Say {{"a": 1}} {{% {message}\n'}]}), PYTHON),
+    ],
+)
+def test_a_prompt_that_is_one_part_of_a_file(project, model, name, text, settings, save):
+    use_prompt(project, name, save(text), settings)
+    assert sent(project, model) == [[{"role": "user", "content": 'Say {"a": 1} {% Ask about a refund\n'}]]
+
+
+@pytest.mark.parametrize(
+    ("name", "text", "settings", "message"),
+    [
+        ("p.py:A", 'A = f"{message}"', "", "p.py:1: refbot does not run this file"),
+        ("p.py:A", 'A = "a"\nif x:\n    A += "b"', "", "p.py:3: `A` is assigned again"),
+        ("p.py:A", "A = A", "", "refers to itself"),
+        ("p.py:A", 'A = "{message}"', "", "set `placeholders: python`"),
+        ("p.py:A", 'A = "{message:>9}"', PYTHON, "`{message` cannot be read"),
+        ("p.yml#a.usr", "a: {user: b}", "", "Did you mean `user`?"),
+        ("p.prompty", "---\ntemplate: mustache\n---\nHi", "", "p.prompty:2: refbot reads only `jinja2`"),
+        ("p.prompty", "---\nname: a\n---\nuser:\n![a](a.png)", "", "p.prompty:5: refbot cannot send an image"),
+    ],
+)
+def test_a_prompt_that_cannot_be_honoured_is_refused(project, name, text, settings, message):
+    use_prompt(project, name, text, settings)
+    assert message in project.refbot("validate").text
+
+
+def test_the_diff_and_blame_of_a_constant(project):
+    project.write({"p.py": f'A = """{PROMPT}"""\n\nOTHER = "first"\n'})
+    project.edit("refbot.yml", "prompt.md", "p.py:A")
+    project.promoted()
+    project.commit()
+    project.git("switch", "-c", "change")
+    before = project.ok("check", "--base", "main").out
+    project.edit("p.py", "first", "unrelated")
+    assert project.ok("check", "--base", "main").out == before
+    project.edit("p.py", RULE, WORSE)
+    project.edit("p.py", "Message:", "The message:")
+    text = project.refbot("blame", "--base", "main").text
+    assert WORSE in text
+    assert "offers no patch" in text
+    assert "unrelated" not in text
+    assert "diff --git" not in text
+
+
+@saved
+def test_anchors_in_headings_are_sent_as_typed(project, model, save):
+    text = "## Tone {#tone}\nKind.{# note #}\n{% raw %}\n# Raw {#raw}\n{% endraw %}# End {#x #}\n{{ message }}\n"
+    use_prompt(project, "p.md", save(text))
+    assert "an upgrade of refbot" in project.refbot("check").text
+    assert sent(project, model)[0][0]["content"] == "## Tone {#tone}\nKind.\n\n# Raw {#raw}\n# End \nAsk about a refund"
+
+
+@saved
+def test_a_prompty_file_is_sent_as_its_messages(project, model, save):
+    text = "---\nname: Triage\nmodel:\n  api: chat\n---\nsystem:\nSort it.\n\n# User:\n{{message}}\n\nassistant:\n"
+    use_prompt(project, "p.prompty", save(text))
+    assert "an upgrade of refbot" in project.refbot("check").text
+    expected = [{"role": "system", "content": "Sort it."}, {"role": "user", "content": "Ask about a refund"}]
+    assert sent(project, model) == [expected]
