@@ -26,8 +26,8 @@ Variables = Mapping[str, Any]
 
 def _refuse_file(name: str) -> NoReturn:
     raise SecurityError(
-        f"it asks for the file {code_span(name)}, but `include`, `import` and `extends` are not supported. "
-        "Copy that text into the template"
+        f"it asks for the file {code_span(name)}, but only a prompt can read a file, and only with a plain "
+        '`{% include "file" %}`. Write that, or copy the text into the template'
     )
 
 

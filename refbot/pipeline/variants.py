@@ -89,7 +89,7 @@ def _system_files(target: Target) -> list[str]:
     suite = target.suite
     case_files = {re.split("[:,#]", case.place)[0] for case in suite.cases.values()}
     data_files = (path for path in sorted(suite.files - case_files) if path.endswith((".json", ".yml", ".yaml")))
-    paths = [path for path in suite.prompts if path in suite.files] + sorted(suite.host_files)
+    paths = [path for path in suite.prompts if path in suite.files] + sorted(suite.host_files | suite.variable_files)
     return list(dict.fromkeys([*paths, *(data_files if suite.spec.tools else ()), suite.path]))
 
 

@@ -15,7 +15,8 @@ from refbot.suite.documents import Document
 from refbot.suite.folder import Folder
 from refbot.suite.model import Case, Suite
 from refbot.suite.problems import Problems, without_blanks
-from refbot.suite.prompts import read_system
+from refbot.suite.prompts import System, read_system
+from refbot.suite.response_formats import with_response_formats
 from refbot.suite.rules import BUILT_IN_JUDGE, RuleReader
 from refbot.suite.spec import SuiteSpec
 from refbot.templates import Template, filler
@@ -33,7 +34,7 @@ def load_suite(files: Files, path: str) -> Suite:
     document = folder.document(posixpath.basename(path))
     if not isinstance(document.data, dict):
         raise UsageError(f"{path}: a suite is a set of `key: value` lines. `refbot init` writes one to start from.")
-    spec = _settings(document, folder, problems)
+    spec = with_response_formats(_settings(document, folder, problems), document, folder, problems)
     system = read_system(spec, document, folder, problems)
     templates = [*system.templates, *_target_templates(spec, document, problems)]
 
@@ -45,7 +46,7 @@ def load_suite(files: Files, path: str) -> Suite:
     reads_all = any(isinstance(target, CommandTarget) for target in spec.targets.values())
     inputs: frozenset[str] = frozenset()
     if not reads_all:
-        inputs = _names(templates)
+        inputs = _names(templates).difference(system.shared)
         if spec.prompt:  # refbot supplies these names, so they are case variables only if the prompt itself reads them
             inputs -= SUPPLIED - _names(system.templates)
     used = inputs | _names([template for found in rules.templates.values() for template in found])
@@ -76,12 +77,13 @@ def load_suite(files: Files, path: str) -> Suite:
         judge_prompts=rules.judge_prompts,
         files=frozenset(folder.read),
         directory=lambda: posixpath.join(files.directory(), folder.path),
+        variable_files=frozenset(system.variable_files),
         host_files=frozenset(system.host_files),
         upgraded=system.upgraded,
         warnings=problems.warnings,
         conversations=reader.conversations,
     )
-    _verify_cases(suite, templates, rules, problems)
+    _verify_cases(suite, system, templates, rules, problems)
     _find_single_braces(suite, used, problems)
     if not problems.messages:
         for collision in reader.collisions:
@@ -131,7 +133,9 @@ def _target_templates(spec: SuiteSpec, document: Document, problems: Problems) -
     return templates
 
 
-def _verify_cases(suite: Suite, templates: Sequence[Template], rules: RuleReader, problems: Problems) -> None:
+def _verify_cases(
+    suite: Suite, system: System, templates: Sequence[Template], rules: RuleReader, problems: Problems
+) -> None:
     """Add a problem for each case that cannot fill a template or has no check, before any call is paid for."""
     cases_by_message: dict[str, dict[str, Case]] = {}
     supplied: dict[str, Any] = {"prompt": "", "messages": []} if suite.spec.prompt else {}
@@ -145,15 +149,25 @@ def _verify_cases(suite: Suite, templates: Sequence[Template], rules: RuleReader
             message = f"{suite.path}: no check or contract applies. Add one under `checks:`."
             cases_by_message.setdefault(message, {})[case.id] = case
         variables = supplied | case.variables if has_body else case.variables
+        for name in _shadowed(system, case):
+            message = f"{suite.path}: {code_span(name)} is both in `vars` and in a case. Rename one of them."
+            cases_by_message.setdefault(message, {})[case.id] = case
         for template in (*templates, *(t for check in checks for t in rules.templates[check.rule.name])):
             try:
-                template.verify(variables)
+                template.verify(system.with_shared(variables) if template in system.templates else variables)
             except UsageError as error:
                 cases_by_message.setdefault(str(error), {})[case.id] = case
     for message, found in cases_by_message.items():
         cases = list(found.values())
         others = f" and {pluralize(len(cases) - 1, 'other')}" if len(cases) > 1 else ""
         problems.add(f"{message} This is in the case {code_span(cases[0].id)} at {cases[0].place}{others}.")
+
+
+def _shadowed(system: System, case: Case) -> list[str]:
+    """Return the names that both the suite's `vars` and this case give."""
+    if not system.shared:
+        return []
+    return [name for name in case.variables if normalize_name(name) in system.shared]
 
 
 def _find_single_braces(suite: Suite, used: frozenset[str], problems: Problems) -> None:

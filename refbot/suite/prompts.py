@@ -8,11 +8,12 @@ from refbot.core.calls import Message
 from refbot.core.errors import UsageError
 from refbot.core.fields import as_typed
 from refbot.core.records.runs import Prompt
-from refbot.core.text import digest, pretty_json
+from refbot.core.text import digest, normalize_name, pretty_json
 from refbot.suite.dialects import from_python, keep_anchors, keep_last_line_end
 from refbot.suite.documents import Document
 from refbot.suite.embedded import Embedded, read_embedded
 from refbot.suite.folder import Folder
+from refbot.suite.includes import Includer
 from refbot.suite.problems import Problems
 from refbot.suite.prompty import prompty_body, split_roles
 from refbot.suite.spec import SuiteSpec
@@ -32,12 +33,19 @@ class System:
     parts: list[Callable[[Variables], list[Message]]] = field(default_factory=list)
     templates: list[Template] = field(default_factory=list)
     frozen: dict[str, Prompt] = field(default_factory=dict)
+    shared: dict[str, Any] = field(default_factory=dict)  # the suite's `vars`, by their normalized names
+    variable_files: set[str] = field(default_factory=set)
     host_files: set[str] = field(default_factory=set)  # the files of which a prompt is only one part
     upgraded: bool = False  # true if an earlier version of refbot sent one of these prompts wrongly
 
     def messages(self, variables: Variables) -> list[Message]:
         """Return the chat messages for a case with these variables."""
-        return [message for part in self.parts for message in part(variables)]
+        values = self.with_shared(variables)
+        return [message for part in self.parts for message in part(values)]
+
+    def with_shared(self, variables: Variables) -> Variables:
+        """Return a case's variables together with the suite's `vars`."""
+        return {**self.shared, **variables} if self.shared else variables
 
 
 def read_system(spec: SuiteSpec, document: Document, folder: Folder, problems: Problems) -> System:
@@ -52,6 +60,10 @@ def read_system(spec: SuiteSpec, document: Document, folder: Folder, problems: P
                 )
             if name:
                 _PromptReader(system, folder, spec.placeholders == "python").read(name, role)
+    for name, value in spec.vars.items():
+        folder.named_at = document.where("vars", name)
+        with problems.noted():
+            _read_variable(system, folder, normalize_name(name), value)
     if spec.tools:
         tools = [tool.model_dump(exclude_defaults=True) for tool in spec.tools]
         system.frozen["tools"] = Prompt.of(pretty_json(tools))
@@ -82,15 +94,15 @@ class _PromptReader:
         _require_text(path, text)
         if name.lower().endswith(CHAT_ENDINGS):
             messages = read_messages(self.folder.document(name))
-            self._add_messages(path, messages)
+            self._add_messages(path, path, messages)
             self._freeze(path, digest(messages), text)
             return
         if name.lower().endswith(".prompty"):
-            content = self._template(self._jinja(prompty_body(path, text), path), path)
+            content = self._template(self._source(prompty_body(path, text), path, path), path)
             self.system.parts.append(lambda variables: split_roles(content.render(variables)))
             self.system.upgraded = True
         else:
-            self._add_text(path, self._jinja(text, path), role)
+            self._add_text(path, self._source(text, path, path), role)
         self._freeze(path, digest(text), text)
 
     def _read_part(self, part: Embedded, role: str) -> None:
@@ -98,10 +110,10 @@ class _PromptReader:
         if isinstance(part.value, str):
             text = str(part.value)
             _require_text(part.title, text)
-            self._add_text(part.title, keep_last_line_end(self._jinja(text, part.title)), role)
+            self._add_text(part.title, keep_last_line_end(self._source(text, part.title, part.path)), role)
         else:
             messages = read_messages(Document(part.title, part.value, {}))
-            self._add_messages(part.title, messages)
+            self._add_messages(part.title, part.path, messages)
             text = pretty_json(messages)
         self._freeze(part.title, digest(text), text)
 
@@ -109,13 +121,13 @@ class _PromptReader:
         content = self._template(source, where)
         self.system.parts.append(lambda variables: [{"role": role, "content": content.render(variables)}])
 
-    def _add_messages(self, where: str, messages: list[Message]) -> None:
+    def _add_messages(self, where: str, path: str, messages: list[Message]) -> None:
         def convert(value: Any) -> Any:
             if isinstance(value, list):
                 return [convert(item) for item in value]
             if isinstance(value, dict):
                 return {key: item if key == "tool_calls" else convert(item) for key, item in value.items()}
-            return self._jinja(value, where) if isinstance(value, str) else value
+            return self._source(value, where, path) if isinstance(value, str) else value
 
         self.system.parts.append(filler(convert(messages), where, self.system.templates))
 
@@ -123,9 +135,17 @@ class _PromptReader:
         self.system.templates.append(template(source, where))
         return self.system.templates[-1]
 
-    def _jinja(self, text: str, where: str) -> str:
+    def _source(self, text: str, where: str, path: str) -> str:
+        """Return the Jinja template for some text of the file at `path`."""
         if self.is_python:
             return from_python(text, where)
+        return Includer(self.folder, path, self._add_included).expand(self._with_anchors(text), where)
+
+    def _add_included(self, path: str, text: str) -> str:
+        self.system.frozen.setdefault(path, Prompt.of(text))
+        return self._with_anchors(text)
+
+    def _with_anchors(self, text: str) -> str:
         source = keep_anchors(text)
         if source != text and "#}" in text:
             self.system.upgraded = True
@@ -134,6 +154,19 @@ class _PromptReader:
     def _freeze(self, title: str, hashed: str, text: str) -> None:
         # The same text makes other requests when its placeholders are Python's.
         self.system.frozen[title] = Prompt(digest(["python", hashed]) if self.is_python else hashed, text.split("\n"))
+
+
+def _read_variable(system: System, folder: Folder, name: str, value: Any) -> None:
+    """Add one of the suite's `vars`, which is a value or `{file: path}`."""
+    system.shared[name] = ""  # so that a file that cannot be read is not also reported as an undefined variable
+    if isinstance(value, dict) and list(value) == ["file"]:
+        file = str(value["file"])
+        is_data = file.lower().endswith(CHAT_ENDINGS)
+        value = folder.document(file).data if is_data else folder.text(file).rstrip("\n")
+        system.variable_files.add(folder.locate(file))
+    system.shared[name] = value = as_typed(value)
+    text = value if isinstance(value, str) else pretty_json(value)
+    system.frozen[f"vars.{name}"] = Prompt(digest([name, text]), text.split("\n"))
 
 
 def _require_text(where: str, text: str) -> None:

@@ -72,6 +72,9 @@ class SuiteSpec(Model):
     placeholders: Literal["jinja", "python"] = Field(
         "jinja", description="How `prompt` and `system` write a variable: `{{ text }}` or Python's `{text}`."
     )
+    vars: dict[str, Any] = Field(
+        {}, description="Variables of the prompt that all cases share: a value, or `{file: path}`."
+    )
     cases: Annotated[list[Any], BeforeValidator(listed, json_schema_input_type=str | list[str | dict[str, Any]])] = (
         Field(description="A file, a list of files, or the cases themselves.")
     )

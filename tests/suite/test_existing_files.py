@@ -144,3 +144,38 @@ def test_a_prompty_file_is_sent_as_its_messages(project, model, save):
     assert "an upgrade of refbot" in project.refbot("check").text
     expected = [{"role": "system", "content": "Sort it."}, {"role": "user", "content": "Ask about a refund"}]
     assert sent(project, model) == [expected]
+
+
+@saved
+def test_includes_and_shared_variables(project, model, save):
+    text = 'A\n{%- include "tone.md" %}{# {% include "no.md" %} #}\n{{ shots[0].q }} {{ name }}: {{ message }}'
+    use_prompt(project, "p/main.md", save(text), "\nvars: {name: no, shots: {file: shots.yml}}")
+    project.write({"p/tone.md": save('{% set name = "kind" %}\nBe {{ name }}.\n'), "shots.yml": save("- q: Hi\n")})
+    assert sent(project, model)[0][0]["content"] == "A\nBe kind.\nHi no: Ask about a refund"
+
+
+@pytest.mark.parametrize(
+    ("tag", "settings"), [('{% include "rule.md" %}', ""), ("{{ rule }}", "vars: {rule: {file: rule.md}}\n")]
+)
+def test_a_file_that_the_prompt_reads_is_diffed_and_blamed(project, tag, settings):
+    project.write({"rule.md": f"{RULE}\n"})
+    project.edit("prompt.md", RULE, tag)
+    project.append("refbot.yml", settings)
+    project.promoted()
+    project.commit()
+    project.git("switch", "-c", "change")
+    project.edit("rule.md", RULE, WORSE)
+    project.edit("prompt.md", "Message:", "The message:")
+    text = project.refbot("blame", "--base", "main").text
+    assert "diff --git a/rule.md" in text
+    assert "diff --git a/prompt.md" not in text
+
+
+@saved
+def test_a_response_format_in_a_file(project, model, save):
+    schema = {"type": "object", "maxProperties": 1}
+    project.write({"schema.json": save(json.dumps(schema, indent=1))})
+    project.set_target("params: {response_format: schema.json}")
+    project.ok("record")
+    expected = {"type": "json_schema", "json_schema": {"name": "response", "schema": schema}}
+    assert model.requests[0].body["response_format"] == expected

@@ -56,7 +56,11 @@ import pytest
         ("prompt.md", "message }}", "message", "prompt.md, line 3: the template cannot be read"),
         ("prompt.md", "message }}", "message.__class__ }}", "the template failed"),
         ("prompt.md", "message }}", "message * 9999999 }}", "exceeds the limit of 5,000,000 characters"),
-        ("prompt.md", "{{ message }}", "{{ message }}{% include 'tone.md' %}", "it asks for the file `tone.md`"),
+        ("prompt.md", "{{ message }}", "{{ message }}{% include 'tone.md' %}", "the file `tone.md` does not exist"),
+        ("prompt.md", "{{ message }}", "{{ message }}{% include '../a' %}", "lies outside the repository"),
+        ("prompt.md", "{{ message }}", "{{ message }}{% include 'prompt.md' %}", "`prompt.md` includes itself"),
+        ("prompt.md", "{{ message }}", "{{ message }}{% import 'tone.md' as t %}", "it asks for the file `tone.md`"),
+        ("refbot.yml", "cases:", "vars: {message: a}\ncases:", "`message` is both in `vars` and in a case"),
         ("prompt.md", "message }}", "message | uper }}", "Check the spelling"),
     ],
 )
