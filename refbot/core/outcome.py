@@ -102,6 +102,7 @@ class TargetOutcome:
     warnings: tuple[AppWarning, ...] = ()
     removed: bool = False
     suite_path: str = ""
+    unsent_files: tuple[str, ...] = ()  # Watched files that were edited, but are in no request.
     new_id: TargetId | None = None  # Set if the target was renamed, and its files still have the old name.
 
     @property

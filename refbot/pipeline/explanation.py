@@ -11,6 +11,7 @@ from refbot.core.prompt_edits import PromptEdit, first_prompts, prompt_edits
 from refbot.core.records.reference import Reference
 from refbot.core.records.runs import Run
 from refbot.core.redaction import redact
+from refbot.core.targets import ModelTarget
 from refbot.pipeline.base_branch import BaseBranch
 from refbot.pipeline.lane_a import CheckedTarget
 from refbot.project.checkout import Checkout
@@ -43,6 +44,7 @@ class Explainer:
         outcome = replace(
             outcome,
             suite_path=self.checkout.display_path(target.suite.path),
+            unsent_files=_unsent_files(target, edits),
             new_id=target.setup.slot if target.renamed_from else None,
         )
         if self.redaction.applies_to(target):
@@ -98,6 +100,13 @@ def _prompt_edits(outcome: TargetOutcome, before: Run | None, run: Run) -> list[
     if change.adopting and change.touched:
         return first_prompts(run)
     return prompt_edits(reference, run, on_base=not change.touched) if reference else []
+
+
+def _unsent_files(target: Target, edits: Sequence[PromptEdit]) -> tuple[str, ...]:
+    """Return the edited files that are only watched. An app may read them, so this is known only for a model."""
+    if not isinstance(target.spec, ModelTarget):
+        return ()
+    return tuple(e.name for e in edits if e.name in target.suite.only_watched and e.old and not e.on_base)
 
 
 def _median_replies(run: Run, comparison: Comparison, reference: Reference) -> dict[str, str]:

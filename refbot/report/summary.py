@@ -209,6 +209,11 @@ def _describe_spend(run: Run) -> str:
 def notes(target: TargetOutcome) -> list[str]:
     """Return short sentences about edits to the suite, unstable cases, detection limits and Lane B."""
     lines = []
+    if target.unsent_files:
+        lines.append(
+            f"The text of {format_names(target.unsent_files)} is only watched and was never sent to the model, "
+            "so this result says nothing about that edit."
+        )
     comparison = shown_comparison(target)
     if comparison:
         lines += [f"Edited since the reference: {edit}." for edit in describe_edits(comparison.edits)[:MAX_EDIT_NOTES]]

@@ -64,6 +64,7 @@ class Suite:
     files: frozenset[str]  # every file that was read
     directory: Callable[[], str]  # Returns the suite's folder on disk, where the user's code runs.
     variable_files: frozenset[str] = frozenset()  # the files that `vars` names
+    only_watched: frozenset[str] = frozenset()  # the watched files that nothing else in the suite reads
     host_files: frozenset[str] = frozenset()  # the files of which a prompt is only one part
     upgraded: bool = False  # True if an earlier version of refbot sent one of the prompts wrongly.
     warnings: Sequence[str] = ()

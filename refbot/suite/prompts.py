@@ -35,6 +35,7 @@ class System:
     frozen: dict[str, Prompt] = field(default_factory=dict)
     shared: dict[str, Any] = field(default_factory=dict)  # the suite's `vars`, by their normalized names
     variable_files: set[str] = field(default_factory=set)
+    watched: set[str] = field(default_factory=set)
     host_files: set[str] = field(default_factory=set)  # the files of which a prompt is only one part
     upgraded: bool = False  # true if an earlier version of refbot sent one of these prompts wrongly
 
@@ -72,9 +73,13 @@ def read_system(spec: SuiteSpec, document: Document, folder: Folder, problems: P
     for pattern in spec.watch:
         with problems.noted():
             watched.update(folder.matching(pattern))
+    # A folder of their own keeps these files out of `folder.read`, unless the suite also uses them.
+    watcher = Folder(folder.files, folder.suite_path)
+    watcher.named_at = folder.named_at
     for name in sorted(watched):
         with problems.noted():
-            system.frozen.setdefault(folder.locate(name), _watched(folder, name))
+            system.frozen.setdefault(folder.locate(name), _watched(watcher, name))
+    system.watched = watcher.read
     return system
 
 

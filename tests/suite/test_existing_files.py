@@ -179,3 +179,17 @@ def test_a_response_format_in_a_file(project, model, save):
     project.ok("record")
     expected = {"type": "json_schema", "json_schema": {"name": "response", "schema": schema}}
     assert model.requests[0].body["response_format"] == expected
+
+
+def test_an_edit_to_a_watched_file_is_said_to_be_unsent(project):
+    project.write({"copy.md": RULE})
+    project.append("refbot.yml", "watch: '*.md'\n")
+    project.promoted()
+    project.commit()
+    project.git("switch", "-c", "change")
+    project.edit("prompt.md", "Message:", "The message:")
+    project.ok("record")
+    assert "never sent" not in project.ok("check", "--base", "main").text
+    project.git("checkout", ".")
+    project.edit("copy.md", RULE, WORSE)
+    assert "`copy.md` is only watched and was never sent" in project.ok("check", "--base", "main").text
