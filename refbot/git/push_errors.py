@@ -28,7 +28,7 @@ def push_error(branch: str, stdout: str, stderr: str) -> RefbotError:
     if summary == "[rejected]" or reason.startswith(_RACE_REASONS):
         return push_conflict(branch)
     failed = f"refbot could not push to {code_span(branch)}."
-    if summary == "[remote rejected]":
+    if summary == "[remote rejected]" and not branch.startswith("refs/"):  # Rules cover only branches and tags.
         said = [line.removeprefix("remote:") for line in stderr.splitlines() if line.startswith("remote:")]
         rule = one_line(" ".join(said), 500) or reason.removesuffix(")")
         return PushRefusedError(
