@@ -29,7 +29,7 @@ def _ignore() -> None:
 JUDGE_UPGRADE = ". If nothing was changed, the cause is an upgrade of refbot, whose judges no longer see reasoning"
 PROMPT_UPGRADE = (
     ". If nothing was changed, the cause is an upgrade of refbot, "
-    "which now sends `.prompty` files and `{#anchor}` headings correctly"
+    "which now sends `.prompty` and `.prompt` files, `{#anchor}` headings and a case's `tools` correctly"
 )
 
 

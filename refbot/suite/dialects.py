@@ -11,7 +11,7 @@ RAW_BLOCK = r"\{%[-+]?\s*raw\s*[-+]?%\}(?s:.*?)(?:\{%[-+]?\s*endraw\s*[-+]?%\}|\
 COMMENT = r"\{#(?s:.*?)(?:#\}|\Z)"
 _HEADING = r"^(?P<heading> {0,3}#{1,6}[ \t](?:(?!\{#|\{%).)*)\{#(?P<anchor>\w[^{}#\n]*\}[ \t#]*)$"
 _ANCHORS = re.compile(f"{_HEADING}|{RAW_BLOCK}|{COMMENT}", re.MULTILINE)
-_JINJA_WORDS = ("true", "false", "none", "True", "False", "None", "not", "self")
+JINJA_WORDS = ("true", "false", "none", "True", "False", "None", "not", "self")
 
 
 def keep_anchors(text: str) -> str:
@@ -32,13 +32,18 @@ def from_python(text: str, where: str) -> str:
         raise UsageError(f"{where}: a brace has no partner. {fix}") from None
     pieces = []
     for literal, name, form, conversion in fields:
-        pieces.append(literal.replace("{", "{{ '{' }}").replace("\r", "{{ '\\r' }}"))
+        pieces.append(as_literal(literal))
         if name is None:
             continue
-        if form or conversion or not name.isidentifier() or name in _JINJA_WORDS:
+        if form or conversion or not name.isidentifier() or name in JINJA_WORDS:
             raise UsageError(f"{where}: the placeholder that starts {code_span('{' + name, 40)} cannot be read. {fix}")
         pieces.append("{{ " + name + " }}")
     return keep_last_line_end("".join(pieces))
+
+
+def as_literal(text: str) -> str:
+    """Return the template that gives this text as it is."""
+    return text.replace("{", "{{ '{' }}").replace("\r", "{{ '\\r' }}")
 
 
 def keep_last_line_end(source: str) -> str:

@@ -8,13 +8,16 @@ from refbot.core.calls import Message
 from refbot.core.errors import UsageError
 from refbot.core.fields import as_typed
 from refbot.core.records.runs import Prompt
-from refbot.core.text import digest, normalize_name, pretty_json
+from refbot.core.text import as_text, digest, normalize_name, pretty_json
 from refbot.suite.dialects import from_python, keep_anchors, keep_last_line_end
 from refbot.suite.documents import Document
+from refbot.suite.dotprompt import is_dotprompt, read_dotprompt, split_messages
 from refbot.suite.embedded import Embedded, read_embedded
 from refbot.suite.folder import Folder
+from refbot.suite.github_prompt import from_github, github_settings, is_github_prompt
 from refbot.suite.includes import Includer
 from refbot.suite.problems import Problems
+from refbot.suite.prompt_settings import unsent_settings
 from refbot.suite.prompty import prompty_body, split_roles
 from refbot.suite.spec import SuiteSpec
 from refbot.templates import Template, Variables, filler, template
@@ -37,6 +40,7 @@ class System:
     variable_files: set[str] = field(default_factory=set)
     watched: set[str] = field(default_factory=set)
     host_files: set[str] = field(default_factory=set)  # the files of which a prompt is only one part
+    settings: dict[str, dict[str, Any]] = field(default_factory=dict)  # what each prompt file asks of the model
     upgraded: bool = False  # true if an earlier version of refbot sent one of these prompts wrongly
 
     def messages(self, variables: Variables) -> list[Message]:
@@ -61,6 +65,8 @@ def read_system(spec: SuiteSpec, document: Document, folder: Folder, problems: P
                 )
             if name:
                 _PromptReader(system, folder, spec.placeholders == "python").read(name, role)
+    for path, settings in system.settings.items():
+        problems.warnings.extend(unsent_settings(path, settings, spec))
     for name, value in spec.vars.items():
         folder.named_at = document.where("vars", name)
         with problems.noted():
@@ -98,17 +104,36 @@ class _PromptReader:
         path, text = self.folder.locate(name), self.folder.text(name).rstrip("\n")
         _require_text(path, text)
         if name.lower().endswith(CHAT_ENDINGS):
-            messages = read_messages(self.folder.document(name))
-            self._add_messages(path, path, messages)
-            self._freeze(path, digest(messages), text)
+            self._read_chat(self.folder.document(name), text)
             return
         if name.lower().endswith(".prompty"):
             content = self._template(self._source(prompty_body(path, text), path, path), path)
             self.system.parts.append(lambda variables: split_roles(content.render(variables)))
             self.system.upgraded = True
+        elif is_dotprompt(name, text):
+            dotprompt = read_dotprompt(path, text)
+            content = self._template(dotprompt.template, path)
+            self.system.parts.append(lambda variables: split_messages(content.render(variables)))
+            self.system.settings[path] = dotprompt.settings
+            self.system.upgraded = True
         else:
             self._add_text(path, self._source(text, path, path), role)
         self._freeze(path, digest(text), text)
+
+    def _read_chat(self, document: Document, text: str) -> None:
+        path = document.name
+        if not is_github_prompt(document):
+            messages = read_messages(document)
+            self._add_messages(path, messages, lambda value: self._source(value, path, path))
+            self._freeze(path, digest(messages), text)
+            return
+        messages = read_messages(Document(document.where("messages"), document.data["messages"], {}))
+        self._add_messages(path, messages, lambda value: from_github(value, path))
+        self.system.settings[path] = github_settings(document.data)
+        # The file also holds test data, so only its messages are hashed and shown.
+        self.system.host_files.add(path)
+        shown = "\n\n".join(f"{message['role']}:\n{as_text(message.get('content')).rstrip()}" for message in messages)
+        self._freeze(f"{path}#messages", digest(messages), shown)
 
     def _read_part(self, part: Embedded, role: str) -> None:
         self.system.host_files.add(part.path)
@@ -118,7 +143,7 @@ class _PromptReader:
             self._add_text(part.title, keep_last_line_end(self._source(text, part.title, part.path)), role)
         else:
             messages = read_messages(Document(part.title, part.value, {}))
-            self._add_messages(part.title, part.path, messages)
+            self._add_messages(part.title, messages, lambda value: self._source(value, part.title, part.path))
             text = pretty_json(messages)
         self._freeze(part.title, digest(text), text)
 
@@ -126,13 +151,13 @@ class _PromptReader:
         content = self._template(source, where)
         self.system.parts.append(lambda variables: [{"role": role, "content": content.render(variables)}])
 
-    def _add_messages(self, where: str, path: str, messages: list[Message]) -> None:
+    def _add_messages(self, where: str, messages: list[Message], to_jinja: Callable[[str], str]) -> None:
         def convert(value: Any) -> Any:
             if isinstance(value, list):
                 return [convert(item) for item in value]
             if isinstance(value, dict):
                 return {key: item if key == "tool_calls" else convert(item) for key, item in value.items()}
-            return self._source(value, where, path) if isinstance(value, str) else value
+            return to_jinja(value) if isinstance(value, str) else value
 
         self.system.parts.append(filler(convert(messages), where, self.system.templates))
 

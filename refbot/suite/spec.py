@@ -67,7 +67,8 @@ class SuiteSpec(Model):
     system: str | None = Field(None, description="A text file: the system message.")
     prompt: str | None = Field(
         None,
-        description="A text or .prompty file, a .yml or .json list of chat messages, `file.py:NAME` or `file.yml#key`.",
+        description="A text file, a .yml or .json list of chat messages, a .prompty, .prompt or .prompt.yml file, "
+        "`file.py:NAME` or `file.yml#key`.",
     )
     placeholders: Literal["jinja", "python"] = Field(
         "jinja", description="How `prompt` and `system` write a variable: `{{ text }}` or Python's `{text}`."

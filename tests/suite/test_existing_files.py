@@ -104,6 +104,10 @@ def test_a_prompt_that_is_one_part_of_a_file(project, model, name, text, setting
         ("p.yml#a.usr", "a: {user: b}", "", "Did you mean `user`?"),
         ("p.prompty", "---\ntemplate: mustache\n---\nHi", "", "p.prompty:2: refbot reads only `jinja2`"),
         ("p.prompty", "---\nname: a\n---\nuser:\n![a](a.png)", "", "p.prompty:5: refbot cannot send an image"),
+        ("p.prompt", "---\nname: a\n---\n\nHi\n{{media url=a}}", "", "p.prompt:6: refbot cannot honour `{{media"),
+        ("p.prompt", "{{> tone}}", "", "p.prompt:1: refbot cannot honour `{{> tone}}`"),
+        ("p.prompt", "{{#if a}}b", "", "`{{#if}}` does not end"),
+        ("p.prompt.yml", "name: a\nmessages: [{user: '{{ message }}'}]", "", "refbot cannot fill `{{ message }}`"),
     ],
 )
 def test_a_prompt_that_cannot_be_honoured_is_refused(project, name, text, settings, message):
@@ -193,3 +197,71 @@ def test_an_edit_to_a_watched_file_is_said_to_be_unsent(project):
     project.git("checkout", ".")
     project.edit("copy.md", RULE, WORSE)
     assert "`copy.md` is only watched and was never sent" in project.ok("check", "--base", "main").text
+
+
+GITHUB_PROMPT = """\
+name: Triage
+model: openai/tiny
+modelParameters: {temperature: 0.5}
+messages:
+  - role: system
+    content: |
+      Say {"a": {"b": 1}} {% or #} {{"c"}}
+  - role: user
+    content: "{{message}}"
+testData:
+  - message: first
+"""
+
+
+@saved
+def test_a_github_models_prompt(project, model, save):
+    use_prompt(project, "p.prompt.yml", save(GITHUB_PROMPT))
+    assert "p.prompt.yml: the suite does not match this file's `temperature`." in project.ok("validate").text
+    project.set_target("params: {temperature: 0.5}")
+    system = {"role": "system", "content": 'Say {"a": {"b": 1}} {% or #} {{"c"}}\n'}
+    assert sent(project, model) == [[system, {"role": "user", "content": "Ask about a refund"}]]
+    project.edit("p.prompt.yml", "first", "other test data")
+    assert "does not match" not in project.ok("check").text
+
+
+DOTPROMPT = """\
+---
+model: googleai/gemini-2.5-flash
+input:
+  default: {tone: kind}
+---
+{{role "system"}}
+{{! a note }}
+Be {{tone}}. {% as typed %}
+{{#if urgent}}
+  Hurry.
+{{else}}
+  Take your time.
+{{/if}}
+{{#each shots}}
+{{@index}}. {{q}} is {{this.a}} for {{../tone}} people{{#unless @last}},{{/unless}}
+{{/each}}
+{{history}}
+{{role "user"}}
+  {{~message}}{{#if missing.key}}!{{/if}}
+"""
+
+
+@saved
+def test_a_dotprompt_file(project, model, save):
+    use_prompt(project, "p.prompt", save(DOTPROMPT))
+    case = "- {message: Ask about a refund, expected: refund, urgent: false, shots: [{q: A, a: b}, {q: C, a: d}]}"
+    project.write({"cases.yml": case})
+    project.edit("refbot.yml", "cases.csv", "cases.yml")
+    text = project.refbot("check").text
+    assert "an upgrade of refbot" in text
+    assert "does not match this file's `model`" in text
+    system = "\nBe kind. {% as typed %}\n  Take your time.\n0. A is b for kind people,\n1. C is d for kind people\n"
+    expected = [{"role": "system", "content": system}, {"role": "user", "content": "Ask about a refund"}]
+    assert sent(project, model) == [expected]
+
+
+def test_a_jinja_template_may_end_in_dot_prompt(project, model):
+    use_prompt(project, "p.prompt", "{{ message | lower }}")
+    assert sent(project, model) == [[{"role": "user", "content": "ask about a refund"}]]

@@ -36,7 +36,7 @@ def python_packages():
 
 
 def node_packages():
-    """Return a node_modules folder with the OpenAI client and Vercel's AI SDK."""
+    """Return a node_modules folder with the OpenAI client, Vercel's AI SDK and dotprompt."""
     return _installed("package.json", ["npm", "install", "--ignore-scripts", "--no-audit"]) / "node_modules"
 
 
