@@ -55,6 +55,7 @@ class Sample:
     latency_ms: int | None = None
     model_calls: int | None = None  # None for a service, whose calls refbot cannot see.
     judge_replies: Mapping[str, Sequence[Reply]] | None = None
+    tools: Mapping[str, Any] | None = None  # The parameter schemas of the case's own tools, if it has any.
     reasoning: str | None = None  # What the model wrote before its answer. `reply` does not hold it.
     _json: Any = _UNPARSED
 

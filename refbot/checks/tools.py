@@ -1,6 +1,8 @@
 """Checks on tool calls. The reason for each failure starts with one of the four constants below."""
 
 from collections import Counter
+from collections.abc import Callable, Mapping
+from dataclasses import replace
 from typing import Any, Literal
 
 from pydantic import Field
@@ -98,17 +100,25 @@ class NoToolCalled(CheckSpec):
 
 
 class ToolSchema(CheckSpec):
-    """Every call names one of the suite's tools and fits that tool's parameters."""
+    """Every call names one of the tools that were sent, and fits that tool's parameters."""
 
     type: Literal["tool_schema"]
 
     def scorer(self, context: CheckContext) -> Scorer:
-        if not context.tools:
-            raise context.mistake("this check needs the suite's `tools:`. Add them, or use `json_schema` with `tool:`.")
-        validators = {name: context.schema(schema) for name, schema in context.tools.items()}
-        context.read.clear()  # tool schemas belong to the system under test, so they stay out of this check's hash
+        def validators_of(tools: Mapping[str, Any]) -> dict[str, Callable[[Any], str]]:
+            # Tool schemas belong to the system under test, so they stay out of this check's hash.
+            unhashed = replace(context, read=[])
+            return {name: unhashed.schema(schema) for name, schema in tools.items()}
+
+        shared = validators_of(context.tools)
 
         def score(sample: Sample) -> Score:
+            validators = validators_of(sample.tools) if sample.tools else shared
+            if not validators:
+                raise context.mistake(
+                    "this check needs the suite's `tools:`, or the case's own. "
+                    "Add them, or use `json_schema` with `tool:`."
+                )
             for call in sample.reply.tool_calls:
                 if call.name not in validators:
                     return Score(0.0, WRONG_TOOL, got=call.name)

@@ -1,6 +1,6 @@
 """The request and reply types, and the interfaces, that all providers share."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any, Protocol
 
 from msgspec import Struct
@@ -11,6 +11,20 @@ from refbot.core.text import digest
 Message = dict[str, Any]
 
 
+class Attachment(Struct, frozen=True):
+    """An image or a PDF that is sent with a case. Its bytes are read again when they are needed."""
+
+    path: str  # in the repository
+    media_type: str
+    size: int
+    hash: str
+    read: Callable[[], bytes]
+
+    @property
+    def is_image(self) -> bool:
+        return self.media_type.startswith("image/")
+
+
 class Request(Struct, frozen=True, gc=False):
     """The input for one sample of one case."""
 
@@ -18,6 +32,8 @@ class Request(Struct, frozen=True, gc=False):
     draw: int
     messages: list[Message]
     variables: dict[str, Any]
+    tools: Sequence[Any] | None = None  # The case's own tools, which are sent in place of the suite's.
+    attachments: Sequence[Attachment] = ()
 
     def for_application(self) -> dict[str, Any]:
         """Return the input for the user's app: the case's variables, and the rendered prompt if there is one."""

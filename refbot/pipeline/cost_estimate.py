@@ -16,6 +16,7 @@ from refbot.wording import pluralize
 
 CHARACTERS_PER_TOKEN = 4
 REPLY_TOKENS = 200  # Used if there are no recordings and no lower token limit.
+ATTACHMENT_TOKENS = 1500  # about one photograph, or one page of a PDF
 JUDGE_PROMPT_TOKENS = 150
 JUDGE_REPLY_TOKENS = 60
 
@@ -83,8 +84,7 @@ def estimate_cost(
         return Estimate(title, max(calls * times, count_calls(target, cases, runs)), total)
     limit = next((value for key, value in target.spec.params.items() if "max" in key and isinstance(value, int)), None)
     reply = sum(u.output for u in usages) / len(usages) if usages else min(limit or REPLY_TOKENS, REPLY_TOKENS)
-    tools = len(as_text(suite.prompts["tools"].lines)) if suite.spec.tools else 0
-    sent = sum(len(as_text(suite.conversation(case))) + tools for case in cases) / CHARACTERS_PER_TOKEN
+    sent = sum(_tokens_sent(suite, case) for case in cases)
     costs = [price(target.spec, sent, reply * len(cases), len(cases))]
     judge_input = sent / max(1, len(cases)) + reply + JUDGE_PROMPT_TOKENS
     for name, calls in _judge_calls(suite, cases).items():
@@ -95,6 +95,12 @@ def estimate_cost(
             costs.append(price(judge, calls * judge_input, calls * JUDGE_REPLY_TOKENS, calls))
     known = [cost for cost in costs if cost is not None]
     return Estimate(title, count_calls(target, cases, runs), sum(known) * times if len(known) == len(costs) else None)
+
+
+def _tokens_sent(suite: Suite, case: Case) -> float:
+    tools = sum(len(tool.model_dump_json()) for tool in case.tools or suite.spec.tools)
+    characters = len(as_text(suite.conversation(case))) + tools
+    return characters / CHARACTERS_PER_TOKEN + len(case.attachments) * ATTACHMENT_TOKENS
 
 
 def count_missing_calls(target: Target, missed: Mapping[Key, str]) -> int:

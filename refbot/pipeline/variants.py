@@ -51,7 +51,7 @@ class Variants:
             return []
         if "\r\n" in self.texts[path]:
             old_text = old_text.replace("\n", "\r\n")
-        is_suite = path == self._target.suite.path
+        is_suite = path in (self._target.suite.path, *self._target.suite.shared_files)
         spans = find_spans(path, old_text, self.texts[path], SETTING_START if is_suite else SENTENCE_START)
         groups: dict[object, tuple[Span, ...]] = {}
         for hunk, variant in self._loadable(spans):
@@ -90,7 +90,7 @@ def _system_files(target: Target) -> list[str]:
     case_files = {re.split("[:,#]", case.place)[0] for case in suite.cases.values()}
     data_files = (path for path in sorted(suite.files - case_files) if path.endswith((".json", ".yml", ".yaml")))
     paths = [path for path in suite.prompts if path in suite.files] + sorted(suite.host_files | suite.variable_files)
-    return list(dict.fromkeys([*paths, *(data_files if suite.spec.tools else ()), suite.path]))
+    return list(dict.fromkeys([*paths, *(data_files if suite.spec.tools else ()), *suite.shared_files, suite.path]))
 
 
 def _setting_that_differs(one: Target, other: Target) -> str:

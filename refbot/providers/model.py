@@ -1,17 +1,20 @@
 """The `openai`, `openai-responses` and `anthropic` providers."""
 
 import re
-from collections.abc import Sequence
+from base64 import b64encode
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from operator import attrgetter
 
 import msgspec
 
-from refbot.core.calls import LiveResponse, Meter, ReplySource, Request, TargetOutput, fingerprint
+from refbot.core.calls import Attachment, LiveResponse, Meter, ReplySource, Request, TargetOutput, fingerprint
 from refbot.core.errors import CallError, RequestRefused
 from refbot.core.records.replies import FILTERED, Reply, Usage
 from refbot.core.targets import ModelTarget
 from refbot.core.text import digest
 from refbot.providers.apis.catalog import DIALECTS
+from refbot.providers.apis.dialect import Json
 from refbot.providers.base import BaseProvider, reading_answer, unanswered
 from refbot.suite.spec import Tool
 
@@ -37,6 +40,10 @@ def _why_unfinished(reply: Reply) -> str:
     return ""
 
 
+def _as_base64(file: Attachment) -> str:
+    return b64encode(file.read()).decode()
+
+
 @dataclass
 class ModelProvider(BaseProvider):
     """Answers a case with one call to a model's API."""
@@ -47,11 +54,13 @@ class ModelProvider(BaseProvider):
     def answer(self, request: Request, replies: ReplySource) -> TargetOutput:
         """Return the model's reply to the request's messages. A failed call gives an output with an error."""
         dialect = DIALECTS[self.spec.provider]
-        body = {"model": self.spec.model} | dialect.request(request.messages, self.tools) | self.spec.params
+        # In the body that identifies the request, a file's hash stands for its bytes.
+        body = self._body(request, attrgetter("hash"))
 
         def call(meter: Meter) -> LiveResponse:
+            content = msgspec.json.encode(self._body(request, _as_base64) if request.attachments else body)
             try:
-                response, latency = self.connection.send(meter, "POST", dialect.path, msgspec.json.encode(body))
+                response, latency = self.connection.send(meter, "POST", dialect.path, content)
             except RequestRefused as refusal:
                 if not _FILTER_CODE.search(refusal.response.body):
                     raise
@@ -68,3 +77,10 @@ class ModelProvider(BaseProvider):
         except CallError as error:
             return unanswered(error)
         return TargetOutput(recording.reply, (recording,), fingerprint(recording.reply))
+
+    def _body(self, request: Request, file_text: Callable[[Attachment], str]) -> Json:
+        dialect, messages = DIALECTS[self.spec.provider], request.messages
+        if request.attachments:
+            parts = [dialect.file_part(file, file_text(file)) for file in request.attachments]
+            messages = dialect.attach(messages, parts)
+        return {"model": self.spec.model} | dialect.request(messages, request.tools or self.tools) | self.spec.params

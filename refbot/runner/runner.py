@@ -194,9 +194,8 @@ class Runner:
 
     def _ask(self, job: tuple[Case, int]) -> tuple[TargetOutput, dict[str, list[TargetOutput]]]:
         case, draw = job
-        answer = self._provider.answer(
-            Request(case.id, draw, self._suite.conversation(case), case.variables), self._own_replies
-        )
+        request = Request(case.id, draw, self._suite.conversation(case), case.variables, case.tools, case.attachments)
+        answer = self._provider.answer(request, self._own_replies)
         judge_answers = {}
         for check in self._suite.checks_for(case) if self._suite.judges and not answer.error else ():
             if judging := check.judging:
@@ -224,7 +223,8 @@ class Runner:
             tally.latencies.append(latency)
         calls = None if isinstance(self.target.spec, HttpTarget) else len(answer.calls)
         profile = self._suite.spec.normalization
-        return self._as_read(Sample(case.variables, answer.reply, profile, _total(costs), latency, calls))
+        sample = Sample(case.variables, answer.reply, profile, _total(costs), latency, calls, tools=case.tool_schemas)
+        return self._as_read(sample)
 
     def _as_read(self, sample: Sample) -> Sample:
         """Return a sample as the checks read it. An application's answer stays whole, since its users see all of it."""

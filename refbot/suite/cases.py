@@ -2,13 +2,16 @@
 
 import re
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
+from refbot.core.calls import Attachment
 from refbot.core.errors import UsageError
 from refbot.core.fields import as_typed
 from refbot.core.text import as_text, digest, normalize_name
 from refbot.suite import tables
+from refbot.suite.attachments import AttachmentReader
+from refbot.suite.case_tools import read_case_tools
 from refbot.suite.conversations import as_conversation
 from refbot.suite.documents import Document, is_json_lines, parse_json, parse_yaml
 from refbot.suite.folder import Folder
@@ -35,6 +38,9 @@ class CaseReader:
     used: frozenset[str]  # `inputs`, plus the variables that checks read
     opaque: bool  # true if code or a custom judge prompt may read any variable
     conversations: bool  # true if a model is tested without a prompt, so that each case must be a conversation
+    sends_tools: bool  # true if a model is tested, and nothing reads `tools` as a variable
+    attachment_columns: frozenset[str]
+    attachments: AttachmentReader
     # Messages about cases with the same inputs and no id. A misspelt variable causes these too, so they are held back.
     collisions: list[str] = field(default_factory=list)
 
@@ -82,7 +88,7 @@ class CaseReader:
         name, _, sheet = pattern.partition("#") if ".xlsx#" in pattern.lower() else (pattern, "", "")
         for file in self.folder.matching(name) if "*" in name else [name]:
             path, kind = self.folder.locate(file), file.rpartition(".")[2].lower()
-            known = self.used | RESERVED
+            known = self.used | RESERVED | self.attachment_columns
             if kind == "xlsx":
                 yield from tables.read_workbook(path, self.folder.bytes(file), sheet, known)
             elif kind in ("csv", "tsv", "txt"):
@@ -111,10 +117,16 @@ class CaseReader:
                     "Name the file that holds it, or give every case a list of `messages`."
                 )
         special, variables, texts = {}, {}, {}
+        tools = None
+        attached: list[Attachment] = []
         for key, raw in record.items():
             name, value = normalize_name(key), raw if type(raw) is str else as_typed(raw)
             if name in RESERVED and (name != "history" or name not in self.used):
                 special[name] = raw
+            if name == "tools" and self.sends_tools:
+                tools = read_case_tools(place, raw)
+            if name in self.attachment_columns:
+                attached += self.attachments.read(place, value)
             if name not in RESERVED or name in self.used:
                 variables[key] = value
                 # An empty cell is left out of the hash, so a new column edits only the cases that fill it.
@@ -127,18 +139,26 @@ class CaseReader:
         suspended = _text(special.get("suspended"))
         if suspended.lower() in _NOT_SUSPENDED:
             suspended = ""
-        if not (inputs or history or suspended) and self.inputs and self.inputs <= set(map(normalize_name, variables)):
+        if (
+            not (inputs or history or attached or suspended)
+            and self.inputs
+            and self.inputs <= set(map(normalize_name, variables))
+        ):
             raise UsageError(f"{place}: {format_names(sorted(self.inputs))} is empty. Fill it in, or delete the row.")
-        case_id = _text(special.get("id")) or digest([inputs, history], 10)
+        sent: list[Any] = [*history, *(file.hash for file in attached)] if attached else history
+        case_id = _text(special.get("id")) or digest([inputs, sent], 10)
+        if tools:
+            sent = [*sent, *(tool.model_dump(exclude_defaults=True) for tool in tools)]
         own_checks = _nested(place, special.get("checks")).data
         if self.opaque or own_checks or texts.keys() <= self.used:
-            case_hash = digest([texts, history], 12)
+            case_hash = digest([texts, sent], 12)
         else:  # hash the variables that are read, and then all of them; see `same_case`
             read = {name: texts[name] for name in texts.keys() & self.used}
-            case_hash = digest([read, history], 12) + "/" + digest([texts, history], 12)
+            case_hash = digest([read, sent], 12) + "/" + digest([texts, sent], 12)
         checks = []
         if own_checks:
-            checks = self.rules.checks(own_checks, "check", Document(place, own_checks, {}), ("checks",), case_id)
+            rules = replace(self.rules, tools={tool.name: tool.parameters for tool in tools}) if tools else self.rules
+            checks = rules.checks(own_checks, "check", Document(place, own_checks, {}), ("checks",), case_id)
         return Case(
             id=case_id,
             hash=case_hash,
@@ -148,6 +168,8 @@ class CaseReader:
             suspended=suspended,
             history=tuple(history),
             checks=tuple(checks),
+            tools=tools,
+            attachments=tuple(attached),
         )
 
 

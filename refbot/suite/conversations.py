@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from refbot.core.calls import Message
 from refbot.core.errors import UsageError
 from refbot.core.text import normalize_name
 from refbot.suite.documents import Document
@@ -19,16 +20,12 @@ def as_conversation(place: str, record: dict[str, Any]) -> dict[str, Any] | None
         return None
     if len(keys) > 1:
         raise UsageError(f"{place}: both {code_span(keys[0])} and {code_span(keys[1])} hold a conversation. Keep one.")
-    for key in ("tools", "functions"):
-        if case.get(key):
-            raise UsageError(f"{place}: a case cannot have its own {code_span(key)}. Move them to the suite's `tools`.")
+    if "functions" in case:  # the older name for tools
+        case.setdefault("tools", case.pop("functions"))
     messages = read_messages(Document(place, case.pop(keys[0]), {}))
     answers = [case.pop(key) for key in ("expected", "ideal") if key in case]
     if messages[-1]["role"] == "assistant":
-        last = messages.pop()
-        if last.get("tool_calls") or not isinstance(last["content"], str):
-            raise UsageError(f"{place}: the last assistant turn is not text. Take it out, and write `expected`.")
-        answers.append(last["content"])
+        answers.append(_answer_in(place, messages.pop()))
     if len(answers) > 1:
         raise UsageError(f"{place}: keep only one of `expected`, `ideal` and a last assistant turn.")
     if not messages or messages[-1]["role"] == "assistant":
@@ -38,6 +35,18 @@ def as_conversation(place: str, record: dict[str, Any]) -> dict[str, Any] | None
     if answers:
         case["expected"] = _only_answer(place, answers[0])
     return case | {"history": history}
+
+
+def _answer_in(place: str, turn: Message) -> str:
+    """Return the text of an assistant's turn, or the names of the tools that it calls."""
+    match turn:
+        case {"tool_calls": [_, *_] as calls} if all(isinstance(call, dict) for call in calls):
+            functions = [call.get("function", call) for call in calls]
+            if all(isinstance(function, dict) and function.get("name") for function in functions):
+                return ", ".join(str(function["name"]) for function in functions)
+        case {"content": str(text)}:
+            return text
+    raise UsageError(f"{place}: the last assistant turn is neither text nor tool calls. Replace it with `expected`.")
 
 
 def _only_answer(place: str, answer: Any) -> Any:

@@ -9,13 +9,13 @@ from typing import Any
 from msgspec import Struct
 
 from refbot.checks.base import Sample, Scorer
-from refbot.core.calls import Message
+from refbot.core.calls import Attachment, Message
 from refbot.core.paths import TargetPaths
 from refbot.core.records.replies import Reply
 from refbot.core.records.runs import RUNNER_VERSION, Aggregate, BaselineKey, Prompt, Rule, RunConfig, TargetId
 from refbot.core.targets import AnyTarget, ModelTarget
 from refbot.core.text import as_text, digest
-from refbot.suite.spec import SuiteSpec
+from refbot.suite.spec import SuiteSpec, Tool
 from refbot.templates import Variables
 
 
@@ -48,6 +48,13 @@ class Case(Struct, frozen=True, gc=False):
     suspended: str = ""
     history: tuple[Message, ...] = ()
     checks: tuple[Check, ...] = ()  # The checks that apply only to this case.
+    tools: tuple[Tool, ...] | None = None  # These are sent in place of the suite's.
+    attachments: tuple[Attachment, ...] = ()
+
+    @property
+    def tool_schemas(self) -> dict[str, Any] | None:
+        """The parameter schema of each of the case's own tools, or None if it has none."""
+        return {tool.name: tool.parameters for tool in self.tools} if self.tools else None
 
 
 @dataclass(frozen=True)
@@ -66,6 +73,7 @@ class Suite:
     variable_files: frozenset[str] = frozenset()  # the files that `vars` names
     only_watched: frozenset[str] = frozenset()  # the watched files that nothing else in the suite reads
     host_files: frozenset[str] = frozenset()  # the files of which a prompt is only one part
+    shared_files: tuple[str, ...] = ()  # the files of settings that it extends
     upgraded: bool = False  # True if an earlier version of refbot sent one of the prompts wrongly.
     warnings: Sequence[str] = ()
     conversations: bool = False  # True if there is no prompt, and each case's history is its whole conversation.

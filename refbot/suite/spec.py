@@ -83,6 +83,7 @@ class SuiteSpec(Model):
     tools: Annotated[list[Tool], BeforeValidator(listed, json_schema_input_type=str | list[dict[str, Any]])] = Field(
         [], description="Functions that the model may call, or a file of them."
     )
+    attachments: Texts = Field([], description="The columns of the cases that name images or PDFs to send.")
     watch: Texts = Field(
         [], description="Files or globs that the reference keeps a copy of, so that reports can show their changes."
     )
@@ -106,6 +107,8 @@ class SuiteSpec(Model):
 class SuiteFile(SuiteSpec):
     """A refbot suite."""
 
+    extends: Texts = Field([], description="Files of settings that several suites share.")
+    targets: dict[Slug, TargetSpec] = Field({}, min_length=1, description="Each target has its own reference.")
     contracts: list[AnyCheck] = Field([], description="Must hold for every reply.")
     checks: list[AnyCheck] = Field([], description="Scored from 0 to 1; some cases may fail them.")
     aggregates: list[AggregateSpec] = Field([], description="Figures over all cases.")

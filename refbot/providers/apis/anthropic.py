@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from refbot.checks.base import parse_json
-from refbot.core.calls import Message
+from refbot.core.calls import Attachment, Message
 from refbot.core.records.replies import Reply, Usage
 from refbot.providers.apis.dialect import Dialect, Json, past_calls, system_text, text_of, tool_call, tool_definition
 from refbot.suite.spec import Tool
@@ -38,6 +38,11 @@ def _request(messages: Sequence[Message], tools: Sequence[Tool]) -> Json:
     ]
     optional = {"system": system_text(messages), "tools": functions}
     return {"messages": turns, "max_tokens": MAX_TOKENS} | {key: value for key, value in optional.items() if value}
+
+
+def _file_part(file: Attachment, base64: str) -> Json:
+    source = {"type": "base64", "media_type": file.media_type, "data": base64}
+    return {"type": "image" if file.is_image else "document", "source": source}
 
 
 def _parse(body: Json) -> Reply:
@@ -76,4 +81,6 @@ def _join_stream(events: Sequence[Json]) -> Json:
     return body | {"content": list(blocks.values())} if body else {}
 
 
-DIALECT = Dialect("/messages", _request, _parse, _join_stream, lambda request: text_of(request.get("system")))
+DIALECT = Dialect(
+    "/messages", _request, _parse, _join_stream, lambda request: text_of(request.get("system")), _file_part
+)

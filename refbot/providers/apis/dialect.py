@@ -6,7 +6,7 @@ from typing import Any
 
 import msgspec
 
-from refbot.core.calls import Message
+from refbot.core.calls import Attachment, Message
 from refbot.core.errors import CallError
 from refbot.core.records.replies import Reply, ToolCall, Usage
 from refbot.core.text import as_text, mend_surrogates, one_line
@@ -24,6 +24,18 @@ class Dialect:
     parse: Callable[[Json], Reply]
     join_stream: Callable[[Sequence[Json]], Json]  # joins a stream's events into an ordinary response body
     system_prompt: Callable[[Json], str]  # finds the system prompt in a request body
+    file_part: Callable[[Attachment, str], Json]  # builds the part of a message for a file, from its Base64 text
+    text_part: str = "text"  # the `type` of a part that holds text
+
+    def attach(self, messages: Sequence[Message], parts: Sequence[Json]) -> list[Message]:
+        """Return the messages with these parts at the start of the user's last one."""
+        last = max((index for index, message in enumerate(messages) if message["role"] == "user"), default=None)
+        if last is None:
+            return [*messages, {"role": "user", "content": list(parts)}]
+        content = messages[last].get("content") or []
+        if isinstance(content, str):
+            content = [{"type": self.text_part, "text": content}]
+        return [*messages[:last], messages[last] | {"content": [*parts, *content]}, *messages[last + 1 :]]
 
     def read(self, body: str, streamed: bool = False) -> Reply:
         """Parse a response body into a reply. Raise `CallError` if it holds an error or no answer."""
@@ -89,6 +101,15 @@ def past_calls(message: Mapping[str, Any]) -> list[tuple[str, ToolCall]]:
         if function:
             calls.append((call.get("id", ""), tool_call(function.get("name", ""), function.get("arguments"))))
     return calls
+
+
+def data_url(file: Attachment, base64: str) -> str:
+    return f"data:{file.media_type};base64,{base64}"
+
+
+def pdf_fields(file: Attachment, base64: str) -> Json:
+    """Return a PDF as OpenAI's APIs take it."""
+    return {"filename": file.path.rpartition("/")[2], "file_data": data_url(file, base64)}
 
 
 def tool_definition(tool: Tool) -> Json:

@@ -2,12 +2,14 @@
 
 from collections.abc import Sequence
 
-from refbot.core.calls import Message
+from refbot.core.calls import Attachment, Message
 from refbot.core.records.replies import Reply, Usage
 from refbot.providers.apis.dialect import (
     Dialect,
     Json,
+    data_url,
     past_calls,
+    pdf_fields,
     system_text,
     text_of,
     tool_call,
@@ -28,6 +30,12 @@ def _message(message: Message) -> Message:
 def _request(messages: Sequence[Message], tools: Sequence[Tool]) -> Json:
     functions = [{"type": "function", "function": tool_definition(tool)} for tool in tools]
     return {"messages": list(map(_message, messages))} | ({"tools": functions} if tools else {})
+
+
+def _file_part(file: Attachment, base64: str) -> Json:
+    if file.is_image:
+        return {"type": "image_url", "image_url": {"url": data_url(file, base64)}}
+    return {"type": "file", "file": pdf_fields(file, base64)}
 
 
 def usage_of(body: Json) -> Usage | None:
@@ -71,4 +79,6 @@ def _join_stream(events: Sequence[Json]) -> Json:
     return body | {"choices": [{"message": message, "finish_reason": finish}] if events else []}
 
 
-DIALECT = Dialect("/chat/completions", _request, _parse, _join_stream, lambda request: system_text(request["messages"]))
+DIALECT = Dialect(
+    "/chat/completions", _request, _parse, _join_stream, lambda request: system_text(request["messages"]), _file_part
+)

@@ -2,13 +2,15 @@
 
 from collections.abc import Iterator, Sequence
 
-from refbot.core.calls import Message
+from refbot.core.calls import Attachment, Message
 from refbot.core.errors import CallError
 from refbot.core.records.replies import Reply
 from refbot.providers.apis.dialect import (
     Dialect,
     Json,
+    data_url,
     past_calls,
+    pdf_fields,
     system_text,
     text_of,
     tool_call,
@@ -33,6 +35,12 @@ def _request(messages: Sequence[Message], tools: Sequence[Tool]) -> Json:
     # Unlike the other two APIs, this one stores requests and uses strict tool schemas by default. Both are turned off.
     functions = [{"type": "function", "strict": False} | tool_definition(tool) for tool in tools]
     return {"input": list(_items(messages)), "store": False} | ({"tools": functions} if tools else {})
+
+
+def _file_part(file: Attachment, base64: str) -> Json:
+    if file.is_image:
+        return {"type": "input_image", "image_url": data_url(file, base64), "detail": "auto"}
+    return {"type": "input_file"} | pdf_fields(file, base64)
 
 
 def _parse(body: Json) -> Reply:
@@ -69,4 +77,4 @@ def _system_prompt(request: Json) -> str:
     return request.get("instructions") or system_text(items if isinstance(items, list) else [])
 
 
-DIALECT = Dialect("/responses", _request, _parse, _join_stream, _system_prompt)
+DIALECT = Dialect("/responses", _request, _parse, _join_stream, _system_prompt, _file_part, "input_text")
