@@ -38,6 +38,7 @@ class Settings:
     concurrency: int | None = None
     max_calls: int | None = None
     max_cost: float | None = None
+    whole_replies: bool = False  # An HTML report will be written, so each case's text is kept whole.
 
 
 class Workspace:
@@ -58,7 +59,9 @@ class Workspace:
         self._installed_in = installed_in or checkout  # Where the user's app has its packages.
         folder_of = partial(prepare_app_folder, checkout=self._installed_in, env=env)
         self.providers = ProviderPool(env, console.secrets, settings.concurrency, folder_of)
-        self.evaluator = Evaluator(self.providers, lambda target: checkout.origin(target, clock()))
+        self.evaluator = Evaluator(
+            self.providers, lambda target: checkout.origin(target, clock()), settings.whole_replies
+        )
         self.spending = Spending(checkout.files, console, clock, settings.max_calls, settings.max_cost)
         self.recordings = RecordingStore(checkout.files)
         self.local_runs = LocalRuns(checkout.files, console.secrets)

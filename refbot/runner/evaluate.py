@@ -52,7 +52,7 @@ class Evaluation:
     labels: Labels = lambda _check: {}
     cleared_floors: frozenset[str] = frozenset()
     ignored: frozenset[str] = frozenset()  # The words in an application's requests that `ignore` matched.
-    samples: Mapping[str, Sequence[Sample]] = field(default_factory=dict)  # By case, if only some were asked.
+    samples: Mapping[str, Sequence[Sample]] = field(default_factory=dict)  # By case, if they were kept.
     bypasses_proxy: bool = False  # The application made no call through refbot, and nor did it in the reference.
 
     def gate_input(self, **about_the_change: Any) -> GateInput:
@@ -91,6 +91,7 @@ def false_alarm_share(target: Target) -> float:
 class Evaluator:
     providers: ProviderPool
     origin_of: Callable[[Target], Origin]
+    keeps_samples: bool = False  # Without this, whole replies are kept only if some cases are chosen.
 
     def evaluate(
         self,
@@ -104,7 +105,8 @@ class Evaluator:
     ) -> Evaluation:
         """Score the target from `replies`, and take the second looks that the comparison needs."""
         logger.debug("Evaluating %s with %s.", target.setup.slot, type(replies).__name__)
-        runner = Runner(target, partial(self.providers.get, target), replies, self.providers.concurrency(target.spec))
+        concurrency = self.providers.concurrency(target.spec)
+        runner = Runner(target, partial(self.providers.get, target), replies, concurrency, self.keeps_samples)
         if progress:
             with progress.first_look(len(target.suite.active(cases))) as on_case:
                 run = runner.run_cases(self.origin_of(target), cases, on_case)

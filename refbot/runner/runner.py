@@ -52,13 +52,14 @@ class Runner:
     provider_for: Callable[[AnyTarget], Provider]
     replies: Replies
     concurrency: int
+    keeps_samples: bool = False  # Keep the whole replies even if every case is asked.
 
     def __post_init__(self) -> None:
         self._suite = self.target.suite
         self._provider = self.provider_for(self.target.spec)
         self._own_replies = self.replies.at(address_of(self.target.spec))
         self.ignored: set[str] = set()  # The words in the first look's requests that `ignore` matched.
-        self.samples: dict[str, list[Sample]] = {}  # The first look's whole replies, if only some cases were asked.
+        self.samples: dict[str, list[Sample]] = {}  # The first look's whole replies, if they are kept.
         self.made_model_calls = False
         self._costs: list[float | None] = []  # of the calls of all looks
         self._usages: list[Usage] = []
@@ -70,7 +71,7 @@ class Runner:
     ) -> Run:
         """Take the first look at every case, or at those in `only`, and return the scored run."""
         chosen = list(self._suite.cases.values()) if only is None else [self._suite.cases[case] for case in only]
-        tally = _Tally(samples=None if only is None else self.samples)
+        tally = _Tally(samples=self.samples if self.keeps_samples or only is not None else None)
         scored = self._score_cases([case for case in chosen if not case.suspended], 0, tally, on_case)
         for result in scored.values():
             for name, (expected, _) in (result.labels or {}).items():
