@@ -1,7 +1,7 @@
 ARG BASE_IMAGE=python:3.12-slim
 FROM ${BASE_IMAGE}
 
-# Every user's job builds this, so it installs git and locked wheels, and compiles nothing.
+# Every job that uses an unreleased commit builds this, so it installs git and locked wheels, and compiles nothing.
 # git brings Perl's library, which none of the commands that refbot runs needs.
 RUN apt-get update \
  && apt-get install --yes --no-install-recommends git \

@@ -1,7 +1,5 @@
 name: release
-on:
-  push:
-    tags: ["v[0-9]+.[0-9]+.[0-9]+"]
+on: workflow_dispatch
 
 permissions: {}
 
@@ -12,10 +10,8 @@ jobs:
   release:
     runs-on: ubuntu-latest
     permissions:
-      contents: write # the release and the major tag
+      contents: write # the release and its tags
       packages: write # the image
-    env:
-      TAG: ${{ github.ref_name }}
     steps:
       - uses: actions/checkout@de0fac2e4500dabe0009e67214ff5f5447ce83dd # v6.0.2
         with:
@@ -26,22 +22,26 @@ jobs:
       - name: Test, and build the wheel
         run: |
           make test
-          test "$(.venv/bin/refbot --version)" = "refbot ${TAG#v}"
           .venv/bin/pip wheel --no-deps --no-build-isolation --wheel-dir dist .
-      - name: Publish the image
-        env:
-          TOKEN: ${{ github.token }}
-          REGISTRY: ${{ vars.IMAGE_REGISTRY }}
-        run: |
-          image="${REGISTRY:?Set the repository variable IMAGE_REGISTRY}/${GITHUB_REPOSITORY,,}"
-          docker login "$REGISTRY" --username "$GITHUB_ACTOR" --password-stdin <<<"$TOKEN"
-          docker build --tag "$image:$TAG" --tag "$image:${TAG%%.*}" .
-          docker push --all-tags "$image"
-      - name: Publish the release, and move the major tag
+      - name: Publish the image, and tag a commit that runs it
         env:
           GH_TOKEN: ${{ github.token }}
+          REGISTRY: ${{ vars.IMAGE_REGISTRY }}
         run: |
-          gh release create "$TAG" dist/*.whl --generate-notes --verify-tag
-          refs="repos/$GITHUB_REPOSITORY/git/refs"
-          gh api --method PATCH "$refs/tags/${TAG%%.*}" -f sha="$GITHUB_SHA" -F force=true ||
-            gh api "$refs" -f ref="refs/tags/${TAG%%.*}" -f sha="$GITHUB_SHA"
+          tag=v$(.venv/bin/refbot --version | cut -d ' ' -f 2)
+          gh auth setup-git
+          test -z "$(git ls-remote --tags origin "$tag")" || { echo "$tag is released already. Raise the version."; exit 1; }
+
+          image="${REGISTRY:?Set the repository variable IMAGE_REGISTRY}/${GITHUB_REPOSITORY,,}"
+          docker login "$REGISTRY" --username "$GITHUB_ACTOR" --password-stdin <<<"$GH_TOKEN"
+          docker build --tag "$image:$tag" --tag "$image:${tag%%.*}" .
+          docker push --all-tags "$image"
+          pinned=$(docker inspect --format '{{index .RepoDigests 0}}' "$image:$tag")
+          docker logout "$REGISTRY"
+          docker manifest inspect "$pinned" >/dev/null || { echo "Make the package public, and run this again."; exit 1; }
+
+          git config user.name "github-actions[bot]"
+          git config user.email "41898282+github-actions[bot]@users.noreply.github.com"
+          .ci/tag-release "$tag" "$pinned"
+          git push --atomic origin "refs/tags/$tag" "+refs/tags/${tag%%.*}"
+          gh release create "$tag" dist/*.whl --notes-file CHANGELOG.md --verify-tag

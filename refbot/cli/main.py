@@ -15,9 +15,25 @@ from refbot.core.errors import Exit, RefbotError
 from refbot.version import __version__
 
 INTERRUPTED = 130
+COMMANDS_BY_JOB = {
+    "Get started": ("init", "validate", "demo", "schema"),
+    "Work on a prompt": ("run", "show", "blame", "add", "calibrate"),
+    "Judge a change": ("record", "check", "accept", "compare", "report"),
+    "Look after the reference": ("status", "promote", "history", "dashboard"),
+    "Run in CI": ("ci", "merge"),
+}
 
 
-@click.group(context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 80})
+class _GroupedCommands(click.Group):
+    def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        """List the commands under a heading for each job."""
+        width = max(map(len, self.commands))
+        for job, names in COMMANDS_BY_JOB.items():
+            with formatter.section(job):
+                formatter.write_dl([(name.ljust(width), self.commands[name].get_short_help_str(80)) for name in names])
+
+
+@click.group(cls=_GroupedCommands, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 80})
 @options.verbose
 @click.version_option(__version__, message="refbot %(version)s")
 def refbot() -> None:

@@ -18,6 +18,8 @@ from tests.support.project import ROOT, Project
 
 
 def test_every_commands_help_has_an_example(tmp_path):
+    listed = re.findall(r"^  ([a-z]+)  ", Project(tmp_path).ok("--help").out, re.MULTILINE)
+    assert sorted(listed) == sorted(refbot.commands)
     for name in refbot.commands:
         assert re.search(rf"Examples?:\n.*refbot {name}", Project(tmp_path).ok(name, "--help").out)
 

@@ -49,6 +49,7 @@ def test_a_suite_in_the_manual_loads_and_fits_the_schema(tmp_path, name, text):
             "prompt.md": "{{ message }}",
             "cases.csv": "message,expected,context\na,b,c",
             "checks.py": source,
+            "lunch.png": b"\x89PNG",
         }
     )
     project.ok("validate")

@@ -51,7 +51,8 @@ def test_the_main_job_with_the_real_model(tmp_path, gitea, real_model):
 def test_blame_marks_the_harmful_hunk_and_its_patch_turns_the_pull_request_green(tmp_path, gitea, real_model):
     kept = ("pin-04", "pin-07", "exchange-01", "exchange-02", *(f"refund-{n:02}" for n in (1, 2, 3, 4, 9, 10)))
     project = triage_example(tmp_path / "project", kept)
-    project.promoted(5)
+    project.edit("refbot.yml", "temperature: 0.3", "temperature: 0")  # so that the test does not depend on luck
+    project.promoted(3)
     project.commit()
     repo = Repository(project, gitea)
     repo.branch("edit")
