@@ -108,6 +108,18 @@ class Sources(Protocol):
     def function(self, path: str, name: str) -> Callable[..., Any]:
         """Return the function `name` from a Python file."""
 
+    def has(self, name: str) -> bool:
+        """Return True if the repository holds this file."""
+
+    def matching(self, pattern: str) -> list[str]:
+        """Return the files that match a glob."""
+
+    def bytes(self, name: str) -> bytes:
+        """Return the file's content."""
+
+    def directory(self) -> str:
+        """Return the suite's folder on disk, where a program can run."""
+
 
 @dataclass
 class CheckContext:

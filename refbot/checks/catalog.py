@@ -4,7 +4,7 @@ from typing import Annotated, get_args
 
 from pydantic import Field
 
-from refbot.checks import budgets, judge, meaning, number, privacy, python, refusal, shapes, tools, values
+from refbot.checks import budgets, judge, meaning, number, privacy, program, python, refusal, shapes, tools, values
 from refbot.checks.base import CheckSpec
 
 AnyCheck = Annotated[
@@ -31,7 +31,8 @@ AnyCheck = Annotated[
     | tools.NoToolCalled
     | tools.ToolSchema
     | judge.Judge
-    | python.Python,
+    | python.Python
+    | program.Program,
     Field(discriminator="type"),
 ]
 CHECK_TYPES: dict[str, type[CheckSpec]] = {

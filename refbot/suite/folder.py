@@ -34,6 +34,17 @@ class Folder:
             raise self._mistake(f"{code_span(name)} lies outside the repository's files. Move it inside.")
         return path
 
+    def has(self, name: str) -> bool:
+        """Return True if `name`, which may be any text, names a file in the repository."""
+        try:
+            return self.files.read(self.locate(name)) is not None
+        except (UsageError, ValueError):
+            return False
+
+    def directory(self) -> str:
+        """Return this folder on disk, where the user's code can run."""
+        return posixpath.join(self.files.directory(), self.path)
+
     def bytes(self, name: str) -> bytes:
         """Return the file's content. Raise `UsageError` if it does not exist."""
         path = self.locate(name)
@@ -77,7 +88,7 @@ class Folder:
         return load_function(self.files.directory(), self.locate(path), self.text(path), name)
 
     def imports(self, name: str) -> dict[str, str]:
-        """Return, by path, the text of the repository's modules that a Python file imports."""
+        """Return, by path, the text of the repository's modules that a Python or JavaScript file imports."""
         if name not in self._imports:
             self._imports[name] = imported_modules(self.files, self.locate(name), self.text(name))
             self.read.update(self._imports[name])

@@ -1,18 +1,22 @@
-"""Finds the repository's modules that a `python` check imports, without running them."""
+"""Finds the repository's modules that the code of a check imports, without running them."""
 
 import ast
 import posixpath
+import re
 from collections.abc import Iterable, Iterator
 
 from refbot.core.files import Files
 
 MAX_MODULES = 500
+JAVASCRIPT = (".js", ".cjs", ".mjs", ".ts", ".cts", ".mts")
+_RELATIVE_IMPORT = re.compile(r"""\b(?:from|import|require)\s*\(?\s*["'](\.\.?/[^"'\n]*)["']""")
 
 
 def imported_modules(files: Files, path: str, source: str) -> dict[str, str]:
     """Return, by path, the text of each module in the repository that this file imports, directly or not.
 
-    Modules are looked for beside the file, at the repository's root, and in `src`.
+    Python's modules are looked for beside the file, at the repository's root, and in `src`.
+    JavaScript's are those that it names by a relative path.
     """
     roots = dict.fromkeys([posixpath.dirname(path), "", "src"])
     found: dict[str, str] = {}
@@ -31,6 +35,11 @@ def imported_modules(files: Files, path: str, source: str) -> dict[str, str]:
 
 def _candidates(path: str, source: str, roots: Iterable[str]) -> Iterator[str]:
     """Yield every path at which a module that this source imports could be."""
+    if path.endswith(JAVASCRIPT):
+        for name in _RELATIVE_IMPORT.findall(source):
+            stem = posixpath.normpath(posixpath.join(posixpath.dirname(path), name))
+            yield from (stem + ending for ending in ("", *JAVASCRIPT, ".json", "/index.js"))
+        return
     for node in ast.walk(_parse(source)):
         if isinstance(node, ast.Import):
             names, starts = [alias.name for alias in node.names], roots

@@ -9,12 +9,14 @@ from refbot.checks.base import CheckContext, CheckSpec, Profile
 from refbot.checks.catalog import CHECK_TYPES
 from refbot.checks.judge import Judge
 from refbot.checks.meaning import Meaning
+from refbot.checks.program import Program
 from refbot.checks.python import Python
 from refbot.core.errors import UsageError
 from refbot.core.records.runs import RUNNER_VERSION, Aggregate, Prompt, Rule
 from refbot.core.text import digest
 from refbot.suite.documents import Document
 from refbot.suite.folder import Folder
+from refbot.suite.imports import JAVASCRIPT
 from refbot.suite.model import Check, Judging
 from refbot.suite.problems import Problems, without_blanks
 from refbot.suite.spec import AggregateSpec
@@ -107,6 +109,11 @@ class RuleReader:
             case=case,
             repeatable=spec.repeatable,
         )
+        if isinstance(spec, Program):
+            code = [file for file in spec.own_files(self.folder) if file.endswith((".py", *JAVASCRIPT))]
+            modules = {path: text for file in code for path, text in self.folder.imports(file).items()}
+            # The program runs in a copy of its own commit, so it never gets another commit's modules.
+            return Check(rule, score, None, read, modules, frozenset(modules))
         if not isinstance(spec, Python):
             return Check(rule, score, judging, read)
         file = spec.function.rpartition(":")[0]

@@ -27,6 +27,8 @@ def is_no_weaker(old: Check, new: Check) -> bool:
     contents = list(zip(old.contents, new.contents, strict=True))
     if old.rule.type == "python":
         return was == now and all(same_code(*pair) for pair in contents)
+    if old.rule.type == "program":
+        return old.rule.hash == new.rule.hash and old.imports == new.imports
     if "negate" in was or "negate" in now:
         return False
     changed = {key for key in was | now if was.get(key) != now.get(key)}

@@ -50,6 +50,7 @@ def test_a_suite_in_the_manual_loads_and_fits_the_schema(tmp_path, name, text):
             "cases.csv": "message,expected,context\na,b,c",
             "checks.py": source,
             "lunch.png": b"\x89PNG",
+            "brief.cjs": "",
         }
     )
     project.ok("validate")
