@@ -99,7 +99,6 @@ def entry() -> None:
     # A cancelled job gets SIGTERM, and must end its child processes as Ctrl-C does.
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     gc.set_threshold(100_000)  # a large suite makes millions of objects, and next to no cycles
-    sys.modules["httpx._main"] = None  # type: ignore[assignment]  # httpx's own command line, which imports Rich
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(encoding="utf-8", errors="replace")
