@@ -35,6 +35,9 @@ inputs:
   redact:
     description: Keep inputs, replies, judges' reasons and prompts out of comments, logs and reports.
     default: "false"
+  report_artifact:
+    description: The name of the artifact as which a later step uploads `html_report`. With it, the comment links to the report.
+    default: ""
   concurrency:
     description: The most calls to make at once. The default is the target's own setting, or 8.
     default: ""

@@ -8,6 +8,7 @@ import msgspec
 from msgspec.structs import replace
 
 from refbot.bot.repository import ForgeRepository
+from refbot.core.case_details import WITHHELD
 from refbot.core.files import Changes
 from refbot.core.paths import TargetPaths
 from refbot.core.promotion.candidate import Candidate
@@ -15,7 +16,6 @@ from refbot.core.promotion.lifecycle import runs_to_keep
 from refbot.core.records.reference import FORMAT
 from refbot.core.records.replies import Recording
 from refbot.core.records.runs import CaseResult, Run
-from refbot.core.redaction import WITHHELD
 from refbot.core.rescoring import is_rescored
 from refbot.git.remote import WHOLE_HISTORY, branch_ref
 from refbot.git.repository import CommitFiles, same_file

@@ -33,7 +33,8 @@ def ci(env: Mapping[str, str], console: Console, clock: Clock) -> Exit:
     if inputs.shard and inputs.merge:
         raise UsageError("A step is either a `shard` or the `merge`. Take out one of the two inputs.")
     redaction = RedactionPolicy(inputs.redact, published=True)
-    settings = Settings(Selection(inputs.target), redaction, inputs.concurrency, inputs.max_calls, inputs.max_cost)
+    limits = (inputs.concurrency, inputs.max_calls, inputs.max_cost)
+    settings = Settings(Selection(inputs.target), redaction, *limits, whole_replies=not inputs.shard)
     with (
         closing(open_workspace(context.workspace, inputs.suites, settings, env, console, clock)) as workspace,
         closing(GitHubClient(context, tokens, console.secrets)) as github,

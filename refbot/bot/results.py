@@ -15,8 +15,8 @@ from refbot.pipeline.removed_targets import find_removed_targets
 from refbot.project.console import Console
 from refbot.report import terminal
 from refbot.report.annotations import annotations
-from refbot.report.build import build_report
-from refbot.report.html import pages
+from refbot.report.build import build_full_report, build_report
+from refbot.report.html.report import report_page
 from refbot.report.json import report_json
 from refbot.report.junit import junit
 from refbot.report.markdown import comment
@@ -72,8 +72,7 @@ def publish(result: JobResult, step: Step, console: Console, files: DiskFiles, s
     reports = {
         "json": ("report.json", report_json(report)),
         "junit": ("junit.xml", junit(report)),
-        # The HTML file is read away from the pull request, so it gets no context.
-        "html": ("report.html", pages.report_page(build_report(outcome, ReportContext()))),
+        "html": ("report.html", report_page(build_full_report(outcome), console.secrets)),
     }
     with step.warn_on_error():
         folder = f"{SCRATCH}/reports-{step_id}"

@@ -121,20 +121,19 @@ def compare(old: str, new: str, as_json: bool, **flags: Any) -> int:
 @options.suite
 @options.as_json
 def report(output: Path, base: str, as_json: bool, **flags: Any) -> None:
-    """Write one printable HTML file: what was tested, and how it went.
+    """Write one HTML file in which to search, read and print every case.
 
     \b
     Example:
       refbot report --redact -o audit.html
     """
-    from refbot.report.build import build_report
-    from refbot.report.html import pages
-    from refbot.report.model import ReportContext
+    from refbot.report.build import build_full_report
+    from refbot.report.html.report import report_page
     from refbot.usecases.report import report
 
-    workspace = options.workspace(published=True, **flags)
+    workspace = options.workspace(published=True, whole_replies=True, **flags)
     outcome = report(workspace, workspace.base_branch(base))
-    _save(output, pages.report_page(build_report(outcome, ReportContext())))
+    _save(output, report_page(build_full_report(outcome), options.console().secrets))
     if as_json:
         options.show(outcome, as_json, base)
 

@@ -10,7 +10,8 @@ from msgspec.structs import replace
 from refbot.core.calls import Message
 from refbot.core.records.reference import Reference
 from refbot.core.records.runs import Run, TargetId, failed_rules
-from refbot.core.redaction import WITHHELD
+
+WITHHELD = "withheld, as this report is redacted"
 
 
 class Tally(Struct, frozen=True):

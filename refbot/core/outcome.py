@@ -3,12 +3,13 @@
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from datetime import datetime
-from typing import Literal
+from typing import Any, Literal
 
 from refbot.core.blame import Blame
 from refbot.core.calibration import JudgeChange
 from refbot.core.comparison import Comparison, Verdict
 from refbot.core.errors import Exit, RefbotError
+from refbot.core.evidence import Evidence
 from refbot.core.gate.decision import GateDecision
 from refbot.core.gate.findings import Finding
 from refbot.core.paths import TargetPaths
@@ -32,6 +33,7 @@ class LaneResult:
     run: Run
     comparison: Comparison | None
     decision: GateDecision
+    samples: Mapping[str, Sequence[Any]] = field(default_factory=dict)  # Each case's `Sample`s, if they were kept.
 
 
 @dataclass(frozen=True)
@@ -78,6 +80,8 @@ class Explanation:
     prompt_edits: list[PromptEdit] = field(default_factory=list)
     old_replies: dict[str, str] = field(default_factory=dict)  # by case
     case_locations: dict[str, str] = field(default_factory=dict)  # The file and line of each case in a finding.
+    new_replies: dict[str, str] = field(default_factory=dict)  # In full, for the cases that have an old reply.
+    evidence: Evidence | None = None  # Only for an HTML report that is not redacted.
 
 
 @dataclass(frozen=True)

@@ -5,14 +5,13 @@ import dataclasses
 from msgspec.structs import replace
 
 from refbot.core.blame import Blame
+from refbot.core.case_details import WITHHELD
 from refbot.core.gate.decision import GateDecision
 from refbot.core.gate.findings import CasesUnjudged, ContractBroken, Finding, RecordingsMissing
 from refbot.core.hunks import Hunk, Span
 from refbot.core.outcome import Explanation, LaneResult, TargetOutcome
 from refbot.core.prompt_edits import SETTINGS, PromptEdit
 from refbot.core.records.runs import CaseResult
-
-WITHHELD = "withheld, as this report is redacted"
 
 
 def redact(outcome: TargetOutcome) -> TargetOutcome:

@@ -38,6 +38,7 @@ class Inputs(BaseSettings):
     blame: Annotated[Literal["auto", "never"], BeforeValidator(_read_blame)] = "auto"
     auto_merge: bool = False
     redact: bool = False
+    report_artifact: str = ""
     concurrency: int | None = Field(None, ge=1, le=512)
     max_calls: int | None = Field(None, ge=1)
     max_cost: float | None = Field(None, gt=0)

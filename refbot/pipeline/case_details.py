@@ -6,6 +6,7 @@ from msgspec.structs import replace
 
 from refbot.checks.base import Sample
 from refbot.checks.privacy import PERSONAL_DATA
+from refbot.core.calls import Message
 from refbot.core.case_details import CaseDetail, CheckDetail, ReplyDetail, Tally, case_tallies, reference_tally
 from refbot.core.errors import CannotScore
 from refbot.core.records.reference import Reference
@@ -13,7 +14,7 @@ from refbot.core.records.runs import CaseResult, Score, same_case
 from refbot.core.text import as_text, normalize_name
 from refbot.runner.evaluate import Evaluation
 from refbot.runner.scoring import PRIVATE_REPLY, reasoning_note, score_sample, shown_input
-from refbot.suite.model import Case, Check, Target
+from refbot.suite.model import Case, Check, Suite, Target
 
 WHOLE = 10**9  # A width that cuts nothing.
 
@@ -23,12 +24,11 @@ def describe_case(
 ) -> CaseDetail:
     """Return what was sent for a case, and each different reply that it got in these evaluations."""
     suite, runs = target.suite, [evaluation.run for evaluation in evaluations]
-    replies = [
-        _describe_reply(suite.checks_for(case), sample, evaluation.run.cases[case.id])
+    samples = [
+        (sample, evaluation.run.cases[case.id])
         for evaluation in evaluations
         for sample in evaluation.samples.get(case.id, ())
     ]
-    sent = [] if case.suspended else suite.conversation(case)
     row = reference.cases.get(case.id) if reference else None
     return CaseDetail(
         target=target.setup.slot,
@@ -36,17 +36,45 @@ def describe_case(
         place=case.place,
         suspended=case.suspended,
         source=source,
-        sent=sent or [{"role": "input", "content": shown_input(suite, case, WHOLE)}],
-        variables={
-            name: as_text(value)
-            for name, value in case.variables.items()
-            if normalize_name(name) not in suite.input_names
-        },
-        replies=_without_repeats(replies),
+        sent=sent_messages(suite, case),
+        variables=unsent_variables(suite, case),
+        replies=describe_replies(suite, case, samples),
         errors=list(dict.fromkeys(run.cases[case.id].error for run in runs if run.cases[case.id].error)),
         tally=case_tallies(runs).get(case.id, Tally()),
         reference=reference_tally(reference, case.id) if reference and row and same_case(row.hash, case.hash) else None,
     )
+
+
+def sent_messages(suite: Suite, case: Case) -> list[Message]:
+    """Return the messages that are sent for a case, or else its input as one message."""
+    sent = [] if case.suspended else suite.conversation(case)
+    return sent or [{"role": "input", "content": shown_input(suite, case, WHOLE)}]
+
+
+def unsent_variables(suite: Suite, case: Case) -> dict[str, str]:
+    """Return the variables of a case that no prompt reads, such as the expected answer."""
+    variables = case.variables.items()
+    return {name: as_text(value) for name, value in variables if normalize_name(name) not in suite.input_names}
+
+
+def describe_replies(suite: Suite, case: Case, samples: Sequence[tuple[Sample, CaseResult]]) -> list[ReplyDetail]:
+    """Return each different reply with the result of every check. Each sample comes with its run's result."""
+    checks = suite.checks_for(case)
+    return _without_repeats([_describe_reply(checks, sample, result) for sample, result in samples])
+
+
+def whole_reply(suite: Suite, case: str, result: CaseResult, samples: Sequence[Sample]) -> str:
+    """Return the reply of which a result keeps the start. Without its sample, return that start."""
+    if not result.reply.endswith("…"):
+        return result.reply
+    checks, start = suite.checks_for(suite.cases[case]), " ".join(result.reply.removesuffix("…").split())
+    texts = (_reply_text(checks, sample) for sample in samples)
+    return next((text for text in texts if " ".join(text.split()).startswith(start)), result.reply)
+
+
+def _reply_text(checks: Sequence[Check], sample: Sample) -> str:
+    calls = (f"{call.name}({call.arguments})" for call in sample.reply.tool_calls)
+    return "\n".join([sample.reply.text, *calls]).strip() + reasoning_note(checks, sample)
 
 
 def _describe_reply(checks: Sequence[Check], sample: Sample, result: CaseResult) -> ReplyDetail:
@@ -56,8 +84,7 @@ def _describe_reply(checks: Sequence[Check], sample: Sample, result: CaseResult)
         reasons = [one.reason if one.reason == PERSONAL_DATA else "" for one in details]
         details = [CheckDetail(one.name, one.passed, one.score, why) for one, why in zip(details, reasons, strict=True)]
         return ReplyDetail(PRIVATE_REPLY, details)
-    calls = (f"{call.name}({call.arguments})" for call in sample.reply.tool_calls)
-    return ReplyDetail("\n".join([sample.reply.text, *calls]).strip() + reasoning_note(checks, sample), details)
+    return ReplyDetail(_reply_text(checks, sample), details)
 
 
 def _describe_check(check: Check, checks: Sequence[Check], sample: Sample, result: CaseResult) -> CheckDetail:

@@ -77,7 +77,7 @@ def check_target(
         ci_recording=CiRecordingResult(replies.looked_up),
     )
     if not change.adopting:
-        lane = LaneResult(now.run, now.comparison, judged.decision)
+        lane = LaneResult(now.run, now.comparison, judged.decision, now.samples)
         outcome = replace(
             outcome,
             decision=judged.decision,

@@ -182,4 +182,4 @@ def decide_on_scores(
 ) -> LaneResult:
     """Let the gate decide on a run's scores alone, without asking which change caused them."""
     decision = decide(evaluation.gate_input(stale=stale, acceptances=list(acceptances)))
-    return LaneResult(evaluation.run, evaluation.comparison, decision)
+    return LaneResult(evaluation.run, evaluation.comparison, decision, evaluation.samples)

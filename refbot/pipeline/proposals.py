@@ -126,7 +126,7 @@ class Proposer:
             given = [AcceptedLosses(FORMAT, new.accepted.reason, new.accepted.by)] if new.accepted else []
             new = msgspec.structs.replace(new, accepted=join_reasons([*waiting.values(), *given]))
         new = references.without_secrets(new, self.secrets)
-        lane = LaneResult(replay.run, replay.comparison, decision)
+        lane = LaneResult(replay.run, replay.comparison, decision, replay.samples)
         outcome = TargetOutcome(target.paths, decision, old, recorded=lane, change=ChangeSummary(promoted=new))
         # Lane A on the promotion needs the replies of the further runs too.
         used = [*(one for one in judged.further_replies() if one.request not in requests), *replies.used]

@@ -15,6 +15,15 @@ from refbot.suite.model import Suite
 WORKFLOW = ".github/workflows/refbot.yml"
 # GitHub disables a workflow with a schedule after 60 quiet days, so the gate's workflow must have none.
 NIGHTLY_WORKFLOW = ".github/workflows/refbot-nightly.yml"
+ARTIFACT = "refbot-report"
+_UPLOAD_STEP = f"""\
+- uses: actions/upload-artifact@b7c566a772e6b6bfb58ed0dc250532a479d7789f # v6.0.0
+  if: ${{{{ !cancelled() && steps.refbot.outputs.html_report }}}}
+  with:
+    name: {ARTIFACT}
+    path: ${{{{ steps.refbot.outputs.html_report }}}}
+    include-hidden-files: true # the report is under .refbot
+    overwrite: true # when the job is run again"""
 _LOCALHOST = re.compile(r"https?://([^/@]*@)?(localhost|127(\.\d+){3}|0\.0\.0\.0|\[::1\])(:\d+)?(/|$)", re.IGNORECASE)
 
 
@@ -28,17 +37,23 @@ class RefbotStep:
     on_runner: bool  # Install refbot on the runner, because the action's container cannot reach its localhost.
 
     def render(self, inputs: dict[str, str]) -> str:
-        """Return the step as YAML, indented for a job's `steps`."""
+        """Return the step and the upload of its report as YAML, indented for a job's `steps`."""
+        inputs = inputs | {"report_artifact": ARTIFACT}
         if self.suites != ["refbot.yml"]:
             inputs = inputs | {"suite": json.dumps(", ".join(self.suites))}
         env = {name: f"${{{{ secrets.{name} }}}}" for name in self.secrets}
         if self.on_runner:
             inputs = {"github_token": "${{ github.token }}"} | inputs
             env = {f"INPUT_{name.upper()}": value for name, value in inputs.items()} | env
-            lines = [f"- run: pipx install {self._package()}", "- run: refbot ci", *_mapping("env", env)]
+            lines = [
+                f"- run: pipx install {self._package()}",
+                "- run: refbot ci",
+                "  id: refbot",
+                *_mapping("env", env),
+            ]
         else:
-            lines = [f"- uses: {self.action}", *_mapping("with", inputs), *_mapping("env", env)]
-        return indent("\n".join(lines), " " * 6)
+            lines = [f"- uses: {self.action}", "  id: refbot", *_mapping("with", inputs), *_mapping("env", env)]
+        return indent("\n".join([*lines, _UPLOAD_STEP]), " " * 6)
 
     def _package(self) -> str:
         """Return the action's address as pip spells it."""

@@ -8,6 +8,7 @@ from difflib import SequenceMatcher
 from refbot.core.prompt_edits import PromptEdit
 from refbot.core.text import clip, one_line, printable
 from refbot.report.model import Diff, ScoreDiff, ScoreRow
+from refbot.report.word_diff import common_prefix_length
 
 CONTEXT = 70  # characters of unchanged text on each side of an edit
 LONGEST = 1200  # characters of one sentence
@@ -49,11 +50,8 @@ def change_diff(diff: Diff, width: int, limit: int) -> list[str]:
         lines.append(f"@@ hunk {number}: {effect} @@")
         if several_files:
             lines.append(f"  in {_clip_start(one_line(hunk.file, 200), width - 5)}")
-        own = [
-            wrapped
-            for line in hunk.diff.split("\n")
-            for wrapped in _wrapped(line[:1], _sentences(hunk.file, [line[1:].strip()]), width)
-        ]
+        old, new = (_sentences(hunk.file, hunk.lines(sign)) for sign in "-+")
+        own = list(_replacement_lines(old, new, width))
         lines += own if len(own) <= room + 1 else [*own[:room], f"  … {len(own) - room:,} more lines"]
     return lines
 
@@ -68,12 +66,24 @@ def _edit_lines(edit: PromptEdit, width: int) -> Iterator[str]:
             yield "  …"
         for position, (operation, old_start, old_end, new_start, new_end) in enumerate(group):
             if operation != "equal":
-                removed, added = _trimmed(old[old_start:old_end], new[new_start:new_end])
-                yield from _wrapped("-", removed, width)
-                yield from _wrapped("+", added, width)
+                yield from _replacement_lines(old[old_start:old_end], new[new_start:new_end], width)
             elif len(groups) <= 2 or number == position == 0:
                 shorten = _clip_start if position == 0 else clip
                 yield from _wrapped(" ", [shorten(text, CONTEXT) for text in old[old_start:old_end]], width)
+
+
+def _replacement_lines(old: list[str], new: list[str], width: int) -> Iterator[str]:
+    """Yield removed and added lines. A sentence that only moved to another line is not marked."""
+    was, now = (list(filter(None, _SENTENCE_END.split(" ".join(" ".join(side).split())))) for side in (old, new))
+    if was == now or set(was).isdisjoint(now):
+        was, now = old, new
+    for operation, old_start, old_end, new_start, new_end in SequenceMatcher(None, was, now, False).get_opcodes():
+        if operation == "equal":
+            yield from _wrapped(" ", [clip(" ".join(was[old_start:old_end]), CONTEXT)], width)
+        else:
+            removed, added = _trimmed(was[old_start:old_end], now[new_start:new_end])
+            yield from _wrapped("-", removed, width)
+            yield from _wrapped("+", added, width)
 
 
 def _sentences(file_name: str, lines: Sequence[str]) -> list[str]:
@@ -93,18 +103,11 @@ def _trimmed(old: list[str], new: list[str]) -> tuple[list[str], list[str]]:
     """Return both sides. If each is one very long sentence, return only the text around the edit."""
     if len(old) != 1 or len(new) != 1 or max(len(old[0]), len(new[0])) <= 4 * CONTEXT:
         return old, new
-    start = max(0, _common_prefix_length(old[0], new[0]) - CONTEXT)
-    end = max(0, _common_prefix_length(old[0][start:][::-1], new[0][start:][::-1]) - CONTEXT)
+    start = max(0, common_prefix_length(old[0], new[0]) - CONTEXT)
+    end = max(0, common_prefix_length(old[0][start:][::-1], new[0][start:][::-1]) - CONTEXT)
     before = "…" if start else ""
     after = "…" if end else ""
     return [before + old[0][start : len(old[0]) - end] + after], [before + new[0][start : len(new[0]) - end] + after]
-
-
-def _common_prefix_length(one: str, other: str) -> int:
-    for index, (left, right) in enumerate(zip(one, other, strict=False)):
-        if left != right:
-            return index
-    return min(len(one), len(other))
 
 
 def _clip_start(text: str, limit: int) -> str:

@@ -28,6 +28,7 @@ class ReportContext(Struct, frozen=True):
     base: str = ""  # What the reader should give to `--base`.
     commit: str = ""
     run_url: str = ""
+    artifact: str = ""  # The name under which the workflow uploads this run's HTML report.
 
 
 class CaseMark(Struct, frozen=True):
@@ -123,6 +124,10 @@ class HunkReport(Struct, frozen=True):
     fixed: list[str]
     broke: list[str]
 
+    def lines(self, sign: str) -> list[str]:
+        """Return the removed lines for "-", or the added ones for "+", without that sign."""
+        return [line[1:].strip() for line in self.diff.split("\n") if line.startswith(sign)]
+
 
 class BlameReport(Struct, frozen=True):
     hunks: list[HunkReport]  # Empty if blame stopped before it knew anything.
@@ -209,6 +214,7 @@ class Report(Struct, frozen=True):
     at: datetime
     commit: str
     run_url: str
+    artifact: str
 
     @property
     def has_news(self) -> bool:

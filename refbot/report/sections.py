@@ -116,11 +116,14 @@ def _rows(
     """Return a row for each case id, check name and pair of scores. A check of labels shows labels, not replies."""
     label_checks = {rule.name for rule in lane.run.setup.rules if rule.compares_labels}
     broke = {(change.case, change.check) for change in shown_changes(lane, "worse")}
+    moved = {case for case, _ in broke} | {change.case for change in shown_changes(lane, "improved")}
+    moved |= {shift.case for shift in lane.comparison.shifts} if lane.comparison else set()
     rows = []
     for case, check, scores in listed:
         result = lane.run.cases[case]
         note = (result.notes or {}).get(check, _NO_NOTE)
-        old_answer, new_answer = target.explanation.old_replies.get(case, ""), result.reply
+        old_answer = target.explanation.old_replies.get(case, "") if case in moved else ""
+        new_answer = target.explanation.new_replies.get(case, result.reply)
         if check in label_checks:
             new_answer = note.got or new_answer
             if note.expected and ((case, check) in broke or _reference_score(target, case, check) == 1):

@@ -10,6 +10,7 @@ from click import style
 from refbot.core.text import one_line, printable
 from refbot.report import diffs
 from refbot.report.model import CaseRow, PromotionReport, Report, TargetReport
+from refbot.report.word_diff import from_first_difference
 
 WIDTH = 80
 COLUMN = 38
@@ -107,8 +108,8 @@ def _cases(rows: Sequence[CaseRow]) -> Iterator[str]:
     for row in rows[:MAX_CASES]:
         case = style(one_line(row.case, 30), bold=True)
         yield f"  {case} {one_line(row.input, WIDTH - 3 - min(30, len(row.case)))}"
-        before = ("expected", row.expected) if row.expected else ("was", row.old_answer)
-        facts = (before, ("got", row.new_answer), ("why:", row.reason))
+        old, new = from_first_difference("" if row.expected else row.old_answer, row.new_answer, 160)
+        facts = (("expected", row.expected), ("was", old), ("got", new), ("why:", row.reason))
         described = ", ".join(f"{word} {one_line(text, 160)}" for word, text in facts if text)
         yield from paragraph(f"{one_line(row.check, 40)}: {described or 'it scores lower'}", "    ", "      ")
     if len(rows) > MAX_CASES:

@@ -1,12 +1,17 @@
 """`refbot report`: Lane A now, beside the latest stored live run of the same system."""
 
+import dataclasses
+
+from msgspec.structs import replace
+
 from refbot.core.outcome import LaneResult, Outcome, Skipped
 from refbot.pipeline.base_branch import BaseBranch
 from refbot.pipeline.lane_a import check_target
 from refbot.pipeline.live_runs import decide_on_scores
 from refbot.pipeline.removed_targets import find_removed_targets
 from refbot.pipeline.run_history import RunHistory
-from refbot.runner.evaluate import compare_stored_run
+from refbot.runner.evaluate import Evaluation, Evaluator, compare_stored_run
+from refbot.runner.replies import ReplayOnly
 from refbot.workspace import Workspace
 
 
@@ -18,13 +23,25 @@ def report(workspace: Workspace, base: BaseBranch) -> Outcome:
         checked = check_target(target, base, workspace.evaluator, workspace.selection)
         reference = checked.outcome.reference
         history = RunHistory.with_local_runs(target, reference, base.ledger, workspace.local_runs, workspace.clock())
-        live = _latest_live_run(history, stale=bool(checked.outcome.drift))
+        live = _latest_live_run(history, workspace.evaluator, stale=bool(checked.outcome.drift))
         outcomes.append(workspace.explainer(base).explain_checked(checked, checked.outcome.with_live(live)))
     return Outcome(outcomes, workspace.clock())
 
 
-def _latest_live_run(history: RunHistory, *, stale: bool) -> LaneResult | Skipped:
+def _latest_live_run(history: RunHistory, evaluator: Evaluator, *, stale: bool) -> LaneResult | Skipped:
     for run in reversed(history.runs):
         if run.setup.matches(history.target.setup) and not run.narrowed:
-            return decide_on_scores(compare_stored_run(history.target, history.reference, run), stale=stale)
+            evaluation = compare_stored_run(history.target, history.reference, run)
+            return decide_on_scores(_with_replies(evaluation, history, evaluator), stale=stale)
     return Skipped("no live run is stored")
+
+
+def _with_replies(evaluation: Evaluation, history: RunHistory, evaluator: Evaluator) -> Evaluation:
+    """Return a stored run's evaluation with its whole replies, which come from replaying it."""
+    run = evaluation.run
+    replies = ReplayOnly(history.stored[run.id].recordings())
+    replayed = evaluator.evaluate(history.target, replies, None, repeat_floors=False)
+    same = {c: one for c, one in replayed.run.cases.items() if one.fingerprint == run.cases[c].fingerprint}
+    texts = {case: replace(run.cases[case], input=one.input, reply=one.reply) for case, one in same.items()}
+    samples = {case: kept for case, kept in replayed.samples.items() if case in same}
+    return dataclasses.replace(evaluation, run=replace(run, cases=run.cases | texts), samples=samples)

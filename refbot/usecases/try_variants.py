@@ -4,10 +4,10 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+from refbot.core.case_details import WITHHELD
 from refbot.core.errors import UsageError
 from refbot.core.ranking import Ranking, rank
 from refbot.core.records.runs import Run
-from refbot.core.redaction import WITHHELD
 from refbot.pipeline.cost_estimate import Estimate, estimate_cost
 from refbot.project.selection import Selection
 from refbot.report.reasons import describe_failure

@@ -26,7 +26,7 @@ def test_a_regression_gets_a_comment_a_summary_annotations_outputs_and_reports(a
     assert json.loads(job.workspace.read(job.outputs["json_report"]))["targets"][0]["lane_a"]["counts"]["worse"] == 4
     junit = ElementTree.fromstring(job.workspace.read(job.outputs["junit_report"]))
     assert (junit.get("tests"), junit.get("failures")) == ("12", "4")
-    assert "4 cases broke" in job.workspace.read(job.outputs["html_report"])
+    assert "<b>4</b> broke" in job.workspace.read(job.outputs["html_report"])
     assert job.workspace.git("status", "--porcelain") + job.workspace.git("for-each-ref") == ""
 
 

@@ -41,7 +41,7 @@ def empty(tmp_path):
 
 
 def step(project):
-    return yaml.safe_load(project.read(WORKFLOW))["jobs"]["refbot"]["steps"][-1]
+    return yaml.safe_load(project.read(WORKFLOW))["jobs"]["refbot"]["steps"][-2]
 
 
 @pytest.mark.parametrize(("provider", "key"), [("openai", "OPENAI_API_KEY"), ("anthropic", "ANTHROPIC_API_KEY")])
@@ -109,7 +109,7 @@ def test_the_gate_has_no_schedule_for_github_to_disable(empty):
     empty.ok("init")
     nightly = yaml.safe_load(empty.read(".github/workflows/refbot-nightly.yml"))
     assert ("schedule" in empty.read(WORKFLOW), list(nightly[True])) == (False, ["schedule"])
-    assert nightly["jobs"]["nightly"]["steps"][-1]["env"] == step(empty)["env"]
+    assert nightly["jobs"]["nightly"]["steps"][-2]["env"] == step(empty)["env"]
 
 
 @pytest.mark.parametrize("host", ["localhost:11434", "127.0.0.1:8080", "[::1]"])

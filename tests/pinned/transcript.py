@@ -1,5 +1,6 @@
 """Collects what refbot prints and writes, with a placeholder for each thing that differs between two runs."""
 
+import html
 import re
 from datetime import timedelta
 from pathlib import Path
@@ -35,14 +36,14 @@ class Transcript:
         self.command(f"{line} --json")
 
     def file(self, name):
-        self.add(name, self.project.read(name))
+        self.add(name, _readable(self.project.read(name)))
 
     def job(self, title, job, reports=("json_report", "junit_report")):
         self.result(title, job)
         self.add(f"{title}: outputs", "".join(f"{name}={value}\n" for name, value in job.outputs.items()))
         self.add(f"{title}: summary", job.summary)
         for name in reports:
-            self.add(f"{title}: {name}", Path(job.workspace.folder, job.outputs[name]).read_text())
+            self.add(f"{title}: {name}", _readable(Path(job.workspace.folder, job.outputs[name]).read_text()))
 
     def pull(self, repo, number, title="pull request", **inputs):
         self.job(title, repo.on_pull(number, **inputs), ("json_report", "junit_report", "html_report"))
@@ -74,6 +75,15 @@ class Transcript:
         text = _numbered(text, "commit", re.findall(COMMIT, f"{text} {objects}"))
         text = _numbered(text, "seal", re.findall(SEAL, text + references))
         return _numbered(text, "run", re.findall(RUN, text))
+
+
+def _readable(text):
+    """Returns only the words of an HTML report, with a line for each case. Any other file stays whole."""
+    if "<title>refbot report" not in text:
+        return text
+    body = re.sub(r"</?(del|ins)>", lambda tag: "]" if "/" in tag[0] else f"[{tag[1]} ", text.partition("<body>")[2])
+    blocks = re.split(r'(?=<details class="case"|<div class="card"|<section)', body)
+    return "".join(" ".join(html.unescape(re.sub("<[^>]*>", " ", block)).split()) + "\n" for block in blocks)
 
 
 def _numbered(text, name, values):

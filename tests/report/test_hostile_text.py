@@ -136,14 +136,14 @@ def test_nothing_in_the_comment_comes_alive(active, model, tmp_path):
             if line.lstrip().startswith("::")
         )
         ElementTree.fromstring(job.workspace.read(job.outputs["junit_report"]))
-        assert not re.search("<(script|img)", job.workspace.read(job.outputs["html_report"]))
+        assert re.findall("<(script|img)", job.workspace.read(job.outputs["html_report"])) == ["script"]
 
     holds()
 
 
-def test_a_reply_with_every_trick_stays_one_cell(tmp_path, model):
+def test_a_reply_with_every_trick_stays_one_block(tmp_path, model):
     project = Project.with_suite(tmp_path)
     model.answer = lambda _: " ".join(NASTY[:8] + NASTY[17:23])
     project.ok("record")
     project.ok("report", "-o", "page.html")
-    assert "<td><code>@team #12 GH-12 ``` ```` ~~~ ` `` &lt;/td&gt; &lt;/table&gt;" in project.read("page.html")
+    assert "<pre>@team #12 GH-12 ``` ```` ~~~ ` `` &lt;/td&gt; &lt;/table&gt;" in project.read("page.html")

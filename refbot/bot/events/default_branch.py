@@ -118,7 +118,7 @@ def _run_lane_b(
     )
     shown, history = representative_run(made), ledger.history
     if outcome.reference != ledger.reference:  # The run was compared with the reference that this push brought.
-        shown = compare_stored_run(target, outcome.reference, shown.run)
+        shown = replace(compare_stored_run(target, outcome.reference, shown.run), samples=shown.samples)
     live = decide_on_scores(shown, stale=bool(history.drift), acceptances=history.acceptances.values())
     return replace(outcome, live=live, drift=history.drift, progress=history.progress())
 

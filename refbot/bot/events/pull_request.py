@@ -45,7 +45,9 @@ def on_pull_request(services: Services, workspace: Workspace, pull: Pull, head: 
     except RefbotError as error:  # An earlier green comment must not stay.
         outcome = Outcome([], workspace.clock(), [error])
     is_own = pull.is_from(services.context.repository)
-    context = ReportContext(is_own, f"origin/{pull.base.ref}", head, services.context.run_url)
+    writes_report = services.context.event_name != "issue_comment"
+    artifact = services.inputs.report_artifact if writes_report else ""
+    context = ReportContext(is_own, f"origin/{pull.base.ref}", head, services.context.run_url, artifact)
     if not is_own:
         workspace.console.log("A fork's token cannot comment, so the report is in the step summary.")
     elif not services.shard:

@@ -1,4 +1,4 @@
-"""Self-contained HTML and SVG: the printable report, the dashboard and the trend chart."""
+"""Self-contained HTML and SVG: a page of Markdown, the dashboard and the trend chart."""
 
 import html
 from collections.abc import Sequence
@@ -8,15 +8,10 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from markdown_it import MarkdownIt
 from markupsafe import Markup
 
-from refbot.core.records.runs import Run
 from refbot.core.records.status import Overview, TargetStatus
 from refbot.core.text import escape_reordering
 from refbot.report import formatting, references_page
-from refbot.report.markdown import comment
-from refbot.report.markdown.syntax import WHOLE, blocks, details, table
-from refbot.report.model import Report, TargetReport
-from refbot.version import __version__
-from refbot.wording import code_span, format_names, format_score
+from refbot.wording import format_names, format_score
 
 _LINE_CLASSES = {"+": "added", "-": "removed", "@": "hunk"}
 
@@ -42,8 +37,9 @@ def _without_reordering(value: object) -> object:
 
 
 @cache
-def _templates() -> Environment:
-    templates = Environment(
+def templates() -> Environment:
+    """Return the templates of all pages. They escape every value."""
+    environment = Environment(
         loader=PackageLoader("refbot.report.html"),
         autoescape=True,
         finalize=_without_reordering,
@@ -51,60 +47,25 @@ def _templates() -> Environment:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    templates.filters["inline"] = lambda text: Markup(_markdown().renderInline(text))
-    templates.globals |= {
+    environment.filters["inline"] = lambda text: Markup(_markdown().renderInline(text))
+    environment.globals |= {
         "formatting": formatting,
         "page": references_page,
         "format_names": format_names,
         "format_score": format_score,
     }
-    return templates
+    return environment
 
 
 def page(title: str, markdown: str) -> str:
     """Return a whole HTML page that shows the Markdown."""
-    return _templates().get_template("page.html").render(title=title, body=Markup(_markdown().render(markdown)))
-
-
-def report_page(report: Report) -> str:
-    """Return the printable report: what was tested, the whole comment, and every case."""
-    body = blocks(
-        "# refbot report",
-        *map(_tested, report.targets),
-        comment.render(report, WHOLE, open_all=True, github_alerts=False),
-        *map(_all_cases, report.targets),
-        f"<sub>Written by refbot {__version__} on {formatting.moment(report.at)} UTC.</sub>",
-    )
-    return page("refbot report", body)
-
-
-def _tested(target: TargetReport) -> str:
-    lanes = {"recorded": target.recorded, "live": target.live}
-    rows = [_tested_row(f"{target.name}, {name}", lane.run) for name, lane in lanes.items() if lane]
-    header = ["What was tested", "Cases", "When (UTC)", "Commit", "Model that answered", "Baseline key"]
-    return table(header, rows, (1,)) if rows else ""
-
-
-def _tested_row(name: str, run: Run) -> list[str]:
-    commit = code_span(run.origin.commit[:7] or "none")
-    if not run.origin.clean:
-        commit += " with edits"
-    when = formatting.moment(run.origin.at)
-    return [name, f"{len(run.cases):,}", when, commit, format_names(run.answered_by), code_span(run.setup.baseline_key)]
-
-
-def _all_cases(target: TargetReport) -> str:
-    """Return the table of all cases as HTML, because Markdown takes seconds to render thousands of rows."""
-    lane = target.shown_lane
-    statuses = lane.comparison.cases if lane and lane.comparison else {}
-    rows = _templates().get_template("cases.html").render(cases=lane.run.cases if lane else {}, statuses=statuses)
-    return details(f"Every case of {html.escape(str(target.id))}", rows)
+    return templates().get_template("page.html").render(title=title, body=Markup(_markdown().render(markdown)))
 
 
 def chart(standings: Sequence[TargetStatus]) -> str:
     """Return an SVG with a panel for each target: its runs in order, and the reference's score as a dashed line."""
     panels = [_panel(standing) for standing in standings if standing.trend]
-    return _templates().get_template("trend.svg").render(panels=panels)
+    return templates().get_template("trend.svg").render(panels=panels)
 
 
 def _panel(standing: TargetStatus) -> dict[str, object]:
@@ -124,4 +85,4 @@ def _panel(standing: TargetStatus) -> dict[str, object]:
 def dashboard(overview: Overview) -> str:
     """Return the References page as a whole HTML page."""
     charts = [Markup(chart([standing])) if standing.trend else "" for standing in overview.targets]
-    return _templates().get_template("dashboard.html").render(title="References", overview=overview, charts=charts)
+    return templates().get_template("dashboard.html").render(title="References", overview=overview, charts=charts)

@@ -1,22 +1,13 @@
-"""Renders the pull request comment, which is also the step summary and the body of the HTML report."""
+"""Renders the pull request comment, which is also the step summary."""
 
 from datetime import datetime
 
 from refbot.core.text import clip
 from refbot.report import formatting
 from refbot.report.markdown.sections import diff_table, render_sections, render_table
-from refbot.report.markdown.syntax import (
-    SizeLimits,
-    alert,
-    blocks,
-    bullets,
-    details,
-    fenced,
-    fitted,
-    quote,
-    small_print,
-)
+from refbot.report.markdown.syntax import SizeLimits, alert, blocks, bullets, details, fenced, fitted, small_print
 from refbot.report.model import BlameReport, ReferenceInfo, Report, TargetReport
+from refbot.wording import code_span
 
 ICONS = {"bad": "❌", "doubtful": "⚠️", "good": "✅", "neutral": "⏳"}  # Targets are shown in this order.
 MAX_HEADLINES = 100
@@ -35,21 +26,17 @@ def step_summary(report: Report) -> str:
     return text if len(text.encode()) <= MAX_SUMMARY_BYTES else comment(report)
 
 
-def render(report: Report, sizes: SizeLimits, *, open_all: bool = False, github_alerts: bool = True) -> str:
-    """Return the report as Markdown.
-
-    `open_all` unfolds every section. Without `github_alerts`, a warning is an ordinary quotation.
-    """
+def render(report: Report, sizes: SizeLimits) -> str:
+    """Return the report as Markdown."""
     targets = sorted(report.targets, key=lambda target: list(ICONS).index(target.mood))
     in_full, headlines = [], []
     for position, target in enumerate(targets):
         if position < sizes.targets and (target.has_news or len(targets) == 1):
-            in_full.append(_target(target, sizes, report.at, open_all))
+            in_full.append(_target(target, sizes, report.at))
         else:
             headlines.append(_headline(target))
-    warning = _key_warning(targets, sizes)
     return blocks(
-        alert("CAUTION", warning) if github_alerts else quote(warning),
+        alert("CAUTION", _key_warning(targets, sizes)),
         _problems(report.problems, sizes),
         *in_full,
         bullets(headlines, MAX_HEADLINES),
@@ -75,7 +62,7 @@ def _headline(target: TargetReport) -> str:
     return f"{ICONS[target.mood]} {target.headline}"
 
 
-def _target(target: TargetReport, sizes: SizeLimits, now: datetime, open_all: bool) -> str:
+def _target(target: TargetReport, sizes: SizeLimits, now: datetime) -> str:
     first, *rest = target.explanation or [""]
     if target.blocking:
         first = f"**Blocks the merge.** {first}"
@@ -84,7 +71,7 @@ def _target(target: TargetReport, sizes: SizeLimits, now: datetime, open_all: bo
         parts += [diff_table(target, sizes, "this change"), render_table(target.lane_table)]
     if target.blame and target.blame.patch:
         parts.append(_patch(target.blame, sizes))
-    parts.append(render_sections(target, sizes, open_all=open_all))
+    parts.append(render_sections(target, sizes))
     if target.next_step:
         parts.append(f"**Next:** {target.next_step}")
     if target.reference:
@@ -114,5 +101,8 @@ def _job_footer(report: Report) -> str:
     if report.commit:
         parts.append(f"refbot judged commit {report.commit[:7]}")
     if report.run_url:
-        parts.append(f"[log and full report]({report.run_url})")
-    return small_print(parts)
+        parts.append(f"[log and summary]({report.run_url})")
+    link = ""
+    if report.run_url and report.artifact:
+        link = f"**[Open the full report]({report.run_url}#artifacts)**, in the artifact {code_span(report.artifact)}."
+    return blocks(link, small_print(parts))

@@ -1,8 +1,9 @@
-"""Lays out the parts that the comment, the promotion pull request, the issue and the HTML report share."""
+"""Lays out the parts that the comment, the promotion pull request and the issue share."""
 
 from refbot.report import diffs
 from refbot.report.markdown.syntax import SizeLimits, blocks, bullets, details, side_by_side, table, tag
 from refbot.report.model import CaseList, CaseRow, NameList, Section, Table, TableSection, TargetReport, TextSection
+from refbot.report.word_diff import from_first_difference
 from refbot.wording import code_span, format_names
 
 WIDTH = 38  # Two such columns fit GitHub's 780 pixels.
@@ -23,11 +24,11 @@ def diff_table(target: TargetReport, sizes: SizeLimits, compared: str) -> str:
     )
 
 
-def render_sections(target: TargetReport, sizes: SizeLimits, *, open_all: bool = False) -> str:
+def render_sections(target: TargetReport, sizes: SizeLimits) -> str:
     """Return each section that is not empty as a block that can be folded."""
     parts = []
     for section in target.sections:
-        opened = open_all or (isinstance(section, CaseList) and section.opened)
+        opened = isinstance(section, CaseList) and section.opened
         parts.append(details(section.title, _body(section, sizes), opened=opened))
     return blocks(*parts)
 
@@ -67,6 +68,7 @@ def _case_table(cases: CaseList, sizes: SizeLimits) -> str:
 
 def _cells(row: CaseRow, names_check: bool, width: int) -> list[str]:
     check = row.check if names_check else ""
-    texts = [row.case, check, row.input, row.expected, row.old_answer, row.new_answer, row.reason]
+    answers = from_first_difference(row.old_answer, row.new_answer, width)
+    texts = [row.case, check, row.input, row.expected, *answers, row.reason]
     scores = "&nbsp;→&nbsp;".join(row.scores or ())
     return [*(code_span(text, width) if text else "" for text in texts), scores]

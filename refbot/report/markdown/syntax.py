@@ -20,7 +20,6 @@ class SizeLimits:
     targets: int = 1000
 
 
-WHOLE = SizeLimits(rows=10**9, diff_lines=10**9, cell=400)
 _SIZES = (
     SizeLimits(25, 40, 100),
     SizeLimits(8, 20, 80, 20),
