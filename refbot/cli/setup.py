@@ -16,7 +16,7 @@ from refbot.cli import options
 @click.option("--model", default="", help="By default, a small one of the provider's.")
 @click.option("--base-url", metavar="URL", default="", help="For a compatible server, such as Ollama or vLLM.")
 @click.option("--api-key-env", metavar="NAME", default="", help="The variable that holds that server's key.")
-@click.option("--from", "source", metavar="FILE", default="", help="Carry over a promptfoo configuration.")
+@click.option("--from", "source", metavar="FILE", default="", help="Import a promptfoo config or a .prompt.yml.")
 @click.option("--action", metavar="OWNER/REPO@REF", default="", help="Where the workflow finds refbot.")
 @click.option("--suite", metavar="PATH", default="refbot.yml", show_default=True, help="Where to write the suite.")
 def init(provider: str, model: str, base_url: str, api_key_env: str, source: str, action: str, suite: str) -> None:

@@ -8,7 +8,7 @@ from importlib import metadata, resources
 from string import Template
 from textwrap import indent
 
-from refbot.core.targets import HttpTarget
+from refbot.core.targets import CommandTarget, HttpTarget
 from refbot.git.repository import Git
 from refbot.suite.model import Suite
 
@@ -34,7 +34,7 @@ class RefbotStep:
     action: str
     suites: list[str]
     secrets: list[str]
-    on_runner: bool  # Install refbot on the runner, because the action's container cannot reach its localhost.
+    on_runner: bool  # Install refbot on the runner, because the action's container lacks its localhost and programs.
 
     def render(self, inputs: dict[str, str]) -> str:
         """Return the step and the upload of its report as YAML, indented for a job's `steps`."""
@@ -73,6 +73,12 @@ def asks_localhost(suite: Suite) -> bool:
     """Return True if one of a suite's targets or judges is on this machine."""
     specs = (*suite.spec.targets.values(), *suite.judges.values())
     return any(_LOCALHOST.match((spec.url if isinstance(spec, HttpTarget) else spec.base_url) or "") for spec in specs)
+
+
+def runs_programs(suite: Suite) -> bool:
+    """Return True if one of a suite's targets or checks is a program."""
+    has_command = any(isinstance(spec, CommandTarget) for spec in suite.spec.targets.values())
+    return has_command or any(check.rule.type == "program" for check in suite.checks_by_name.values())
 
 
 def installed_from() -> str:

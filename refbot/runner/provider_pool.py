@@ -42,6 +42,8 @@ class ProviderPool:
         suite = target.suite
         tools = suite.spec.tools if spec is target.spec else []
         folder = suite.directory() if isinstance(spec, CommandTarget) else ""
+        if any(check.rule.type == "program" for check in suite.checks_by_name.values()):
+            self._folder_of(suite)  # This links the installed packages into another commit's files.
         key = (type(spec).__name__, spec.model_dump_json(), folder, *(tool.model_dump_json() for tool in tools))
         if key not in self._providers:
             concurrency = self.concurrency(spec)

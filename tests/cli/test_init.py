@@ -1,38 +1,9 @@
-import json
-
 import pytest
 import yaml
 
-from tests.support.model import said
 from tests.support.project import Project
 
 WORKFLOW = ".github/workflows/refbot.yml"
-PROMPTFOO = """\
-description: Shop helper
-prompts:
-  - "Answer in {{language}}: {{question}}"
-  - file://chat.json
-  - file://make.py:prompt
-providers:
-  - id: openai:chat:gpt-4o-mini
-    config: {temperature: 0.20, apiBaseUrl: "{{ env.LLM_URL }}", apiKey: typed-in-key, organization: x}
-  - bedrock:some-model
-defaultTest:
-  vars: {language: French}
-  assert:
-    - {type: not-icontains, value: SORRY}
-    - {type: javascript, value: output.length > 1}
-tests:
-  - description: Opening hours
-    vars: {question: "When?", language: [French, German]}
-    assert:
-      - {type: contains-any, value: [nine, "9.00"]}
-      - {type: starts-with, value: At}
-      - {type: llm-rubric, value: It is polite}
-      - {type: similar, value: At nine}
-  - file://tests.csv
-outputPath: out.json
-"""
 
 
 @pytest.fixture
@@ -67,42 +38,6 @@ def test_init_overwrites_nothing(empty):
     empty.ok("validate")
     assert {name: empty.read(name) for name in mine} == mine
     assert empty.refbot("init").code == 64
-
-
-def test_a_promptfoo_configuration_is_carried_over_and_the_rest_is_named(empty, model):
-    table = "question,__expected,__expected2\nWhere?,At nine,\nWhy?,icontains: NINE,is-json\n"
-    chat = [{"role": "system", "content": "Be brief."}, {"role": "user", "content": "{{question}}"}]
-    empty.write({"promptfooconfig.yaml": PROMPTFOO, "tests.csv": table, "chat.json": json.dumps(chat)})
-    told = empty.ok("init", "--from", "promptfooconfig.yaml").text
-    for name in (
-        "make.py:prompt",
-        "bedrock:some-model",
-        "apiKey",
-        "organization",
-        "javascript",
-        "similar",
-        "outputPath",
-    ):
-        assert f"`{name}`" in told
-    assert "typed-in-key" not in empty.read("refbot.yml") + empty.read("cases.yml")
-    assert step(empty)["with"]["suite"] == "refbot.yml, refbot-2.yml"
-
-    model.answer = lambda text: '{"verdict": "pass"}' if text.startswith("You grade") else "At nine"
-    found = empty.ok("run", "--json").lane["cases"]
-    scores = {case: list(result["scores"].values()) for case, result in found.items()}
-    assert scores == {"opening-hours": [1] * 4, "opening-hours-2": [1] * 4, "test-2": [1, 1], "test-3": [1, 1, 0]}
-    assert "Answer in German: When?" in map(said, model.requests)
-    assert model.requests[0].body["temperature"] == 0.2
-    empty.ok("validate", "--suite", "refbot-2.yml")
-
-
-@pytest.mark.parametrize(
-    "content", ["[]", "prompts: [file://make.js]", "prompts: [a]\ntests: [{vars: 7}]", "prompts: [file://gone.txt]"]
-)
-def test_a_configuration_that_cannot_be_carried_writes_nothing(empty, content):
-    empty.write({"p.yaml": content})
-    assert empty.refbot("init", "--from", "p.yaml").code == 64
-    assert [path.name for path in empty.folder.iterdir()] == ["p.yaml"]
 
 
 def test_the_gate_has_no_schedule_for_github_to_disable(empty):

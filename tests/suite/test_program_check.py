@@ -83,3 +83,16 @@ def test_editing_any_of_its_files_redefines_the_check(scored):
         project.append(name, "edited = 1\n")
         assert "redefined" in project.refbot("check", "--base", "main").text, name
         project.git("checkout", name)
+
+
+def test_the_base_branch_s_program_finds_the_installed_packages(scored):
+    project = scored("true", run=["sh", "node_modules/tool/score.sh"])
+    project.write(
+        {"node_modules/tool/score.sh": "echo true; pwd >> node_modules/ran-in", ".gitignore": "node_modules\n"}
+    )
+    project.promoted()
+    project.commit()
+    project.git("switch", "-c", "change")
+    project.write({"node_modules/tool/score.sh": "echo false; pwd >> node_modules/ran-in"})
+    project.gate()
+    assert len(set(project.read("node_modules/ran-in").split())) == 2

@@ -40,6 +40,12 @@ def node_packages():
     return _installed("package.json", ["npm", "install", "--ignore-scripts", "--no-audit"]) / "node_modules"
 
 
+def promptfoo_packages():
+    """Return a node_modules folder with promptfoo, without the SDKs of the providers that it can do without."""
+    install = ["npm", "install", "--ignore-scripts", "--no-audit", "--no-fund", "--omit=optional", "--prefer-offline"]
+    return _installed("promptfoo/package.json", install) / "node_modules"
+
+
 class AgentModel(FakeModel):
     """Calls each of `TOOLS` in turn and then answers. Like a real provider, it gives each reply and call a new id."""
 

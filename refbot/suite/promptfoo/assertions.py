@@ -1,76 +1,240 @@
 """Converts promptfoo's assertions into checks."""
 
 import re
-from collections.abc import Callable
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
 from typing import Any
 
-from refbot.core.fields import as_typed, as_values
+from refbot.core.errors import UsageError
+from refbot.core.fields import as_values, listed
 from refbot.core.text import as_text
+from refbot.suite.cases import RESERVED
+from refbot.suite.documents import parse_yaml
+from refbot.suite.importing.checks import CheckTrial, literal, with_line_end, without_place
+from refbot.suite.importing.result import CannotCarry, Json
+from refbot.suite.promptfoo import graders, nunjucks
+from refbot.suite.promptfoo.code import program_check, read_code
+from refbot.suite.promptfoo.patterns import from_javascript, split_items
+from refbot.suite.promptfoo.source import Source, is_file
+from refbot.templates import template
+from refbot.wording import code_span
 
-Json = dict[str, Any]
-_CELL = re.compile(r"([a-z][a-z-]*)(?:\(([\d.]+)\))?(?::\s*(.*))?", re.DOTALL)
-_CELL_TYPES = re.compile(
-    r"(not-)?(equals|i?contains(-\w+)?|starts-with|regex|is-[\w-]+|llm-rubric|grade|similar|javascript|fn|eval|python"
-    r"|cost|latency|levenshtein|rouge-n|bleu|factuality|model-graded-\w+|answer-relevance|context-\w+|webhook|perplexity)"
-)
-
-
-def _items(value: Any) -> list[str]:
-    return (
-        list(map(as_text, value)) if isinstance(value, list) else [part.strip() for part in as_text(value).split(",")]
-    )
-
-
-def _pattern(parts: list[str], start: str = "") -> Json | None:
-    """Return a regex check that matches any of `parts`, or None if one has a variable, which patterns cannot fill."""
-    return None if "{{" in "".join(parts) else {"type": "regex", "pattern": start + "|".join(map(re.escape, parts))}
-
-
-def from_cell(text: str) -> Json:
-    """Return the assertion in an `__expected` cell, such as `contains: Paris`, `latency(500)` or an exact answer."""
-    match = _CELL.fullmatch(text)
-    if not (match and _CELL_TYPES.fullmatch(match[1])) or (match[1] == text and "-" not in text):
-        return {"type": "equals", "value": text}
-    given = {"type": match[1], "threshold": match[2] and float(match[2]), "value": match[3]}
-    return {key: value for key, value in given.items() if value}
+_CODE = {"python": "python3", "javascript": "node"}
+_TEXT = re.compile(r"equals|i?contains(-any|-all)?|starts-with|regex|is-json")
+_JUDGED = {"llm-rubric": "rubric", "model-graded-closedqa": "rubric", "factuality": "expected"}
+_KEYS = ("type", "value", "metric", "weight", "transform")
+# The further keys that each type reads.
+_OWN_KEYS = {
+    **dict.fromkeys(_CODE, ("threshold", "config")),
+    **dict.fromkeys([*_JUDGED, "context-faithfulness"], ("provider",)),
+    **dict.fromkeys(["cost", "latency"], ("threshold",)),
+    "similar": ("threshold", "provider"),
+}
+_DRAFT_7 = {"$schema": "http://json-schema.org/draft-07/schema#"}  # promptfoo's validator goes by this draft.
 
 
-def check(assertion: Json, judge: Callable[[Any], Json | None]) -> Json | None:
-    """Return the check that means the same as the assertion, or None if refbot has none.
+@dataclass(frozen=True)
+class CaseChecks:
+    """Converts the assertions of one case."""
 
-    `judge` turns the assertion's `provider` into the target of a judge.
-    """
-    name = str(assertion.get("type"))
-    kind = name.removeprefix("not-")
-    value, limit = as_typed(assertion.get("value")), as_values(assertion.get("threshold"))
-    if assertion.get("transform") or assertion.get("weight") == 0:
+    source: Source
+    trial: CheckTrial
+    targets: Sequence[Json]
+    case: Json
+    grader: Any  # the test's `options.provider`
+    transforms: Sequence[Any]  # those of the provider and the test
+    parses: bool  # true if promptfoo parses the reply, as it does for a `response_format` with a schema
+
+    def convert(self, assertions: Any) -> Iterator[Json]:
+        """Yield a check for each assertion that has one, and name the others."""
+        for item in listed(self.source.loaded(assertions) or []):
+            for assertion in listed(self.source.loaded(item)):
+                if assertion.get("type") == "assert-set":
+                    self.source.losses.add_unknown(assertion, ("type", "assert"), "`assert-set` key", self.case["id"])
+                    yield from self.convert(assertion.get("assert"))
+                    continue
+                try:
+                    check = self._check(assertion)
+                    self.trial.verify(check, {k: v for k, v in self.case.items() if k not in RESERVED})
+                    yield check
+                    if check["type"] == "tool_schema":  # promptfoo also fails a reply that calls no tool.
+                        yield {"type": "no_tool_called", "negate": True}
+                except CannotCarry as reason:
+                    self._name(f"The assertion {code_span(assertion.get('type'))} was left out. {reason}")
+
+    def _name(self, sentence: str) -> None:
+        self.source.losses.add(sentence, self.case["id"])
+
+    def _check(self, assertion: Json) -> Json:
+        name = str(assertion.get("type"))
+        kind = name.removeprefix("not-")
+        if assertion.get("weight") == 0:
+            raise CannotCarry("With a weight of 0, it could never fail a test.")
+        transforms = [*self.transforms, *filter(None, [assertion.get("transform")])]
+        try:
+            if kind in _CODE:
+                check = self._code(assertion, name, transforms)
+            elif _TEXT.fullmatch(kind):
+                check = self._text(self._value(assertion), name, transforms)
+            else:
+                check = self._other(assertion, kind, negate=kind != name)
+                if transforms and kind not in ("cost", "latency"):
+                    raise CannotCarry(
+                        "It cannot follow a `transform`. To read one field of a reply, a check has `path`."
+                    )
+        except UsageError as error:
+            raise CannotCarry(without_place(error)) from None
+        known = (*_KEYS, *_OWN_KEYS.get(kind, ()))
+        self.source.losses.add_unknown(assertion, known, f"{code_span(kind)} key", self.case["id"])
+        if assertion.get("weight", 1) != 1:
+            self._name("An assertion's `weight` was left out, because each check has a score of its own.")
+        return check | ({"name": str(assertion["metric"])} if assertion.get("metric") else {})
+
+    def _value(self, assertion: Json) -> Any:
+        """Return an assertion's value. Texts become templates, and mappings stay as they are."""
+
+        def convert(value: Any) -> Any:
+            loaded = self.source.loaded(value)
+            if is_file(loaded) or str(loaded).startswith("package:"):
+                raise CannotCarry("Its value is computed by code.")
+            if isinstance(loaded, str):
+                return literal(loaded) if is_file(value) else self._template(loaded)
+            if isinstance(loaded, float) and loaded.is_integer():
+                return int(loaded)
+            return loaded
+
+        value = assertion.get("value")
+        return list(map(convert, value)) if isinstance(value, list) else convert(value)
+
+    def _template(self, text: str) -> str:
+        source = with_line_end(nunjucks.to_jinja(text))
+        nunjucks.prepare_case(source, self.case, self.source.losses, self.case["id"])
+        return source
+
+    def _filled(self, value: Any) -> str:
+        """Return a value as the text that it is for this case, for a setting that cannot be a template."""
+        text = as_text(value)
+        return template(text, "value").render(self.case) if "{" in text else text
+
+    def _adapted(self, program: str, settings: Json, transforms: Sequence[Any]) -> Json:
+        codes = [read_code(self.source, one, "node", is_template=False) for one in transforms]
+        if codes and {program, *(code.program for code in codes)} != {"node"}:
+            raise CannotCarry("A `transform` is carried over only if it and any code after it are JavaScript.")
+        optional = {"transforms": [code.settings for code in codes], "parse": self.parses}
+        return program_check(self.source, program, settings | {key: one for key, one in optional.items() if one})
+
+    def _code(self, assertion: Json, name: str, transforms: Sequence[Any]) -> Json:
+        program = _CODE[name.removeprefix("not-")]
+        code = read_code(self.source, assertion.get("value"), program, is_template=True)
+        if code.program != program:
+            raise CannotCarry("Its file is in another language.")
+        settings = {"type": name} | code.settings
+        if "body" in settings:
+            settings["body"] = self._template(settings["body"])
+        settings |= {key: _literals(assertion[key]) for key in ("threshold", "config") if key in assertion}
+        return self._adapted(program, settings, transforms)
+
+    def _text(self, value: Any, name: str, transforms: Sequence[Any]) -> Json:
+        kind = name.removeprefix("not-")
+        flags = {"ignore_case": kind.startswith("icontains"), "negate": kind != name}
+        kind = kind.replace("icontains", "contains")
+        if kind.startswith("contains"):
+            value = self._items(value, is_list=kind != "contains")
+            kind = "contains-all" if kind == "contains" else kind
+        elif value is None and kind != "is-json":
+            raise CannotCarry("It has no value.")
+        elif kind != "is-json" and not isinstance(value, dict | list):
+            value = as_text(value)
+        if kind == "is-json" and not flags["negate"] and transforms == ["JSON.parse(output)"]:
+            transforms = []  # The check parses the reply itself.
+        check = None if transforms else self._native(kind, value, negate=flags["negate"])
+        if check:
+            return check | {flag: True for flag, is_set in flags.items() if is_set}
+        if kind == "is-json" and value:
+            raise CannotCarry("With a schema, it cannot be negated or follow a `transform`.")
+        settings = {
+            "type": f"not-{kind}" if flags["negate"] else kind,
+            "value": _literals(value) if isinstance(value, dict) else value,
+        }
+        return self._adapted("node", settings | ({"ignore_case": True} if flags["ignore_case"] else {}), transforms)
+
+    def _items(self, value: Any, *, is_list: bool) -> list[str]:
+        if value is None or isinstance(value, dict) or (isinstance(value, list) and not is_list):
+            raise CannotCarry("Its value is not a text.")
+        if is_list and not isinstance(value, list):
+            value = list(map(literal, split_items(self._filled(value))))
+        items = list(map(as_text, listed(value)))
+        if not (items and all(map(self._filled, items))):
+            raise CannotCarry("The text to look for is empty.")
+        return items
+
+    def _native(self, kind: str, value: Any, *, negate: bool) -> Json | None:
+        """Return refbot's own check for an assertion on text, or None if there is none that means the same."""
+        match kind:
+            case "equals" if isinstance(value, str):
+                return {"type": "equals", "value": value}
+            case "equals" if not negate:
+                const = (
+                    value if isinstance(value, dict) else [self._filled(v) if isinstance(v, str) else v for v in value]
+                )
+                return {"type": "json_schema", "schema": {"const": const}}
+            # A negated `contains` forbids every one of its items.
+            case "contains-all" | "contains-any" if len(value) == 1 or negate == (kind == "contains-any"):
+                return {"type": "contains", "value": value if value[1:] or value[0].startswith("{{") else value[0]}
+            case "contains-any":
+                return {"type": "regex", "pattern": "|".join(re.escape(self._filled(item)) for item in value)}
+            case "contains-all":
+                ahead = (f"(?=.*{re.escape(self._filled(item))})" for item in value)
+                return {"type": "regex", "pattern": "(?s)^" + "".join(ahead)}
+            case "starts-with":
+                return {"type": "regex", "pattern": "^" + re.escape(self._filled(value))}
+            case "regex" if pattern := from_javascript(self._filled(value)):
+                return {"type": "regex", "pattern": pattern}
+            case "is-json" if not value:
+                return {"type": "is_json"}
+            case "is-json" if not negate:
+                schema = as_values(parse_yaml("value", self._filled(value)).data) if isinstance(value, str) else value
+                if not isinstance(schema, dict):
+                    raise CannotCarry("Its value is not a JSON Schema.")
+                return {"type": "json_schema", "schema": _DRAFT_7 | schema}
         return None
-    converted: Json | None = None
-    match kind.replace("icontains", "contains"):
-        case "equals" | "contains" if value is not None:
-            converted = {"type": kind.replace("icontains", "contains"), "value": value}
-        case "contains-all" if value and kind == name:  # a negated `contains` forbids every item, which is stricter
-            converted = {"type": "contains", "value": _items(value)}
-        case "contains-any" if value:
-            converted = _pattern(_items(value)) if kind == name else {"type": "contains", "value": _items(value)}
-        case "starts-with" if value:
-            converted = _pattern([as_text(value)], "^")
-        case "regex" if value and "{{" not in as_text(value):
-            converted = {"type": "regex", "pattern": value}
-        case "is-json":
-            converted = (
-                {"type": "json_schema", "schema": as_values(assertion["value"])} if value else {"type": "is_json"}
+
+    def _other(self, assertion: Json, kind: str, *, negate: bool) -> Json:
+        """Return the check for an assertion that asks a model, or that reads something other than the text."""
+        limit, grader = assertion.get("threshold"), assertion.get("provider") or self.grader
+        negation = {"negate": True} if negate else {}
+        if kind in _JUDGED or kind == "context-faithfulness":
+            standard = (
+                {_JUDGED[kind]: as_text(self._value(assertion) or "")}
+                if kind in _JUDGED
+                else {"faithful_to": "context"}
             )
-        case "is-valid-openai-tools-call":
-            converted = {"type": "tool_schema"}
-        case "cost" | "latency" if limit:
-            converted = {"type": kind, "max" if kind == "cost" else "max_ms": limit}
-        case "llm-rubric" | "grade" | "model-graded-closedqa" | "context-faithfulness" if target := judge(
-            assertion.get("provider")
-        ):
-            standard = {"faithful_to": "context"} if kind == "context-faithfulness" else {"rubric": as_text(value)}
-            converted = {"type": "judge", **standard, "target": target}
-    flags = {"ignore_case": kind.startswith("icontains"), "negate": kind != name}
-    if converted is None:
-        return None
-    return converted | {flag: True for flag, wanted in flags.items() if wanted}
+            self.source.losses.add(
+                f"{code_span(kind)} is now a `judge` check with refbot's own prompt, so verdicts may differ."
+            )
+            return {"type": "judge", **standard, "target": graders.judge(self.source, grader, self.targets)} | negation
+        if kind == "similar":
+            value, limit = self._value(assertion), 0.75 if limit is None else limit
+            if not isinstance(value, str):
+                raise CannotCarry("A `meaning` check takes only one text.")
+            threshold = round(1 - limit, 6) if negate else limit
+            target = graders.embedder(self.source, grader)
+            return {"type": "meaning", "value": value, "threshold": threshold, "target": target} | negation
+        if kind == "cost" and not negate:
+            self.source.losses.add("`cost` now goes by refbot's price list, or by the target's `price`.")
+            return {"type": "cost", "max": limit}
+        if kind == "latency" and not negate:
+            self.source.losses.add("`latency` is now measured only in live runs, so it cannot block a merge.")
+            return {"type": "latency", "max_ms": limit}
+        if kind == "is-valid-openai-tools-call" and not negate and self.trial.tools:
+            return {"type": "tool_schema"}
+        raise CannotCarry("refbot has no such check. A `python`, `program` or `judge` check can take its place.")
+
+
+def _literals(value: Any) -> Any:
+    """Return JSON in which no text is read as a template."""
+    if isinstance(value, dict):
+        return {key: _literals(item) for key, item in value.items()}
+    if isinstance(value, list):
+        return list(map(_literals, value))
+    return literal(value) if isinstance(value, str) else value

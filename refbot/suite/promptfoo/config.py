@@ -1,205 +1,155 @@
-"""Converts a promptfoo configuration into the parts of a suite, and lists what could not be converted."""
+"""Converts a promptfoo configuration into the parts of a suite, and names whatever it cannot convert exactly."""
 
 import posixpath
-import re
-from collections import Counter
-from collections.abc import Iterator
-from dataclasses import dataclass, field
-from itertools import islice, product
 from typing import Any
 
+from pydantic import ValidationError
+
 from refbot.core.errors import UsageError
-from refbot.core.fields import as_typed, as_values, listed
-from refbot.core.files import Files
+from refbot.core.fields import listed
 from refbot.core.text import slug
-from refbot.suite import tables
-from refbot.suite.documents import parse_json
 from refbot.suite.folder import Folder
-from refbot.suite.promptfoo import assertions, providers
-from refbot.suite.tables import MAX_CASES
+from refbot.suite.importing.checks import CheckTrial, share_checks
+from refbot.suite.importing.draft import Draft
+from refbot.suite.importing.result import CannotCarry, Imported, Json, Losses, unique
+from refbot.suite.promptfoo import prompts, providers
+from refbot.suite.promptfoo.assertions import CaseChecks
+from refbot.suite.promptfoo.cases import all_tests, combinations, given_variables
+from refbot.suite.promptfoo.source import Source
+from refbot.suite.spec import Tool
+from refbot.suite.tables import MAX_CASES, too_many_cases
 from refbot.wording import code_span
 
-Json = dict[str, Any]
-FILE = "file://"
-_READ = {"description", "prompts", "providers", "targets", "tests", "defaultTest", "evaluateOptions", "$schema"}
-_CODE = re.compile(r"\.(py|[cm]?[jt]s)(:\w+)?$")
-_FILE_NAME = re.compile(r"\S+\.(txt|md|j2|json|jsonl|ya?ml|csv|xlsx|py|[cm]?[jt]s)(:\w+)?")
-_CHAT = (".json", ".yml", ".yaml")
+_KEYS = ("description", "prompts", "providers", "targets", "tests", "scenarios", "defaultTest", "evaluateOptions")
+_TEST_KEYS = ("description", "vars", "assert", "options", "threshold")
+_OPTIONS = ("provider", "transform", "disableVarExpansion", "disableDefaultAsserts")
+_MAX_SAMPLES = 50
 
 
-@dataclass
-class Carried:
-    """The parts of a suite that were converted from a promptfoo configuration."""
-
-    name: str = ""
-    prompts: list[tuple[str, str]] = field(default_factory=list)  # the file's ending, and its text
-    settings: Json = field(default_factory=dict)  # the rest of the suite
-    cases: list[Json] = field(default_factory=list)
-    left: list[str] = field(default_factory=list)  # a description of each thing that could not be converted
-
-
-def read(files: Files, path: str) -> Carried:
-    """Read and convert the promptfoo configuration at `path`. Raise `UsageError` if it is not a valid one."""
-    folder = Folder(files, path)
-    config = folder.document(posixpath.basename(path)).data
+def read(draft: Draft, path: str, fallback: Json) -> Imported:
+    """Convert the configuration at `path`. `fallback` is the target if none of its providers can be converted."""
+    folder = Folder(draft, path)
+    config = folder.data(posixpath.basename(path))
     if not isinstance(config, dict) or not config.get("prompts"):
         raise UsageError(f"{path}: this has no `prompts`, so it is not a promptfoo configuration.")
     folder.named_at = path
-    try:
-        return _Reader(folder, config).carried()
-    except (AttributeError, TypeError, KeyError, RecursionError):
-        raise UsageError(
-            f"{path}: a value has a shape that promptfoo does not take. Run `promptfoo validate`."
-        ) from None
+    source = Source(folder, config, draft, Losses())
+    source.losses.add_unknown(config, (*_KEYS, "$schema"), "key")
+
+    targets, carried = _targets(source)
+    if not targets:
+        targets = {"main": fallback}
+        source.losses.add(f"No provider was carried over, so the target is {code_span(fallback['model'])}. Edit it.")
+    tools = _tools(source, carried)
+    cases = _cases(source, list(targets.values()), carried, tools)
+    names = prompts.convert(source, cases)
+    # promptfoo neither trims a reply nor reads JSON out of a code fence.
+    settings = {"normalization": "strict", **_samples(source), "targets": targets}
+    lists = {"tools": tools, "checks": share_checks(cases, source.losses)}
+    settings |= {key: items for key, items in lists.items() if items}
+    return Imported(slug(str(config.get("description") or "")), names, settings, cases, source.losses)
 
 
-class _Reader:
-    def __init__(self, folder: Folder, config: Json) -> None:
-        self.folder, self.config = folder, config
-        self.left = [f"the key {code_span(key)}" for key in config if key not in _READ]
-        self.default: Json = self._loaded(config.get("defaultTest")) or {}
-        self.targets: dict[str, Json] = {}
-
-    def carried(self) -> Carried:
-        """Convert the whole configuration: its providers, options, assertions, tests and prompts."""
-        settings: Json = {"targets": self.targets}
-        for listing in listed(self.config.get("providers") or self.config.get("targets") or []):
-            for provider in map(providers.spelled_out, listed(self._loaded(listing))):
-                if converted := providers.target(provider, self.left):
-                    self.targets[_unique(slug(str(provider.get("label") or converted["model"])), self.targets)] = (
-                        converted
-                    )
-                    if tools := self._loaded((provider.get("config") or {}).get("tools")):
-                        settings["tools"] = as_values(tools)
-        options = as_values(self.config.get("evaluateOptions") or {})
-        if "repeat" in options:
-            settings["samples"] = options.pop("repeat")
-        self.left += [f"the option {code_span(key)}" for key in options]
-        if checks := self._checks(self.default, "`defaultTest`"):
-            settings["checks"] = checks
-        cases: dict[str, Json] = {}
-        for number, test in enumerate(self._tests(self.config.get("tests") or []), 1):
-            name = slug(str(test.get("description") or "")) or f"test-{number}"
-            own = self._checks(test, f"the test {code_span(name)}")
-            for variables in self._variables(test, name):
-                case = _unique(name, cases)
-                cases[case] = {"id": case} | variables | ({"checks": own} if own else {})
-        prompts = list(self._prompts(self.config["prompts"]))
-        left = [f"{text} ({times} times)" if times > 1 else text for text, times in Counter(self.left).items()]
-        return Carried(slug(str(self.config.get("description") or "")), prompts, settings, list(cases.values()), left)
-
-    def _loaded(self, value: Any) -> Any:
-        """Return the content of a `file://` value. Any other value, or one that names code, is returned unchanged."""
-        if not (isinstance(value, str) and value.startswith(FILE)) or _CODE.search(value):
-            return value
-        name = value.removeprefix(FILE)
-        return self.folder.document(name).data if name.endswith(_CHAT) else self.folder.text(name).strip()
-
-    def _files(self, value: str, what: str) -> list[str]:
-        """Return the files that `value` names. Code and URLs give no files, and are noted as not converted."""
-        name = value.removeprefix(FILE)
-        if _CODE.search(name) or "://" in name or name.startswith("exec:"):
-            self.left.append(f"the {what} from {code_span(name)}")
-            return []
-        if name.endswith("/"):
-            name += "*"
-        return self.folder.matching(name)
-
-    def _prompts(self, value: Any) -> Iterator[tuple[str, str]]:
-        if isinstance(value, dict) and not {"raw", "id"} & set(value):
-            value = list(value)  # a mapping from each prompt to its label
-        for item in listed(value):
-            text = str(item.get("raw") or item["id"]) if isinstance(item, dict) else str(item)
-            if not (text.startswith((FILE, "exec:")) or _FILE_NAME.fullmatch(text)):
-                yield ".json" if re.match(r'\s*\[\s*\{\s*"', text) else ".md", text
+def _targets(source: Source) -> tuple[dict[str, Json], list[Json]]:
+    """Return the targets by name, and the providers from which they came."""
+    targets: dict[str, Json] = {}
+    carried = []
+    for listing in listed(source.config.get("providers") or source.config.get("targets") or []):
+        for provider in map(providers.spelled_out, listed(source.loaded(listing))):
+            try:
+                target = providers.tested_target(source, provider)
+            except CannotCarry as reason:
+                source.losses.add(f"The provider {code_span(providers.shown_id(provider))} was left out. {reason}")
                 continue
-            for name in self._files(text, "prompt"):
-                ending = posixpath.splitext(name)[1]
-                data = self.folder.document(name).data if ending in _CHAT else None
-                if isinstance(data, list) and not any(isinstance(one, dict) and "role" in one for one in data):
-                    yield from self._prompts(data)
-                elif ending == ".txt":  # one file can hold several
-                    yield from ((".md", part) for part in re.split(r"\n---\n", self.folder.text(name)) if part.strip())
+            name = slug(str(provider.get("label") or target.get("model") or provider["id"])) or "main"
+            targets[unique(name, targets)] = target
+            carried.append(provider)
+    return targets, carried
+
+
+def _agreed(source: Source, values: list[Any], what: str) -> Any:
+    """Return the value that all providers have for a setting, or None if they differ."""
+    if any(value != values[0] for value in values):
+        source.losses.add(f"The providers differ in {what}, which a suite has only once, so it was left out.")
+        return None
+    return values[0] if values else None
+
+
+def _provider_tools(source: Source, provider: Json) -> list[Json]:
+    """Return a provider's tools in refbot's form, whichever API they were written for."""
+    tools = []
+    for item in listed((provider.get("config") or {}).get("tools") or []):
+        for tool in listed(source.loaded(item)):
+            try:
+                if isinstance(tool, dict) and tool.get("type", "function") != "function":
+                    source.losses.add_unknown([str(tool["type"])], (), "built-in tool")
                 else:
-                    yield ending if ending in _CHAT else ".md", self.folder.text(name)
-
-    def _tests(self, value: Any) -> Iterator[Json]:
-        for item in listed(value):
-            if isinstance(item, dict) and "path" not in item:
-                yield item
-                continue
-            for name in self._files(str(item["path"] if isinstance(item, dict) else item), "tests"):
-                if name.endswith(_CHAT):
-                    yield from self._tests(self.folder.document(name).data)
-                elif name.endswith(".jsonl"):
-                    yield from (
-                        parse_json(name, line).data for line in self.folder.text(name).split("\n") if line.strip()
-                    )
-                else:
-                    known = frozenset({"__expected", "__expected1", "__description"})
-                    rows = (
-                        tables.read_workbook(name, self.folder.bytes(name), "", known)
-                        if name.endswith(".xlsx")
-                        else tables.read_text(name, self.folder.text(name), known)
-                    )
-                    yield from (_from_row(row) for _, row in rows)
-
-    def _variables(self, test: Json, name: str) -> Iterator[Json]:
-        """Return each combination of a test's variables. promptfoo makes a test for each item of a list of texts."""
-        given = {**self._loaded(self.default.get("vars") or {}), **self._loaded(test.get("vars") or {})}
-        whole = any((part.get("options") or {}).get("disableVarExpansion") for part in (self.default, test))
-        choices = []
-        for key, value in given.items():
-            spread = isinstance(value, list) and value and isinstance(value[0], str) and not whole
-            if isinstance(value, str) and value.startswith(FILE) and _CODE.search(value):
-                self.left.append(f"the computed variable {code_span(key)} of the test {code_span(name)}")
-            choices.append([as_typed(self._loaded(one)) for one in (value if spread else [value])])
-        return (dict(zip(given, chosen, strict=True)) for chosen in islice(product(*choices), MAX_CASES + 1))
-
-    def _checks(self, test: Json, whose: str) -> list[Json]:
-        options = test.get("options") or {}
-        self.left += [
-            f"{code_span(key)} of {whose}" for key in test if key not in ("description", "vars", "assert", "options")
-        ]
-        self.left += [
-            f"the option {code_span(key)} of {whose}"
-            for key in options
-            if key not in ("provider", "disableVarExpansion")
-        ]
-
-        def judge(provider: Any) -> Json | None:
-            named = provider or options.get("provider") or (self.default.get("options") or {}).get("provider")
-            if named:
-                return providers.target(providers.spelled_out(named), self.left)
-            return next(iter(self.targets.values()), None)
-
-        checks = []
-        for assertion in (one for item in listed(test.get("assert") or []) for one in listed(self._loaded(item))):
-            computed = str(assertion.get("value")).startswith(FILE) and _CODE.search(str(assertion["value"]))
-            loaded = assertion | {"value": self._loaded(assertion.get("value"))}
-            converted = None if computed else assertions.check(loaded, judge)
-            if converted:
-                checks.append(converted)
-            else:
-                self.left.append(
-                    f"the assertion {code_span(assertion.get('type') or assertion.get('$ref'))} of {whose}"
-                )
-        return checks
+                    tools.append(Tool.model_validate(tool).model_dump(exclude_defaults=True))
+            except ValidationError:
+                source.losses.add("A tool was left out, because it is not a plain function with a JSON Schema.")
+    return tools
 
 
-def _from_row(row: dict[str, str]) -> Json:
-    expected = [assertions.from_cell(cell) for key, cell in row.items() if key.startswith("__expected") and cell]
-    special = {key.removeprefix("__"): cell for key, cell in row.items() if key.startswith("__") and cell}
-    variables = {key: cell for key, cell in row.items() if not key.startswith("__")}
-    return {key: cell for key, cell in special.items() if not key.startswith("expected")} | {
-        "vars": variables,
-        "assert": expected,
-    }
+def _tools(source: Source, carried: list[Json]) -> list[Json]:
+    tools = _agreed(source, [_provider_tools(source, provider) for provider in carried], "`tools`") or []
+    if tools:
+        source.losses.add(
+            "Checks on text no longer see tool calls as JSON; give them `tool` or use `tool_called`. "
+            "Code gets the calls in the shape of OpenAI's Chat Completions, without their ids."
+        )
+    return tools
 
 
-def _unique(name: str, taken: Json) -> str:
-    candidate, number = name, 1
-    while candidate in taken:
-        number += 1
-        candidate = f"{name}-{number}"
-    return candidate
+def _samples(source: Source) -> Json:
+    options = source.config.get("evaluateOptions") or {}
+    is_valid = options.get("repeat") in range(1, _MAX_SAMPLES + 1)
+    source.losses.add_unknown(options, ["repeat"] if is_valid else [], "option")
+    if not is_valid or options["repeat"] == 1:
+        return {}
+    source.losses.add("`repeat` is now `samples`, and a case passes a check if most of its samples do.")
+    return {"samples": options["repeat"]}
+
+
+def _parses_replies(source: Source, targets: list[Json]) -> bool:
+    """Return True if promptfoo parses the replies as JSON before it applies the assertions."""
+    formats = [target.get("params", {}).get("response_format") for target in targets]
+    parses = [isinstance(one, dict) and one.get("type") == "json_schema" for one in formats]
+    if any(parses):
+        source.losses.add("Checks on text now read a structured reply as it was sent, with its own spacing.")
+    return bool(_agreed(source, parses, "whether code gets the reply as parsed JSON"))
+
+
+def _options(source: Source, test: Json, place: str) -> Json:
+    """Return a test's options, and name the parts of the test that are not read."""
+    options = test.get("options") or {}
+    source.losses.add_unknown(test, _TEST_KEYS, "test key", place)
+    source.losses.add_unknown(options, _OPTIONS, "option", place)
+    if test.get("threshold") is not None:
+        source.losses.add("A test's `threshold` was left out, so each of its checks must pass by itself.", place)
+    return dict(options)
+
+
+def _cases(source: Source, targets: list[Json], carried: list[Json], tools: list[Json]) -> list[Json]:
+    """Return the cases, each with all of its checks."""
+    default = source.loaded(source.config.get("defaultTest")) or {}
+    default_options, default_variables = _options(source, default, "defaultTest"), given_variables(source, default)
+    transform = _agreed(source, [provider.get("transform") for provider in carried], "`transform`")
+    parses = _parses_replies(source, targets)
+    trial = CheckTrial(source.draft, {tool["name"]: Tool(**tool).parameters for tool in tools})
+    cases: dict[str, Json] = {}
+    for number, test in enumerate(all_tests(source), 1):
+        name = slug(str(test.get("description") or "")) or f"test-{number}"
+        options = default_options | _options(source, test, name)
+        inherited = [] if options.get("disableDefaultAsserts") else default.get("assert")
+        transforms = [one for one in (transform, options.get("transform")) if one]
+        given = default_variables | given_variables(source, test)
+        for variables in combinations(source, given, name, expand=not options.get("disableVarExpansion")):
+            case = {"id": unique(name, cases)} | variables
+            checks = CaseChecks(source, trial, targets, case, options.get("provider"), transforms, parses)
+            case["checks"] = [*checks.convert(inherited), *checks.convert(test.get("assert"))]
+            cases[case["id"]] = case
+            if len(cases) > MAX_CASES:
+                raise too_many_cases(source.folder.suite_path)
+    if not cases:
+        raise UsageError(f"{source.folder.suite_path}: it has no test that can be read without running code.")
+    return list(cases.values())

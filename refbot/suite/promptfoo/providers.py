@@ -3,10 +3,16 @@
 import re
 from typing import Any
 
-from refbot.core.fields import as_values
+from pydantic import ValidationError
+
+from refbot.core.secrets import mask_known_keys
+from refbot.core.targets import ModelTarget
+from refbot.suite.importing.result import CannotCarry, Json
+from refbot.suite.promptfoo.code import script_target
+from refbot.suite.promptfoo.source import FILE, Source, without_secrets
 from refbot.wording import code_span
 
-Json = dict[str, Any]
+_OLLAMA = {"provider": "openai", "base_url": "http://localhost:11434/v1"}
 # By the start of the id, longest first.
 _KINDS: dict[str, Json] = {
     "openai:responses:": {"provider": "openai-responses"},
@@ -14,8 +20,8 @@ _KINDS: dict[str, Json] = {
     "openai:": {"provider": "openai"},
     "anthropic:messages:": {"provider": "anthropic"},
     "anthropic:": {"provider": "anthropic"},
-    "ollama:chat:": {"provider": "openai", "base_url": "http://localhost:11434/v1"},
-    "ollama:": {"provider": "openai", "base_url": "http://localhost:11434/v1"},
+    "ollama:chat:": _OLLAMA,
+    "ollama:": _OLLAMA,
     "openrouter:": {
         "provider": "openai",
         "base_url": "https://openrouter.ai/api/v1",
@@ -27,19 +33,28 @@ _KINDS: dict[str, Json] = {
         "api_key_env": "GOOGLE_API_KEY",
     },
 }
-_NO_CHAT = re.compile(r"(completion|embeddings?|assistant|image|realtime|moderation|live|agents?):")
-_SETTINGS = {"apiBaseUrl": "base_url", "apiKeyEnvar": "api_key_env", "headers": "headers"}
-_PARAM = re.compile(
-    r"temperature|top_[pk]|max_(completion_|output_)?tokens|seed|stop(_sequences)?|response_format|tool_choice"
-    r"|(frequency|presence)_penalty|reasoning(_effort)?|thinking|parallel_tool_calls|verbosity|instructions"
+_OWN_API = ("ollama:", "google:")  # promptfoo calls these through their own APIs.
+_REMEDIES = {
+    "bedrock": "refbot cannot sign AWS requests. For a model on Bedrock's OpenAI-compatible endpoint, add an `openai` "
+    "target with that `base_url` and a Bedrock API key. For any other, put a gateway in front of Bedrock.",
+    "http": "Write an `http` target for it: see docs/your-own-app.md.",
+    "": "If it has an OpenAI-compatible endpoint, add a target for that: see docs/providers.md.",
+}
+_EMBEDDING = re.compile(r"openai:embeddings?:")
+_NO_CHAT = re.compile(
+    r"(completion|embeddings?|assistant|image|video|realtime|moderation|live|transcription|agents?|chatkit)\b|codex-|claude-(agent|code)|chat$|responses$"
 )
+_SETTINGS = {"apiBaseUrl": "base_url", "apiKeyEnvar": "api_key_env"}
+_CHAT_PARAMS = {"max_tokens", "seed", "stop", "response_format", "frequency_penalty", "presence_penalty"}
+_PARAMS = {
+    "openai": _CHAT_PARAMS | {"max_completion_tokens", "reasoning_effort", "verbosity"},
+    "openai-responses": {"max_output_tokens", "instructions", "reasoning", "parallel_tool_calls"},
+    "anthropic": {"max_tokens", "top_k", "stop_sequences", "thinking"},
+}
+_REASONING_MODEL = re.compile(r"(.*/)?(o[134]|gpt-5)")
+_NO_TEMPERATURE = re.compile(r"claude-(opus-4-[7-9]|[a-z]+-[5-9])")
 _FROM_ENV = re.compile(r"\{\{\s*env\.(\w+)\s*\}\}")
-
-
-def _with_variables(value: Any) -> Any:
-    if isinstance(value, dict):
-        return {key: _with_variables(item) for key, item in value.items()}
-    return _FROM_ENV.sub(r"${\1}", value) if isinstance(value, str) else value
+_SECRET_NAME = re.compile(r"key$|token$|secret|password|authorization|cookie", re.IGNORECASE)
 
 
 def spelled_out(provider: Any) -> Json:
@@ -50,25 +65,123 @@ def spelled_out(provider: Any) -> Json:
     return provider if isinstance(provider, dict) else {"id": provider}
 
 
-def target(provider: Json, left: list[str]) -> Json | None:
-    """Return the target for a provider, or None if refbot has none. What cannot be converted is appended to `left`."""
+def shown_id(provider: Json) -> str:
+    """Return a provider's id as messages show it."""
+    return without_secrets(str(provider.get("id")))
+
+
+def is_embedder(provider: Any) -> bool:
+    """Return True if the provider is an embedding model."""
+    return "embedding" in str(spelled_out(provider).get("id"))
+
+
+def tested_target(source: Source, provider: Json) -> Json:
+    """Return the target for a provider under test. Raise `CannotCarry` if refbot has none."""
+    place, config = shown_id(provider), provider.get("config") or {}
+    source.losses.add_unknown(provider, ("id", "label", "config", "transform"), "provider key", place)
+    plain = {key: value for key, value in config.items() if _is_plain(key, value)}
+    if script := script_target(source, str(provider.get("id")), plain):
+        source.losses.add_unknown(config, plain, "setting", place)
+        source.losses.add(
+            "A script now gets only `vars` as its context, and its model calls must go through refbot: see "
+            "docs/your-own-app.md. Give its target a `model`, or `calls_model: false` if it calls none.",
+            place,
+        )
+        return script
+    # promptfoo's assertions read a model's `<think>` text too.
+    return model_target(source, provider, also=("tools",)) | {"reasoning": "keep"}
+
+
+def embedding_target(source: Source, provider: Json) -> Json:
+    """Return the target for an embedding model. Raise `CannotCarry` if it is not one of OpenAI's kind."""
     name = str(provider.get("id"))
+    if not _EMBEDDING.match(name):
+        raise CannotCarry(f"Its model {code_span(shown_id(provider))} is not behind OpenAI's Embeddings API.")
+    connection, rest = _connection(provider.get("config") or {})
+    source.losses.add_unknown(rest, (), "setting", name)
+    return {"provider": "openai", "model": _EMBEDDING.sub("", name)} | connection
+
+
+def model_target(source: Source, provider: Json, also: tuple[str, ...] = ()) -> Json:
+    """Return the target for a chat model, or raise `CannotCarry`. `also` lists settings that are read elsewhere."""
+    name, place = str(provider.get("id")), shown_id(provider)
     prefix = next((start for start in _KINDS if name.startswith(start)), None)
-    if prefix is None or _NO_CHAT.match(name.removeprefix(prefix)):
-        left.append(f"the provider {code_span(name)}")
-        return None
-    converted: Json = _KINDS[prefix] | {"model": name.removeprefix(prefix)}
-    config = as_values(provider.get("config"))
-    for key, value in config.items() if isinstance(config, dict) else ():
-        if key in _SETTINGS:
-            converted[_SETTINGS[key]] = _with_variables(value)
+    if prefix is None or _NO_CHAT.match(name.removeprefix(prefix)) or "{{" in name:
+        raise CannotCarry(next(remedy for start, remedy in _REMEDIES.items() if name.startswith(start)))
+    connection, rest = _connection(provider.get("config") or {})
+    target: Json = _KINDS[prefix] | {"model": name.removeprefix(prefix)} | connection
+    allowed = _PARAMS[target["provider"]] | {"temperature", "top_p", "tool_choice", "passthrough"}
+    given = {key: source.loaded(value) for key, value in rest.items() if key in allowed}
+    params = {key: value for key, value in given.items() if _is_plain(key, value)}
+    source.losses.add_unknown(rest, [*params, *also], "setting", place)
+    passed = params.pop("passthrough", {})
+    if prefix.startswith(_OWN_API):
+        source.losses.add(
+            "A provider is now called through its OpenAI-compatible API, with that API's defaults.", place
+        )
+    else:
+        params = _as_sent(target, params, source, place)
+    if "thinking" in params or prefix == "openrouter:":
+        source.losses.add("Checks no longer read the reasoning that a provider returns beside its answer.", place)
+    if params | passed:
+        target["params"] = params | passed
+    try:
+        ModelTarget.model_validate(target)
+    except ValidationError as error:
+        first = error.errors()[0]
+        raise CannotCarry(f"Its {code_span('.'.join(map(str, first['loc'])) or 'config')} is not valid here.") from None
+    return target
+
+
+def _connection(config: Json) -> tuple[Json, Json]:
+    """Return a target's address, key variable and headers, and the settings that are left."""
+    connection: Json = {}
+    rest: Json = {}
+    for key, value in config.items():
+        text = _FROM_ENV.sub(r"${\1}", str(value))
+        if key in _SETTINGS and _is_plain(key, text) and text == without_secrets(text):
+            connection[_SETTINGS[key]] = text
         elif key == "apiKey" and (variable := _FROM_ENV.fullmatch(str(value))):
-            converted["api_key_env"] = variable[1]
-        elif key == "passthrough" and isinstance(value, dict):
-            converted.setdefault("params", {}).update(value)
-        elif _PARAM.fullmatch(key) and not str(value).startswith("file://"):
-            converted.setdefault("params", {})[key] = value
-        elif key != "tools":
-            left.append(f"the setting {code_span(key)} of {code_span(name)}")
-    left += [f"{code_span(key)} of {code_span(name)}" for key in provider if key not in ("id", "label", "config")]
-    return converted
+            connection["api_key_env"] = variable[1]
+        elif key == "headers":
+            for header, typed in value.items():
+                filled = _FROM_ENV.sub(r"${\1}", str(typed))
+                if _is_plain("" if "${" in filled else header, filled):
+                    connection.setdefault("headers", {})[header] = filled
+                else:
+                    rest[f"headers.{header}"] = typed
+        else:
+            rest[key] = value
+    if "api_key_env" not in connection and "apiKeyEnvar" in rest:
+        raise CannotCarry("Its `apiKeyEnvar` is not the name of a variable.")
+    if "apiBaseUrl" in rest or "apiHost" in rest:  # Without its address, the calls would go to another provider.
+        raise CannotCarry("Its address cannot be copied. Add a target with a `base_url`: see docs/providers.md.")
+    return connection, rest
+
+
+def _is_plain(key: str, value: Any) -> bool:
+    """Return True if a setting can be copied, because it holds no secret, no template and no file's name."""
+    if isinstance(value, dict):
+        return all(_is_plain(name, item) for name, item in value.items())
+    if isinstance(value, list):
+        return all(_is_plain(key, item) for item in value)
+    if not isinstance(value, str):
+        return True
+    return not (_SECRET_NAME.search(key) or "{{" in value or value.startswith(FILE) or mask_known_keys(value) != value)
+
+
+def _as_sent(target: Json, params: Json, source: Source, place: str) -> Json:
+    """Return the parameters that promptfoo sends. It has defaults of its own, and drops what a model would refuse."""
+    limit = "max_output_tokens" if target["provider"] == "openai-responses" else "max_tokens"
+    defaults, dropped = {"temperature": 0, limit: 1024}, set()
+    if target["provider"] == "anthropic":
+        if "thinking" in params:
+            defaults[limit] = 2048
+        if params.keys() & {"thinking", "top_p"} or _NO_TEMPERATURE.match(target["model"]):
+            dropped = {"temperature"}
+    elif _REASONING_MODEL.match(target["model"]):
+        defaults, dropped = {}, {"temperature", "max_tokens"}
+    else:
+        dropped = {"max_completion_tokens", "verbosity"}
+    source.losses.add_unknown([key for key in params if key in dropped], (), "unused setting", place)
+    return {key: value for key, value in (defaults | params).items() if key not in dropped}
