@@ -220,7 +220,7 @@ def _message(item: Any, where: str) -> Message:
         item = {"role": role, "content": content}
     if not isinstance(item, dict) or not ("content" in item or "tool_calls" in item):
         raise UsageError(f"{where}: a message needs a `role` and a `content`.")
-    role, content = str(item.get("role", "")).lower(), item.get("content")
+    role, content = str(item.get("role", "")).strip().lower(), item.get("content")
     if role not in ROLES:
         raise UsageError(f"{where}: unknown role {code_span(role)}. {suggestion(role, ROLES)}")
     if isinstance(content, dict):

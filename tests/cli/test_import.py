@@ -3,6 +3,7 @@
 import json
 import tempfile
 
+import openpyxl
 import pytest
 import yaml
 from hypothesis import given, settings
@@ -154,6 +155,28 @@ def test_a_file_that_cannot_be_imported_writes_nothing(empty, name, content):
     empty.write({name: content})
     assert empty.refbot("init", "--from", name).code == 64
     assert [path.name for path in empty.folder.iterdir()] == [name]
+
+
+@pytest.mark.parametrize(
+    "table", ["Tests,\nq,__expected\na,b\n", "q;__expected\na;b\n", "A,B\nq,__expected\na,b\n", "Tests\nq,r\na,b\n"]
+)
+def test_a_table_that_promptfoo_would_misread_is_refused(empty, table):
+    empty.write({"p.yaml": "prompts: ['{{ q }}']\ntests: file://t.csv", "t.csv": table})
+    result = empty.refbot("init", "--from", "p.yaml")
+    assert result.code == 64
+    assert "the first line for the header, and commas" in result.text
+
+
+def test_tests_in_a_workbook_keep_their_variables(empty, model):
+    book = openpyxl.Workbook()
+    book.active.append(["Question", "tone", "__expected"])
+    book.active.append(["When?", "kindly", "contains: nine"])
+    book.save(empty.folder / "t.xlsx")
+    empty.write({"p.yaml": "prompts: ['{{ Question }} {{ tone }}']\ntests: file://t.xlsx"})
+    empty.ok("init", "--from", "p.yaml", "--base-url", "${LLM_URL}")
+    model.answer = lambda text: "At nine"
+    assert scores(empty) == {"test-1": {"contains": 1}}
+    assert [said(request) for request in model.requests] == ["When? kindly"]
 
 
 def test_a_github_models_prompt_stays_the_prompt(empty, model):

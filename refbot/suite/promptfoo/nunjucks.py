@@ -51,7 +51,10 @@ def prepare_case(source: str, variables: Json, losses: Losses, place: str) -> No
     """Give a case each variable that the template reads and it lacks, and name what may be filled differently."""
     tree, names = _parse(source)
     for name in sorted(names - variables.keys() - _BUILT_IN):
-        variables[name] = ""  # Nunjucks prints nothing for it.
+        if normalize_name(name) in map(normalize_name, variables):
+            losses.add(f"{code_span(name)} now reads a variable whose name differs from it in case or spacing.", place)
+        else:
+            variables[name] = ""  # Nunjucks prints nothing for it.
     for construct in _differences(tree, variables):
         losses.add(f"Templates are now Jinja, which may read {construct} differently from Nunjucks.", place)
 

@@ -30,14 +30,30 @@ def read(source: Source, name: str) -> Iterator[Json]:
         known = frozenset({"__expected", "__expected1", "__description"})
         rows = [row for _, row in tables.read_workbook(name, source.folder.bytes(name), "", known)]
     else:
-        try:  # refbot's own reader trims cells, which promptfoo does not.
-            rows = list(csv.DictReader(io.StringIO(source.folder.text(name))))
-        except csv.Error as error:
-            raise UsageError(f"{source.folder.locate(name)}: this is not valid CSV ({error}). Correct it.") from None
-    for number, row in enumerate(rows, 1):
-        if None in row or None in row.values():
-            raise UsageError(f"{source.folder.locate(name)}: row {number} has another length than the header. Mend it.")
+        rows = _read_csv(source.folder.locate(name), source.folder.text(name))
+    for row in rows:
         yield _test({key.strip(): cell for key, cell in row.items()}, source, name)
+
+
+def _read_csv(path: str, text: str) -> list[dict[str, str]]:
+    """Return the rows that are not empty. refbot's own reader trims cells, which promptfoo does not."""
+    reader = csv.reader(io.StringIO(text))
+    try:
+        lines = [(reader.line_num, cells) for cells in reader if "".join(cells).strip()]
+    except csv.Error as error:
+        raise UsageError(f"{path}: this is not valid CSV ({error}). Correct it.") from None
+    if len(lines) < 2:
+        raise UsageError(f"{path}: there is no test below the header. Add one, or take the file out of `tests`.")
+    header = lines[0][1]
+    fix = "promptfoo takes the first line for the header, and commas between the cells. Save the file in that form."
+    if not all(name.strip() for name in header) or any(re.search(r"[;\t|]|^sep=", name) for name in header):
+        raise UsageError(f"{path}:{lines[0][0]}: this line is not a list of column names. {fix}")
+    for number, cells in lines[1:]:
+        if len(cells) != len(header):
+            raise UsageError(f"{path}:{number}: this row and the header differ in their number of cells. {fix}")
+        if "__expected" in cells:
+            raise UsageError(f"{path}:{number}: this row looks like the header. {fix}")
+    return [dict(zip(header, cells, strict=True)) for _, cells in lines[1:]]
 
 
 def _test(row: dict[str, str], source: Source, file: str) -> Json:
