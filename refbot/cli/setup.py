@@ -17,21 +17,34 @@ from refbot.cli import options
 @click.option("--base-url", metavar="URL", default="", help="For a compatible server, such as Ollama or vLLM.")
 @click.option("--api-key-env", metavar="NAME", default="", help="The variable that holds that server's key.")
 @click.option("--from", "source", metavar="FILE", default="", help="Import a promptfoo config or a .prompt.yml.")
+@click.option("--prompt", metavar="FILE", default="", help="Your own prompt: a file, or FILE.py:NAME, or FILE.yml#key.")
+@click.option("--cases", metavar="FILE", default="", help="Your own cases, as a table, JSON, JSONL or YAML.")
+@click.option("--sample", is_flag=True, help="Write the sample, whatever files the repository has.")
 @click.option("--action", metavar="OWNER/REPO@REF", default="", help="Where the workflow finds refbot.")
 @click.option("--suite", metavar="PATH", default="refbot.yml", show_default=True, help="Where to write the suite.")
-def init(provider: str, model: str, base_url: str, api_key_env: str, source: str, action: str, suite: str) -> None:
-    """Write a starter suite and workflow. Nothing is overwritten.
+def init(*, source: str, prompt: str, cases: str, sample: bool, action: str, suite: str, **target: str) -> None:
+    """Write a suite and a workflow. Nothing is overwritten.
+
+    At a terminal, it offers the prompts and cases that your repository has, and then a sample.
 
     \b
     Examples:
       refbot init --provider anthropic
+      refbot init --prompt app/prompts.py:TRIAGE --cases evals/tickets.csv
       refbot init --from promptfooconfig.yaml
     """
+    from refbot.cli.questions import terminal_questions
+    from refbot.project.action_address import typed_address
+    from refbot.project.discovery import Choice
     from refbot.usecases.init import Starter, init
 
-    options.console().print_result(
-        init(options.workspace(suites=[suite]), Starter(provider, model, base_url, api_key_env, action), source)
-    )
+    if prompt and not cases:
+        raise click.UsageError("--prompt needs --cases, a table with a column for each variable of the prompt.")
+    if sum(map(bool, (source, cases, sample))) > 1:
+        raise click.UsageError("Give only one of --from, --cases and --sample.")
+    typed = Choice(source, prompt, cases) if source or cases or sample else None
+    starter = Starter(**target, action=typed_address(action) if action else None)
+    options.console().print_result(init(options.workspace(suites=[suite]), starter, typed, terminal_questions()))
 
 
 @click.command()

@@ -4,7 +4,6 @@ import json
 import posixpath
 import textwrap
 from dataclasses import dataclass
-from pathlib import Path
 
 from refbot.core.errors import UsageError
 from refbot.suite import github_prompt
@@ -48,11 +47,7 @@ def draft_suites(draft: Draft, source: str, fallback: Json) -> DraftedSuites:
     return DraftedSuites(paths, [HEADING, *losses] if losses else ["Everything was carried over."])
 
 
-def _read(draft: Draft, source: str, fallback: Json) -> Imported:
-    file, root = Path(source).resolve(), draft.directory()
-    if not file.is_relative_to(root):
-        raise UsageError(f"{source} lies outside this repository. Copy it in, with the files that it names.")
-    path = file.relative_to(root).as_posix()
+def _read(draft: Draft, path: str, fallback: Json) -> Imported:
     is_prompt_file = path.lower().endswith(github_prompt.ENDINGS)
     try:
         return github_models.read(draft, path) if is_prompt_file else promptfoo.read(draft, path, fallback)

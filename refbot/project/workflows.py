@@ -2,14 +2,14 @@
 
 import json
 import re
-from contextlib import suppress
 from dataclasses import dataclass
-from importlib import metadata, resources
+from importlib import resources
 from string import Template
 from textwrap import indent
 
 from refbot.core.targets import CommandTarget, HttpTarget
 from refbot.git.repository import Git
+from refbot.project.action_address import ActionAddress
 from refbot.suite.model import Suite
 
 WORKFLOW = ".github/workflows/refbot.yml"
@@ -31,7 +31,7 @@ _LOCALHOST = re.compile(r"https?://([^/@]*@)?(localhost|127(\.\d+){3}|0\.0\.0\.0
 class RefbotStep:
     """How a workflow runs refbot."""
 
-    action: str
+    action: ActionAddress
     suites: list[str]
     secrets: list[str]
     on_runner: bool  # Install refbot on the runner, because the action's container lacks its localhost and programs.
@@ -46,23 +46,14 @@ class RefbotStep:
             inputs = {"github_token": "${{ github.token }}"} | inputs
             env = {f"INPUT_{name.upper()}": value for name, value in inputs.items()} | env
             lines = [
-                f"- run: pipx install {self._package()}",
+                f"- run: pipx install {self.action.package()}",
                 "- run: refbot ci",
                 "  id: refbot",
                 *_mapping("env", env),
             ]
         else:
-            lines = [f"- uses: {self.action}", "  id: refbot", *_mapping("with", inputs), *_mapping("env", env)]
+            lines = [f"- uses: {self.action.uses}", "  id: refbot", *_mapping("with", inputs), *_mapping("env", env)]
         return indent("\n".join([*lines, _UPLOAD_STEP]), " " * 6)
-
-    def _package(self) -> str:
-        """Return the action's address as pip spells it."""
-        if self.action.startswith("./"):
-            return self.action
-        address, _, revision = self.action.partition("@")
-        owner, name, *folder = address.split("/")
-        package = f"git+https://github.com/{owner}/{name}@{revision}"
-        return f"{package}#subdirectory={'/'.join(folder)}" if folder else package
 
 
 def _mapping(key: str, values: dict[str, str]) -> list[str]:
@@ -79,15 +70,6 @@ def runs_programs(suite: Suite) -> bool:
     """Return True if one of a suite's targets or checks is a program."""
     has_command = any(isinstance(spec, CommandTarget) for spec in suite.spec.targets.values())
     return has_command or any(check.rule.type == "program" for check in suite.checks_by_name.values())
-
-
-def installed_from() -> str:
-    """Return the repository and commit on GitHub from which pip installed refbot, or "" if it came from elsewhere."""
-    with suppress(metadata.PackageNotFoundError, KeyError):
-        source = json.loads(metadata.distribution("refbot").read_text("direct_url.json") or "{}")
-        if home := re.search(r"github\.com[/:]([\w.-]+/[\w.-]+?)(\.git)?/?$", source["url"]):
-            return f"{home[1]}@{source['vcs_info']['commit_id']}"
-    return ""
 
 
 def starter_workflows(git: Git | None, step: RefbotStep) -> dict[str, str]:

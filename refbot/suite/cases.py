@@ -1,7 +1,7 @@
-"""Reads cases from the suite file, and from CSV, Excel, JSON and YAML files."""
+"""Turns the records in the suite file and in case files into cases."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -11,9 +11,10 @@ from refbot.core.fields import as_typed
 from refbot.core.text import as_text, digest, normalize_name
 from refbot.suite import tables
 from refbot.suite.attachments import AttachmentReader
+from refbot.suite.case_files import read_records
 from refbot.suite.case_tools import read_case_tools
 from refbot.suite.conversations import as_conversation
-from refbot.suite.documents import Document, is_json_lines, parse_json, parse_yaml
+from refbot.suite.documents import Document, parse_yaml
 from refbot.suite.folder import Folder
 from refbot.suite.model import Case
 from refbot.suite.problems import Problems
@@ -23,8 +24,6 @@ from refbot.wording import code_span, format_names, pluralize
 
 RESERVED = frozenset({"id", "tags", "suspended", "history", "checks"})
 _NOT_SUSPENDED = ("", "false", "no", "n", "0", "null", "-")
-
-Record = tuple[str, Any]  # a case's file and line, and its raw data
 
 
 @dataclass(frozen=True)
@@ -49,10 +48,11 @@ class CaseReader:
         cases: dict[str, Case] = {}
         first_places: dict[str, str] = {}  # of the records that have no id
         repeats: list[str] = []
+        known = self.used | RESERVED | self.attachment_columns
         for index, item in enumerate(items):
             where = self.folder.named_at = document.where("cases", index)
             with self.problems.noted():
-                records = self._records(item) if isinstance(item, str) else [(where, item)]
+                records = read_records(self.folder, item, known) if isinstance(item, str) else [(where, item)]
                 for place, record in records:
                     if not _has_id(record):
                         text = repr(record)
@@ -82,27 +82,6 @@ class CaseReader:
                 self.problems.add(f"{place}: duplicate case id {code_span(case.id)}, {fix}")
             else:
                 self.collisions.append(f"{place}: duplicate case, with the same inputs and no id, {fix}")
-
-    def _records(self, pattern: str) -> Iterator[Record]:
-        """Yield the records in the files that match `pattern`. `cases.xlsx#Sheet` picks one sheet."""
-        name, _, sheet = pattern.partition("#") if ".xlsx#" in pattern.lower() else (pattern, "", "")
-        for file in self.folder.matching(name) if "*" in name else [name]:
-            path, kind = self.folder.locate(file), file.rpartition(".")[2].lower()
-            known = self.used | RESERVED | self.attachment_columns
-            if kind == "xlsx":
-                yield from tables.read_workbook(path, self.folder.bytes(file), sheet, known)
-            elif kind in ("csv", "tsv", "txt"):
-                yield from tables.read_text(path, self.folder.text(file), known)
-            elif kind in ("jsonl", "ndjson") or (kind == "json" and is_json_lines(self.folder.text(file))):
-                for number, line in enumerate(self.folder.text(file).split("\n"), 1):
-                    if line.strip():
-                        yield f"{path}:{number}", parse_json(path, line, number).data
-            elif kind in ("json", "yml", "yaml"):
-                yield from _listed(self.folder.document(file))
-            else:
-                raise UsageError(
-                    f"{self.folder.named_at}: {code_span(file)} is not a .csv, .tsv, .xlsx, .json, .jsonl or .yml file."
-                )
 
     def _case(self, place: str, record: Any) -> Case:
         if not isinstance(record, dict):
@@ -177,19 +156,6 @@ def _has_id(record: Any) -> bool:
     return isinstance(record, dict) and any(
         normalize_name(key) == "id" and _text(value) for key, value in record.items()
     )
-
-
-def _listed(document: Document) -> Iterator[Record]:
-    """Yield the records of a JSON or YAML file, which holds a list or a mapping with exactly one list in it."""
-    data, at = document.data, []
-    if isinstance(data, dict):
-        list_keys = [key for key, value in data.items() if isinstance(value, list)]
-        if len(list_keys) == 1:
-            data, at = data[list_keys[0]], list_keys
-    if not isinstance(data, list):
-        raise UsageError(f"{document.name}: the file must hold a list of cases.")
-    for index, record in enumerate(data):
-        yield document.where(*at, index) if document.lines else f"{document.name}, case {index + 1}", record
 
 
 def _text(value: Any) -> str:

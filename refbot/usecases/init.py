@@ -1,29 +1,25 @@
 """`refbot init`: a suite and a workflow to start from."""
 
-import re
-from dataclasses import dataclass
+import shlex
+from dataclasses import astuple, dataclass
 from importlib import resources
 from string import Template
+from typing import Protocol
 
 from refbot.core.errors import UsageError
+from refbot.project.action_address import PLACEHOLDER, ActionAddress, installed_address, typed_address
+from refbot.project.checkout import Checkout
+from refbot.project.discovery import Choice, find_choices
 from refbot.project.importing import DraftedSuites, draft_suites
-from refbot.project.workflows import (
-    WORKFLOW,
-    RefbotStep,
-    asks_localhost,
-    installed_from,
-    runs_programs,
-    starter_workflows,
-)
+from refbot.project.workflows import WORKFLOW, RefbotStep, asks_localhost, runs_programs, starter_workflows
 from refbot.providers.transport.endpoint import needed_variables
 from refbot.report.terminal import paragraph
+from refbot.suite.importing import own_files
 from refbot.suite.importing.draft import Draft, to_yaml
 from refbot.suite.model import Suite
-from refbot.version import __version__
-from refbot.wording import code_span, format_names
+from refbot.wording import format_names
 from refbot.workspace import Workspace
 
-UNKNOWN_HOME = f"your-org/refbot@v{__version__.partition('.')[0]}"
 _MODELS = {"openai": "gpt-4o-mini", "openai-responses": "gpt-4o-mini", "anthropic": "claude-haiku-4-5"}
 
 
@@ -33,7 +29,7 @@ class Starter:
     model: str
     base_url: str
     api_key_env: str
-    action: str
+    action: ActionAddress | None
 
     @property
     def target(self) -> dict[str, str]:
@@ -42,27 +38,82 @@ class Starter:
         return named | {key: value for key, value in optional.items() if value}
 
 
-def init(workspace: Workspace, starter: Starter, source: str) -> str:
-    """Write a suite and a workflow without overwriting anything, and return what to tell the user."""
-    path, files = workspace.patterns[0], workspace.checkout.files
-    if files.read(path) is not None:
+class Questions(Protocol):
+    """Asks the user at a terminal."""
+
+    def choose(self, question: str, options: list[str]) -> int:
+        """Return the index of the option that the user picks."""
+
+    def ask(self, question: str) -> str:
+        """Return the user's answer, which may be empty."""
+
+
+def init(workspace: Workspace, starter: Starter, typed: Choice | None, questions: Questions | None) -> str:
+    """Write a suite and a workflow without overwriting anything, and return what to tell the user.
+
+    `typed` holds the files that the user named. If it is None, the repository's own files are offered.
+    """
+    checkout, path = workspace.checkout, workspace.patterns[0]
+    if checkout.files.read(path) is not None:
         raise UsageError(f"{path} exists already, and nothing was written. For a second suite, give `--suite PATH`.")
-    if starter.action and not re.fullmatch(r"[\w.-]+/[\w./-]+@[\w./-]+|\./[\w./-]*", starter.action):
-        raise UsageError(f"{code_span(starter.action)} names no action. Write it like `{UNKNOWN_HOME}`.")
-    draft = Draft(files, path)
-    drafted = draft_suites(draft, source, starter.target) if source else _draft_starter(draft, starter)
+    choice, hints = (_in_repository(checkout, typed), []) if typed else _offer_own_files(checkout, path, questions)
+    draft = Draft(checkout.files, path)
+    drafted = _draft_suites(draft, choice, starter)
     try:
         suites = [workspace.loader.load(draft, suite) for suite in drafted.paths]
     except UsageError as error:
         raise UsageError(f"The new suite would not be valid, so nothing was written.\n{error}") from None
-    notes = [*drafted.notes, *_draft_workflows(workspace, draft, suites, starter)]
+    notes = [*drafted.notes, *_draft_workflows(checkout, draft, suites, starter, questions)]
     for name, text in draft.new.items():
-        files.write(name, text.encode())
+        checkout.files.write(name, text.encode())
     flags = "" if drafted.paths == ["refbot.yml"] else "".join(f" --suite {suite}" for suite in drafted.paths)
     notes.append(f"Next: `refbot run{flags}` shows the scores. Or commit these files and open a pull request.")
-    return "\n".join(
-        [*(f"Wrote {file}" for file in draft.new), "", *(line for n in notes for line in paragraph(n, "", "  "))]
-    )
+    lines = (line for note in notes for line in paragraph(note, "", "  "))
+    return "\n".join([*(f"Wrote {file}" for file in draft.new), "", *hints, *lines])
+
+
+def _in_repository(checkout: Checkout, typed: Choice) -> Choice:
+    """Return the typed files by their paths from the repository's root."""
+
+    def locate(name: str) -> str:
+        file = (checkout.cwd / name).resolve()
+        if not file.is_relative_to(checkout.files.root):
+            raise UsageError(f"{name} lies outside this repository. Copy it in, with the files that it names.")
+        return file.relative_to(checkout.files.root).as_posix()
+
+    return Choice(*(locate(name) if name else "" for name in astuple(typed)))
+
+
+def _offer_own_files(checkout: Checkout, suite_path: str, questions: Questions | None) -> tuple[Choice, list[str]]:
+    """Return the files that the user picks. If nobody can be asked, return the sample and lines that list the files."""
+    found = find_choices(checkout, suite_path)
+    if not found:
+        return Choice(), []
+    if questions is None:
+        heading = "This is a sample. To guard your own files instead, delete the files above and run one of these:"
+        suite = "" if suite_path == "refbot.yml" else f" --suite {shlex.quote(checkout.display_path(suite_path))}"
+        return Choice(), [heading, *(f"  refbot init {choice.flags(checkout)}{suite}" for choice in found), ""]
+    choices = [*found, Choice()]
+    return choices[questions.choose("What should refbot guard?", [one.describe() for one in choices])], []
+
+
+def _draft_suites(draft: Draft, choice: Choice, starter: Starter) -> DraftedSuites:
+    if choice.imported:
+        return draft_suites(draft, choice.imported, starter.target)
+    if not choice.cases:
+        return _draft_starter(draft, starter)
+    prompt = own_files.read_prompt(draft, choice.prompt) if choice.prompt else None
+    cases = own_files.read_cases(draft, choice.cases, prompt.variables if prompt else frozenset())
+    return DraftedSuites([draft.suite_path], own_files.draft_suite(draft, prompt, cases, starter.target))
+
+
+def _action_address(checkout: Checkout, starter: Starter, questions: Questions | None) -> ActionAddress:
+    """Return the address that was given, or that refbot was installed from, or that the user names when asked."""
+    address = starter.action or installed_address(checkout.git)
+    if address:
+        return address
+    question = "Which repository holds refbot, as OWNER/REPO@REF? Press Enter to fill it in later"
+    return typed_address((questions.ask(question) if questions else "") or PLACEHOLDER)
 
 
 def _template(name: str) -> str:
@@ -78,19 +129,21 @@ def _draft_starter(draft: Draft, starter: Starter) -> DraftedSuites:
     return DraftedSuites([draft.suite_path], [])
 
 
-def _draft_workflows(workspace: Workspace, draft: Draft, suites: list[Suite], starter: Starter) -> list[str]:
+def _draft_workflows(
+    checkout: Checkout, draft: Draft, suites: list[Suite], starter: Starter, questions: Questions | None
+) -> list[str]:
     """Add the workflows that do not exist yet to the draft, and return what the user must still do for them."""
     paths, notes = [suite.path for suite in suites], []
     variables = sorted({name for suite in suites for name in _variables(suite)})
     is_local, has_programs = any(map(asks_localhost, suites)), any(map(runs_programs, suites))
     if draft.read(WORKFLOW) is None:
-        action = starter.action or installed_from() or UNKNOWN_HOME
+        action = _action_address(checkout, starter, questions)
         step = RefbotStep(action, paths, variables, on_runner=is_local or has_programs)
-        for name, text in starter_workflows(workspace.checkout.git, step).items():
+        for name, text in starter_workflows(checkout.git, step).items():
             if draft.read(name) is None:
                 draft.new[name] = text
-        if action == UNKNOWN_HOME:
-            notes.append(f"In both workflows, replace `{action}` with the repository that holds your copy of refbot.")
+        if action.uses == PLACEHOLDER:
+            notes.append(f"In both workflows, replace `{PLACEHOLDER}` with the repository that holds refbot.")
         if is_local:
             notes.append(
                 "The model is on localhost. In both workflows, start it in a step before refbot's, or set `runs-on` "

@@ -1,6 +1,10 @@
+import json
+import os
+
 import pytest
 import yaml
 
+from tests.support.model import said
 from tests.support.project import Project
 
 WORKFLOW = ".github/workflows/refbot.yml"
@@ -53,3 +57,105 @@ def test_a_model_on_localhost_gets_a_workflow_without_the_container(empty, host)
     assert "self-hosted" in told.text
     assert "pipx install git+https://github.com/acme/refbot@v1\n" in empty.read(WORKFLOW)
     assert (step(empty)["run"], step(empty)["env"]["INPUT_SUITE"]) == ("refbot ci", "a/refbot.yml")
+
+
+OWN_FILES = {
+    "app/prompts.py": """TRIAGE_PROMPT = 'Sort {ticket} as {{"label": 1}}'\nSYSTEM_PROMPT = "Be kind."\n""",
+    "evals/tickets.csv": "Our tickets\nTicket;Label\nA refund;Billing\nA parcel;Shipping\n",
+    "evals/questions.jsonl": '{"question": "When?"}\n',
+    "data/prices.csv": "item,price\nTea,2\n",
+    "node_modules/other/prompt.md": "{{ ticket }}",
+}
+
+
+def at_a_terminal(project, typed, *flags):
+    keyboard, terminal = os.openpty()
+    os.write(keyboard, typed.encode())
+    process = project.start("init", *flags, stdin=terminal, stdout=terminal, stderr=terminal, env={"CI": ""})
+    assert process.wait(timeout=30) == 0
+    shown = os.read(keyboard, 100_000).decode()
+    os.close(terminal)
+    os.close(keyboard)
+    return shown
+
+
+def test_init_offers_the_repositorys_own_files_before_its_sample(empty, model):
+    empty.git("init")
+    empty.write(OWN_FILES)
+    shown = at_a_terminal(empty, "\n", "--base-url", "${LLM_URL}", "--action", "acme/refbot@v1")
+    assert [line.strip() for line in shown.splitlines() if line.startswith("  ")][:3] == [
+        "1. app/prompts.py:TRIAGE_PROMPT, with the cases in evals/tickets.csv",
+        "2. app/prompts.py:SYSTEM_PROMPT, with the cases in evals/questions.jsonl",
+        "3. a sample prompt, to replace later",
+    ]
+    model.answer = lambda _: "billing"
+    assert empty.ok("run", "--json").lane["figures"][0]["value"] == 0.5
+    assert 'Sort A refund as {"label": 1}' in map(said, model.requests)
+
+
+def test_a_script_gets_the_sample_and_commands_that_work(empty, model):
+    conversation = {"messages": [{"role": "user", "content": "Hi"}, {"role": "assistant", "content": "Hello"}]}
+    others = {"chats.jsonl": json.dumps(conversation), "promptfooconfig.yaml": "prompts: [Hi]"}
+    empty.write(OWN_FILES | others)
+    model.answer = lambda _: "Hello"
+    commands = [line.split()[1:] for line in empty.ok("init").out.splitlines() if line.startswith("  refbot init")]
+    assert yaml.safe_load(empty.read("refbot.yml"))["name"] == "support"
+    for number, command in enumerate(commands):
+        empty.ok(*command, "--suite", f"{number}/refbot.yml", "--base-url", "${LLM_URL}")
+        empty.ok("run", "--suite", number)
+    sent = {" + ".join(message["content"] for message in request.body["messages"]) for request in model.requests}
+    assert (len(commands), sent - {"Hi", "Be kind. + Hi", "Be kind. + When?"}) == (
+        5,
+        {f'Sort A {thing} as {{"label": 1}}' for thing in ("refund", "parcel")},
+    )
+    assert {"Be kind. + Hi", "Be kind. + When?"} <= sent
+
+
+def test_files_that_do_not_fit_together_write_nothing(empty):
+    empty.write(OWN_FILES)
+    result = empty.refbot("init", "--prompt", "app/prompts.py:TRIAGE_PROMPT", "--cases", "data/prices.csv")
+    assert (result.code, empty.has("refbot.yml")) == (64, False)
+    assert "the prompt reads `ticket`" in result.text
+
+
+def install_from(folder, monkeypatch, source):
+    """Leave the record that pip keeps of where a package came from."""
+    record = {"METADATA": "Name: refbot\nVersion: 1\n", "direct_url.json": json.dumps(source)}
+    Project(folder / "refbot-1.dist-info").write(record)
+    monkeypatch.syspath_prepend(folder)
+
+
+@pytest.mark.parametrize(
+    ("url", "commit", "uses"),
+    [
+        ("https://github.com/acme/refbot.git", "abc", "acme/refbot@abc"),
+        ("ssh://git@github.com/acme/refbot", "abc", "acme/refbot@abc"),
+        ("https://github.com/acme/refbot/releases/download/v0.2.0/refbot.whl", "", "acme/refbot@v0.2.0"),
+        ("https://github.com/acme/refbot/archive/refs/tags/v1.tar.gz", "", "acme/refbot@v1"),
+        ("https://git.example.test/tools/refbot", "abc", "tools/refbot@abc"),
+        ("https://elsewhere.example.test/tools/refbot", "abc", "your-org/refbot@v0"),
+    ],
+)
+def test_the_actions_address_is_where_refbot_came_from(empty, monkeypatch, url, commit, uses):
+    empty.git("init")
+    empty.git("remote", "add", "origin", "git@git.example.test:shop/app.git")
+    install_from(empty.folder / "packages", monkeypatch, {"url": url, "vcs_info": {"commit_id": commit}})
+    empty.ok("init")
+    assert step(empty)["uses"] == uses
+
+
+def test_an_install_from_a_clone_names_its_last_pushed_commit(empty, monkeypatch):
+    upstream, clone = Project.with_suite(empty.folder / "upstream"), Project(empty.folder / "clone")
+    clone.git("clone", upstream.folder, ".")
+    clone.git("remote", "set-url", "origin", "https://name:password@github.com/acme/refbot.git")
+    clone.commit("Not pushed")
+    install_from(empty.folder / "packages", monkeypatch, {"url": clone.folder.as_uri(), "dir_info": {}})
+    empty.ok("init", "--sample")
+    assert step(empty)["uses"] == f"acme/refbot@{upstream.git('rev-parse', 'HEAD')}"
+
+
+def test_init_asks_for_an_address_that_it_cannot_tell(empty, monkeypatch):
+    install_from(empty.folder / "packages", monkeypatch, {"url": "file:///refbot.whl"})
+    monkeypatch.setenv("PYTHONPATH", str(empty.folder / "packages"), prepend=os.pathsep)
+    assert "Which repository holds refbot" in at_a_terminal(empty, "acme/refbot@v2\n")
+    assert step(empty)["uses"] == "acme/refbot@v2"
