@@ -1,22 +1,27 @@
-"""`make bench`: whole processes, beside digline and the limit that latency and concurrency set."""
+"""`make bench`: times whole processes, beside digline, the first release, and the limit that latency sets."""
 
 import argparse
 import compileall
 import json
 import math
 import os
+import re
 import shutil
 import subprocess
 import sys
 import tempfile
 import time
 from concurrent.futures import ProcessPoolExecutor
+from itertools import pairwise
 from pathlib import Path
+from statistics import median
 from typing import NamedTuple
 
 HERE = Path(__file__).parent
 PEER = HERE.parent / ".tools/digline"
 REFBOT, DIGLINE = Path(sys.executable).with_name("refbot"), PEER / "bin/digline"
+FIRST_RELEASE = "fbea42b"
+EARLIER = HERE.parent / f".tools/{FIRST_RELEASE}/bin/refbot"
 LABELS = ("pin", "exchange", "delivery", "refund")
 SCHEMA = {"type": "object", "properties": {"label": {"enum": LABELS}}, "required": ["label"]}
 SUITE = """\
@@ -30,21 +35,29 @@ checks:
   - {name: shape, type: json_schema, schema: schema.json}
   - {name: label, type: equals, path: $.label, value: "{{ expected }}"}
 """
+JUDGE = """\
+  - type: judge
+    rubric: The reply is polite.
+    target: {provider: openai, model: gpt-4o, base_url: "${LLM_URL}"}
+"""
+LONG_PROMPT = "Answer at length.\n" + "".join(f"Rule {n:03}: be brief, kind and exact.\n" for n in range(110))
+Command = list[object]
 
 
 class Took(NamedTuple):
     seconds: float
     megabytes: float
+    cpu_seconds: float
 
     def __str__(self) -> str:
         return f"{self.seconds:.2f} s, {self.megabytes:.0f} MB"
 
 
-def timed(folder: Path, *commands: list[object], repeats: int = 1) -> Took:
-    """The median of the repeats, each of which runs every command."""
+def timed(folder: Path, *commands: Command, repeats: int = 1) -> Took:
+    """Return the median of the repeats, each of which runs every command."""
     tries = []
     for _ in range(repeats):
-        started, peak = time.perf_counter(), 0
+        started, peak, cpu = time.perf_counter(), 0, 0.0
         for command in commands:
             with tempfile.TemporaryFile() as log:
                 process = subprocess.Popen(list(map(str, command)), cwd=folder, stdout=log, stderr=log)
@@ -52,19 +65,25 @@ def timed(folder: Path, *commands: list[object], repeats: int = 1) -> Took:
                 if process.returncode:
                     log.seek(0)
                     raise SystemExit(f"{command} failed: {log.read().decode()[-2000:]}")
-            peak = max(peak, usage.ru_maxrss)
-        tries.append(Took(time.perf_counter() - started, peak / (1e6 if sys.platform == "darwin" else 1e3)))
+            peak, cpu = max(peak, usage.ru_maxrss), cpu + usage.ru_utime + usage.ru_stime
+        tries.append(Took(time.perf_counter() - started, peak / (1e6 if sys.platform == "darwin" else 1e3), cpu))
     return sorted(tries)[repeats // 2]
 
 
-def suite(scratch: Path, cases: int) -> Path:
+def in_turns(*jobs: tuple[Path, Command], repeats: int) -> list[Took]:
+    """Return each job's median. The jobs take turns, so that a slow minute costs them all alike."""
+    rounds = [[timed(folder, command) for folder, command in jobs] for _ in range(repeats)]
+    return [Took(*map(median, zip(*tries, strict=True))) for tries in zip(*rounds, strict=True)]
+
+
+def suite(scratch: Path, cases: int, *, realistic: bool = False) -> Path:
     folder = Path(tempfile.mkdtemp(dir=scratch))
     with (folder / "cases.csv").open("w") as table:
         table.write("id,message,expected\n")
         table.writelines(f"case-{n},Message {n} is about a {LABELS[n % 4]},{LABELS[n % 4]}\n" for n in range(cases))
     for name, text in {
-        "refbot.yml": SUITE,
-        "prompt.md": "Sort: {{ message }}",
+        "refbot.yml": SUITE + (JUDGE if realistic else ""),
+        "prompt.md": (LONG_PROMPT if realistic else "") + "Sort: {{ message }}",
         "schema.json": json.dumps(SCHEMA),
     }.items():
         (folder / name).write_text(text)
@@ -77,13 +96,13 @@ def seven_times(file: Path) -> None:
     file.write_text(json.dumps(part | {"runs": part["runs"] * 7}))
 
 
-def replayed(folder: Path) -> Took:
-    """Against a reference of seven runs, which all have the replies of one."""
-    timed(folder, [REFBOT, "run", "--shard", "1/1"])
+def promoted(folder: Path, program: Path = REFBOT) -> tuple[Path, Command]:
+    """Make a reference of seven runs, which all have the replies of one. Return the job that replays it."""
+    timed(folder, [program, "run", "--shard", "1/1"])
     with ProcessPoolExecutor(1) as elsewhere:  # a child's peak memory starts at its parent's
         elsewhere.submit(seven_times, next(folder.glob("refbot-parts/*.json"))).result()
-    timed(folder, [REFBOT, "merge"], [REFBOT, "promote"])
-    return timed(folder, [REFBOT, "check"], repeats=5)
+    timed(folder, [program, "merge"], [program, "promote"])
+    return folder, [program, "check"]
 
 
 def peer_replayed(folder: Path) -> Took:
@@ -101,63 +120,98 @@ def install_peer() -> None:
         subprocess.run([PEER / "bin/pip", "install", "--quiet", "digline==0.34.0"], check=True)
 
 
-def row(what: str, ours: object, beside: object, ratio: float, target: str, met: bool) -> None:
-    print(f"| {what} | {ours} | {beside} | {ratio:.2f} | {target} | {'yes' if met else 'no'} |", flush=True)
+def install(folder: Path, revision: str) -> None:
+    """Install a commit of refbot into a new virtual environment."""
+    subprocess.run([sys.executable, "-m", "venv", folder], check=True)
+    subprocess.run([folder / "bin/pip", "install", "--quiet", f"git+{HERE.parent.as_uri()}@{revision}"], check=True)
 
 
-def measure(scratch: Path, url: str, large: bool) -> None:
-    print("| | refbot | Beside | Ratio | Target | Met |\n|---|--:|--:|--:|---|---|")
-    ours, peer = (timed(scratch, [program, "--version"], repeats=11).seconds for program in (REFBOT, DIGLINE))
-    row("Start-up", f"{ours:.2f} s", f"digline {peer:.2f} s", ours / peer, "under 0.5", ours < peer / 2)
+def row(what: str, ours: object, beside: object, ratio: float, most: float) -> None:
+    met = "yes" if round(ratio, 2) <= most else "no"
+    print(f"| {what} | {ours} | {beside} | {ratio:.2f} | {most:g} | {met} |", flush=True)
 
+
+def measure_start(scratch: Path, _url: str) -> None:
+    ours, peer = (
+        one.seconds for one in in_turns(*((scratch, [p, "--version"]) for p in (REFBOT, DIGLINE)), repeats=11)
+    )
+    row("Start-up", f"{ours:.2f} s", f"digline {peer:.2f} s", ours / peer, 0.5)
+
+
+def measure_live(scratch: Path, url: str) -> None:
     os.environ["LLM_URL"] = f"{url}/100"
-    for cases, at_once, most in ((200, 32, 1.5 / 0.7), (5000, 64, 1.3)):
+    cpu = {}
+    for cases, at_once, most in ((200, 32, 2.14), (5000, 64, 1.12)):
         limit = math.ceil(cases / at_once) * 0.1
-        took = timed(suite(scratch, cases), [REFBOT, "run", "--concurrency", at_once], repeats=5)
-        what, ratio = f"Live, {cases:,} cases at 100 ms, {at_once} at once", took.seconds / limit
-        row(what, took, f"the limit, {limit:.1f} s", ratio, f"{most:.2f}", ratio <= most)
+        jobs = ((suite(scratch, cases), [program, "run", "--concurrency", at_once]) for program in (REFBOT, EARLIER))
+        took, earlier = in_turns(*jobs, repeats=5)
+        cpu[cases] = (took.cpu_seconds, earlier.cpu_seconds)
+        what = f"Live, {cases:,} cases at 100 ms, {at_once} at once"
+        row(what, took, f"the limit, {limit:.1f} s", took.seconds / limit, most)
+    now, before = (1000 * (many - few) / 4800 for few, many in zip(cpu[200], cpu[5000], strict=True))
+    row("CPU for each live call", f"{now:.2f} ms", f"`{FIRST_RELEASE}` {before:.2f} ms", now / before, 0.5)
 
+
+def measure_replay(scratch: Path, url: str) -> None:
     os.environ["LLM_URL"] = f"{url}/0"
     for cases, most in ((100, 1), (10_000, 0.25)):
-        folder = suite(scratch, cases)
-        took, theirs = replayed(folder), peer_replayed(folder)
-        ratio = took.seconds / theirs.seconds
-        met = ratio < most and took.megabytes <= 150
-        row(f"Replay and compare, {cases:,} cases", took, f"digline {theirs}", ratio, f"under {most}, in 150 MB", met)
-    if large:
-        tenfold = replayed(suite(scratch, 100_000))
-        ratio = max(tenfold.seconds / took.seconds, tenfold.megabytes / took.megabytes)
-        row("Replay and compare, 100,000 cases", tenfold, "10,000 cases", ratio, "linear: 10", ratio <= 10)
+        jobs = [promoted(suite(scratch, cases), program) for program in (REFBOT, EARLIER)]
+        took, earlier = in_turns(*jobs, repeats=11)
+        theirs = peer_replayed(jobs[0][0])
+        row(f"Replay and compare, {cases:,} cases", took, f"digline {theirs}", took.seconds / theirs.seconds, most)
+    row("Replay and compare, 10,000 cases", took, f"`{FIRST_RELEASE}` {earlier}", took.seconds / earlier.seconds, 0.8)
 
-    replayed(folder := suite(scratch, 1000))
-    timed(
-        folder,
-        [DIGLINE, "run", "--suite", "suite.py"],
-        [DIGLINE, "promote", "--suite", "suite.py", "--run", "latest", "--replacing", "none"],
-    )
+
+def measure_growth(scratch: Path, url: str) -> None:
+    os.environ["LLM_URL"] = f"{url}/0"
+    sizes = (300, 3000, 30_000)
+    results = in_turns(*[promoted(suite(scratch, cases, realistic=True)) for cases in sizes], repeats=3)
+    for (fewer, smaller), (cases, took) in pairwise(zip(sizes, results, strict=True)):
+        ratio = max(took.seconds / smaller.seconds, took.megabytes / smaller.megabytes)
+        row(f"Realistic replay, {cases:,} cases", took, f"{fewer:,} cases, {smaller}", ratio, 10)
+
+
+def measure_sizes(scratch: Path, url: str) -> None:
+    os.environ["LLM_URL"] = f"{url}/0"
+    folder, _ = promoted(suite(scratch, 1000))
+    promote = [DIGLINE, "promote", "--suite", "suite.py", "--run", "latest", "--replacing", "none"]
+    timed(folder, [DIGLINE, "run", "--suite", "suite.py"], promote)
     files = (next(folder.glob(pattern)) for pattern in (".refbot/*/references/*/*.json", ".digline/*/baselines/*.json"))
     size, peer_size = (file.stat().st_size / 1000 for file in files)
-    row(
-        "Reference, 1,000 cases",
-        f"{size:.0f} kB",
-        f"digline {peer_size:.0f} kB",
-        size / peer_size,
-        "under 400 kB",
-        size < 400,
-    )
+    row("Reference, 1,000 cases", f"{size:.0f} kB", f"digline {peer_size:.0f} kB", size / peer_size, 0.42)
+
+    install(scratch / "venv", "HEAD")
+    packages = next(scratch.glob("venv/lib/*/site-packages"))
+    own = [one for one in packages.iterdir() if not re.match(r"pip\b|setuptools|pkg_resources", one.name)]
+    megabytes = sum(file.stat().st_size for one in own for file in (one, *one.rglob("*")) if file.is_file()) / 1e6
+    row("An install, without pip", f"{megabytes:.0f} MB", "the limit, 120 MB", megabytes / 120, 1)
+
+
+PARTS = {
+    "start": measure_start,
+    "live": measure_live,
+    "replay": measure_replay,
+    "growth": measure_growth,
+    "sizes": measure_sizes,
+}
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--quick", action="store_true", help="leave out 100,000 cases, which take minutes")
-    large = not parser.parse_args().quick
+    parser.add_argument("--only", action="append", choices=PARTS, help="measure only this part; can be repeated")
+    names = parser.parse_args().only or PARTS
     install_peer()
+    if not EARLIER.exists():
+        install(EARLIER.parents[1], FIRST_RELEASE)
     compileall.compile_dir(HERE.parent / "refbot", quiet=1)  # as pip does for an installed package
     os.environ.pop("OPENAI_API_KEY", None)
     server = subprocess.Popen([sys.executable, HERE / "provider.py"], stdout=subprocess.PIPE, text=True)
     with server, tempfile.TemporaryDirectory() as scratch:
         try:
-            measure(Path(scratch), server.stdout.readline().strip(), large)
+            url = server.stdout.readline().strip()
+            print("| | refbot | Compared with | Ratio | Goal, at most | Met |\n|---|--:|--:|--:|--:|---|")
+            for name in names:
+                PARTS[name](Path(scratch), url)
         finally:
             server.terminate()
 

@@ -55,15 +55,23 @@ class Template:
         except RecursionError:
             raise UsageError(f"{where}: the template is nested too deeply. Simplify it.") from None
 
+    @property
+    def is_plain(self) -> bool:
+        """Whether the template holds only text and `{{ name }}`."""
+        return self._compiled is None
+
     def render(self, variables: Variables) -> str:
         """Return the template filled with `variables`. Raise `UsageError` if one is missing or the template fails."""
         values = variables if variables.keys() >= self.names else _with_aliases(variables, self.names)
         try:
             if self._compiled is not None:
                 return sandbox.render(self._compiled, values)
-            pieces = [as_text(values[text]) if is_variable else text for text, is_variable in self._pieces or ()]
-            sandbox.check_size(sum(map(len, pieces)))
-            return "".join(pieces)
+            filled = ""
+            for text, is_variable in self._pieces or ():
+                filled += as_text(values[text]) if is_variable else text
+                if len(filled) > sandbox.MAX_OUTPUT:
+                    sandbox.check_size(len(filled))
+            return filled
         except (KeyError, TemplateError, ArithmeticError, TypeError, ValueError, RecursionError) as error:
             raise UsageError(f"{self.where}: {self._explain(error, values)}") from None
         except MemoryError:

@@ -82,7 +82,10 @@ def measure(aggregate: Aggregate, rules: Mapping[str, Rule], results: Iterable[C
         confusion = Counter(pair for result in results if (pair := pair_of(aggregate, result)))
         cases, ratios = confusion.total(), label_ratios(aggregate, confusion)
     else:
-        credits = [value for result in results if (value := credit(aggregate, rules, result)) is not None]
+        if aggregate.type == "mean_score" and aggregate.of and not aggregate.tag:  # the usual kind, without a call each
+            credits = [value for result in results if (value := result.scores.get(aggregate.of)) is not None]
+        else:
+            credits = [value for result in results if (value := credit(aggregate, rules, result)) is not None]
         cases, ratios = len(credits), [(round(sum(credits), 4), len(credits))]
     if not cases:
         return MetricValue(aggregate.name, None, 0, None, aggregate.threshold)

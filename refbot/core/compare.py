@@ -39,7 +39,7 @@ def compare(
     old_rules = {rule.name: rule for rule in reference.setup.rules}
     rules = common_checks(reference.setup, run.setup)
     statuses = _unmatched(reference, run, rules)
-    rows = {case: reference.cases[case] for case in sorted(run.cases.keys() - statuses.keys())}
+    rows = {case: reference.cases[case] for case in sorted(run.cases) if case not in statuses}
     now = {case: _common(rows[case], run.cases[case], rules) for case in rows}
     figures = [
         aggregate
@@ -50,7 +50,8 @@ def compare(
     ]
 
     shifts = _certain(rows, now, rules)
-    open_cases = {case: now[case] for case in sorted(now.keys() - {shift.case for shift in shifts})}
+    settled = {shift.case for shift in shifts}
+    open_cases = {case: result for case, result in now.items() if case not in settled}
     by_flips = run.setup.gate == "balance" and sends_other_prompts(reference, run)
     evidence = _weigh(reference, run, open_cases, rules, figures, look, budget, single_cases and not by_flips)
     flips = _test_flips(reference, open_cases, rules, look, budget) if single_cases and by_flips else FlipTestResult()
@@ -84,7 +85,8 @@ def compare(
         rule_changes=[
             case
             for case, result in now.items()
-            if any(
+            if moved_floors
+            and any(
                 rules[name].passes(result.scores[name]) != old_rules[name].passes(result.scores[name])
                 for name in moved_floors
                 if name in result.scores
@@ -142,8 +144,8 @@ def _certain(
     for case, result in now.items():
         row = rows[case]
         for check, score in result.scores.items():
-            runs, rule = row.checks[check].runs, rules[check]
-            if min(runs) == score == max(runs) or not rule.repeatable:
+            runs = row.checks[check].runs
+            if runs.count(score) == len(runs) or not (rule := rules[check]).repeatable:
                 continue
             same = [past for past, reply in zip(runs, row.replies, strict=True) if reply == result.fingerprint]
             if same and (score < min(same) - rule.tolerance or score > max(same) + rule.tolerance):

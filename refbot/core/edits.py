@@ -37,7 +37,7 @@ def edits(old: RunOrReference, new: RunOrReference) -> list[Edit]:
 
 
 def _cases(old: RunOrReference, new: RunOrReference) -> Iterator[Edit]:
-    for case in sorted(old.cases.keys() | new.cases.keys()):
+    for case in sorted({**old.cases, **new.cases}):  # Both are nearly always sorted, and a set would not be.
         was, now = old.cases.get(case), new.cases.get(case)
         if was is None or was.suspended:
             if now and not now.suspended:

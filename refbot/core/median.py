@@ -21,6 +21,8 @@ def median(runs: Sequence[Run]) -> Median:
 
     Cost and latency checks do not count. A tie goes to the cheaper run, and then to the earlier one.
     """
+    if len(runs) == 1:
+        return Median(runs[0], {runs[0].id: 0}, 0, "")
     budgets = {rule.name for rule in runs[0].setup.rules if rule.type in ("cost", "latency")}
     points = dict.fromkeys((run.id for run in runs), 0)
     contested = 0

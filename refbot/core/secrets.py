@@ -6,17 +6,24 @@ MASK = "[redacted]"
 # A shorter value is a placeholder such as "none", and masking it would garble replies.
 SHORTEST_SECRET = 8
 
-_KNOWN = re.compile(
-    r"\b(?:sk-(?=[\w-]*\d)[\w-]{20,}"
-    r"|gh[pousr]_[A-Za-z0-9]{30,}|github_pat_\w{30,}"
-    r"|AIza[\w-]{35}|(?:AKIA|ASIA)[A-Z0-9]{16}\b"
-    r"|(?:gsk|hf)_[A-Za-z0-9]{30,}|xai-[A-Za-z0-9]{40,}|xox[abprs]-[A-Za-z0-9-]{10,})",
-    re.ASCII,
-)
+# How each well-known key starts, and a pattern for the rest of it.
+_KEY_FORMATS = {
+    "sk-": r"(?=[\w-]*\d)[\w-]{20,}",
+    **{f"gh{kind}_": r"[A-Za-z0-9]{30,}" for kind in "pousr"},
+    "github_pat_": r"\w{30,}",
+    "AIza": r"[\w-]{35}",
+    **dict.fromkeys(["AKIA", "ASIA"], r"[A-Z0-9]{16}\b"),
+    **dict.fromkeys(["gsk_", "hf_"], r"[A-Za-z0-9]{30,}"),
+    "xai-": r"[A-Za-z0-9]{40,}",
+    "xox": r"[abprs]-[A-Za-z0-9-]{10,}",
+}
+_KNOWN = re.compile(rf"\b(?:{'|'.join(start + rest for start, rest in _KEY_FORMATS.items())})", re.ASCII)
 
 
 def mask_known_keys(text: str) -> str:
     """Replace anything that has the format of a well-known API key or token with `MASK`."""
+    if not any(start in text for start in _KEY_FORMATS):  # This is many times faster than the pattern.
+        return text
     return _KNOWN.sub(MASK, text)
 
 

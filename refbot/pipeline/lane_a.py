@@ -21,8 +21,6 @@ from refbot.store.recordings import RecordingStore
 from refbot.suite.model import Target
 from refbot.suite.versions import reference_under_todays_names
 
-"""Takes the committed recordings of a revision, and returns the source of its replies."""
-
 
 @dataclass(frozen=True)
 class CheckedTarget:

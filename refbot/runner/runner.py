@@ -2,6 +2,8 @@
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
+from itertools import chain
+from operator import attrgetter
 from statistics import median_low
 
 from msgspec.structs import replace
@@ -20,6 +22,7 @@ from refbot.runner.scoring import OTHER, Breaches, score_case, shown_input
 from refbot.suite.model import Case, Check, Target
 
 JUDGE_INPUT = 50_000  # characters of a case's inputs that a judge is shown
+_ERROR = attrgetter("error")
 
 
 def _ignore() -> None:
@@ -63,6 +66,9 @@ class Runner:
         self.made_model_calls = False
         self._costs: list[float | None] = []  # of the calls of all looks
         self._usages: list[Usage] = []
+        self._skips_latency = not self.replies.is_live and any(r.type == "latency" for r in self.target.setup.rules)
+        self._is_service = isinstance(self.target.spec, HttpTarget)
+        self._drops_reasoning = isinstance(self.target.spec, ModelTarget) and self.target.spec.reasoning == "drop"
         self._labelled = frozenset(a.of for a in self._suite.aggregates if a.needs_labels)
         self._known_labels: dict[str, set[str]] = {name: set() for name in self._labelled}
 
@@ -141,24 +147,14 @@ class Runner:
         for case, answers, judge_answers in self._answered(cases, look):
             checks = self._checks(case)
             samples = [self._sample(case, answer, tally) for answer in answers]
+            all_answers = answers
             for sample, verdicts in zip(samples, judge_answers, strict=False):
                 sample.judge_replies = self._judge_answers(checks, verdicts, tally)
+                all_answers = [*all_answers, *chain.from_iterable(verdicts.values())]
             if tally.samples is not None and not any(answer.error for answer in answers):
                 tally.samples[case.id] = samples
-            all_answers = [
-                *answers,
-                *(answer for verdicts in judge_answers for group in verdicts.values() for answer in group),
-            ]
-            if failed := next((answer for answer in all_answers if answer.error), None):
-                error = failed.error if failed in answers else f"the judge: {failed.error}"
-                if failed not in answers and failed.unrecorded and any(s.reasoning is not None for s in samples):
-                    error += JUDGE_UPGRADE
-                if failed in answers and failed.unrecorded and self._suite.upgraded:
-                    error += PROMPT_UPGRADE
-                shown = shown_input(self._suite, case)
-                results[case.id] = CaseResult(
-                    case.hash, case.tags, error=error, unrecorded=failed.unrecorded, input=shown
-                )
+            if failed := next(filter(_ERROR, all_answers), None):
+                results[case.id] = self._unanswered(case, failed, samples, is_judges=failed not in answers)
             else:
                 fingerprints = [answer.fingerprint for answer in answers]
                 results[case.id] = score_case(
@@ -172,8 +168,19 @@ class Runner:
         self._usages += tally.usages
         return results
 
-    def _checks(self, case: Case) -> list[Check]:
-        return [check for check in self._suite.checks_for(case) if self.replies.is_live or check.rule.type != "latency"]
+    def _unanswered(self, case: Case, failed: TargetOutput, samples: list[Sample], *, is_judges: bool) -> CaseResult:
+        """Return the result of a case for which the target, or else a judge, gave no answer."""
+        error = f"the judge: {failed.error}" if is_judges else failed.error
+        if failed.unrecorded and is_judges and any(sample.reasoning is not None for sample in samples):
+            error += JUDGE_UPGRADE
+        if failed.unrecorded and not is_judges and self._suite.upgraded:
+            error += PROMPT_UPGRADE
+        shown = shown_input(self._suite, case)
+        return CaseResult(case.hash, case.tags, error=error, unrecorded=failed.unrecorded, input=shown)
+
+    def _checks(self, case: Case) -> Sequence[Check]:
+        checks = self._suite.checks_for(case)
+        return [check for check in checks if check.rule.type != "latency"] if self._skips_latency else checks
 
     def _answered(
         self, cases: Sequence[Case], look: int
@@ -184,6 +191,9 @@ class Runner:
         workers = self.concurrency if self.replies.can_call or self._provider.runs_code else 1
         partial: dict[str, dict[int, tuple[TargetOutput, dict[str, list[TargetOutput]]]]] = {}
         for (case, draw), done in as_they_finish(self._ask, jobs, workers):
+            if samples == 1:
+                yield case, [done[0]], [done[1]] if done[1] else []
+                continue
             partial.setdefault(case.id, {})[draw] = done
             if len(partial[case.id]) == samples:
                 whole = [done for _, done in sorted(partial.pop(case.id).items())]
@@ -213,24 +223,24 @@ class Runner:
         return answer, judge_answers
 
     def _sample(self, case: Case, answer: TargetOutput, tally: _Tally) -> Sample:
-        costs = [self._charge(self.target.spec, call, tally) for call in answer.calls]
-        self.made_model_calls |= bool(answer.calls)
+        costs = []
         for call in answer.calls:
+            self.made_model_calls = True
+            costs.append(self._charge(self.target.spec, call, tally))
             tally.versions.add(call.reply)
         latency = answer.calls[0].latency_ms if answer.latency_ms is None and answer.calls else answer.latency_ms
         if self.replies.is_live and latency is not None:
             if self._provider.runs_code:  # A reply that was paid for earlier reached the program at once.
                 latency += sum(call.latency_ms or 0 for call in answer.calls if not self.replies.is_new(call))
             tally.latencies.append(latency)
-        calls = None if isinstance(self.target.spec, HttpTarget) else len(answer.calls)
+        calls = None if self._is_service else len(answer.calls)
         profile = self._suite.spec.normalization
         sample = Sample(case.variables, answer.reply, profile, _total(costs), latency, calls, tools=case.tool_schemas)
         return self._as_read(sample)
 
     def _as_read(self, sample: Sample) -> Sample:
         """Return a sample as the checks read it. An application's answer stays whole, since its users see all of it."""
-        spec = self.target.spec
-        return sample.without_reasoning() if isinstance(spec, ModelTarget) and spec.reasoning == "drop" else sample
+        return sample.without_reasoning() if self._drops_reasoning else sample
 
     def _judge_answers(
         self, checks: Sequence[Check], answers: Mapping[str, list[TargetOutput]], tally: _Tally
@@ -257,12 +267,13 @@ class Runner:
 
 
 def _total(costs: Sequence[float | None]) -> float | None:
-    known = [cost for cost in costs if cost is not None]
-    return round(sum(sorted(known)), 9) if known and len(known) == len(costs) else None
+    if not costs or None in costs:
+        return None
+    return round(sum(sorted(filter(None, costs)), 0.0), 9)
 
 
 def _total_usage(usages: Sequence[Usage]) -> Usage:
-    return Usage(*(sum(getattr(usage, part) for usage in usages) for part in ("input", "output", "cached")))
+    return Usage(*(sum(map(attrgetter(part), usages)) for part in ("input", "output", "cached")))
 
 
 def _spend(tally: _Tally) -> Spend:

@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from functools import lru_cache
 from operator import attrgetter
 
 from refbot.checks.base import PASS, Sample
@@ -32,13 +33,17 @@ def shown_input(suite: Suite, case: Case, width: int = SHOWN) -> str:
     if suite.conversations:
         turns = (f"{turn['role']}: {as_text(turn.get('content') or '')}" for turn in case.history)
         return clip("\n".join(turns), width)
-    inputs = {
-        name: as_text(value) for name, value in case.variables.items() if normalize_name(name) in suite.input_names
-    }
-    if len(inputs) == 1:
-        return clip(next(iter(inputs.values())), width)
+    names = _input_names(tuple(case.variables), suite.input_names)
+    if len(names) == 1:
+        return clip(as_text(case.variables[names[0]]), width)
+    inputs = {name: as_text(case.variables[name]) for name in names}
     # Put short variables first, so that a long context does not push the question out of the clipped text.
     return clip("\n".join(f"{name}: {inputs[name]}" for name in sorted(inputs, key=lambda n: len(inputs[n]))), width)
+
+
+@lru_cache(maxsize=256)
+def _input_names(variables: tuple[str, ...], inputs: frozenset[str]) -> list[str]:
+    return [name for name in variables if normalize_name(name) in inputs]
 
 
 def _reason(score: Score) -> str:
@@ -73,6 +78,10 @@ def reasoning_note(checks: Sequence[Check], sample: Sample) -> str:
     return f"\n(reasoning: {sample.reasoning})"
 
 
+def _is_partly_read(sample: Sample) -> bool:
+    return sample.reasoning is not None or sample.was_filtered
+
+
 def score_case(
     suite: Suite,
     case: Case,
@@ -86,7 +95,7 @@ def score_case(
     scores, labels = {}, {}
     notes: dict[str, Score] = {}
     shown, private = samples[0], False
-    partly_read = any(sample.reasoning is not None or sample.was_filtered for sample in samples)
+    partly_read = any(map(_is_partly_read, samples))
     for check in checks:
         rule = check.rule
         try:
@@ -96,6 +105,9 @@ def score_case(
                 given = list(map(check.score, samples))
         except CannotScore as error:
             return CaseResult(case.hash, case.tags, error=f"{rule.name}: {error}", input=shown_input(suite, case))
+        if len(given) == 1 and given[0].value == 1 and rule.kind == "check" and rule.name not in labelled:
+            scores[rule.name] = 1.0  # This is by far the commonest result, and it needs none of the work below.
+            continue
         values = list(map(_VALUE, given))
         if min(values) < 1:
             worst = values.index(min(values))
@@ -118,7 +130,9 @@ def score_case(
             answered = expected if rule.passes(scores[rule.name]) or not wrong else wrong.most_common(1)[0][0]
             failed_anyway = answered == expected and not rule.passes(scores[rule.name])
             labels[rule.name] = (expected, OTHER if failed_anyway else answered)
-    reply = " ".join([shown.reply.text, *(f"{call.name}({call.arguments})" for call in shown.reply.tool_calls)])
+    reply = shown.reply.text
+    for call in shown.reply.tool_calls:
+        reply += f" {call.name}({call.arguments})"
     reply = reply.strip() + reasoning_note(checks, shown)
     if private:
         notes = {

@@ -7,7 +7,7 @@ import msgspec
 
 from refbot.core.files import Files
 from refbot.core.paths import TargetPaths
-from refbot.core.records.reference import Reference
+from refbot.core.records.reference import Reference, ReferenceCase
 from refbot.core.records.runs import TargetId
 from refbot.core.secrets import Secrets
 from refbot.store.formats import CorruptFileError, decode
@@ -43,12 +43,17 @@ def parse(content: bytes, path: str) -> Reference:
     if not 0 <= reference.median < runs:
         raise CorruptFileError(f"{path}: its median is none of its runs. {_FIX}")
     for case, row in reference.cases.items():
-        if not (row.suspended or len(row.replies) == runs) or not all(
-            name in rules and len(cell.runs) == runs and (cell.expected is None or len(cell.answers) == runs)
-            for name, cell in row.checks.items()
-        ):
+        if not _fits(row, runs, rules):
             raise CorruptFileError(f"{path}: the line of the case {case!r} does not fit its runs and rules. {_FIX}")
     return reference
+
+
+def _fits(row: ReferenceCase, runs: int, rules: set[str]) -> bool:
+    """Return True if a case's line has a value for each run, and names only the reference's rules."""
+    for cell in row.checks.values():
+        if len(cell.runs) != runs or (cell.expected is not None and len(cell.answers) != runs):
+            return False
+    return bool(row.suspended or len(row.replies) == runs) and rules.issuperset(row.checks)
 
 
 def without_secrets(reference: Reference, secrets: Secrets) -> Reference:

@@ -128,7 +128,7 @@ class CaseReader:
         case_id = _text(special.get("id")) or digest([inputs, sent], 10)
         if tools:
             sent = [*sent, *(tool.model_dump(exclude_defaults=True) for tool in tools)]
-        own_checks = _nested(place, special.get("checks")).data
+        own_checks = _nested(place, special["checks"]).data if "checks" in special else None
         if self.opaque or own_checks or texts.keys() <= self.used:
             case_hash = digest([texts, sent], 12)
         else:  # hash the variables that are read, and then all of them; see `same_case`
@@ -153,12 +153,14 @@ class CaseReader:
 
 
 def _has_id(record: Any) -> bool:
-    return isinstance(record, dict) and any(
-        normalize_name(key) == "id" and _text(value) for key, value in record.items()
-    )
+    if not isinstance(record, dict):
+        return False
+    return bool(_text(record.get("id"))) or any(normalize_name(key) == "id" and _text(record[key]) for key in record)
 
 
 def _text(value: Any) -> str:
+    if type(value) is str:
+        return value.strip()
     return "" if value is None else as_text(as_typed(value)).strip()
 
 

@@ -98,8 +98,14 @@ class Suite:
         chosen = self.cases.values() if only is None else (self.cases[case] for case in only)
         return [case for case in chosen if not case.suspended]
 
-    def checks_for(self, case: Case) -> list[Check]:
+    @cached_property
+    def _has_tagged_checks(self) -> bool:
+        return any(check.rule.tags for check in self.checks)
+
+    def checks_for(self, case: Case) -> Sequence[Check]:
         """Return the suite's checks that apply to this case's tags, followed by the case's own checks."""
+        if not (case.checks or self._has_tagged_checks):
+            return self.checks
         shared = [c for c in self.checks if not c.rule.tags or not set(c.rule.tags).isdisjoint(case.tags)]
         return [*shared, *case.checks]
 

@@ -64,7 +64,7 @@ def _lines(name: str, text: str, separator: str, strict: bool) -> Iterator[Line]
         lines, start = [], 1
         try:
             for cells in islice(reader, None if strict else 10 * HEADER_WITHIN):
-                stripped = [cell.strip() for cell in cells]
+                stripped = list(map(str.strip, cells))
                 if any(stripped):
                     lines.append((start, stripped))
                 if len(lines) > MAX_ROWS:
@@ -157,12 +157,16 @@ def _records(name: str, lines: Iterable[Line], known: frozenset[str]) -> Iterato
         if cells == header:  # the header repeats where several exports were pasted together
             continue
         record = dict(zip(columns, cells, strict=False))
-        # A first column without a name is a data frame's index.
-        stray = (cell for index, cell in enumerate(cells) if index >= len(columns) or (index and not columns[index]))
-        if (len(cells) > len(columns) or "" in record) and (cell := next(filter(None, stray), "")):
+        if (len(cells) > len(columns) or "" in record) and (cell := _stray_cell(columns, cells)):
             raise UsageError(
                 f"{name}:{line}: the cell {code_span(cell, 40)} is in a column that has no name. "
                 "Quote text that holds the separator, or name the column."
             )
         record.pop("", None)
         yield f"{name}:{line}", record
+
+
+def _stray_cell(columns: Sequence[str], cells: Sequence[str]) -> str:
+    """Return the first text in a column with no name. A first column with no name is a data frame's index."""
+    stray = (cell for index, cell in enumerate(cells) if index >= len(columns) or (index and not columns[index]))
+    return next(filter(None, stray), "")

@@ -2,8 +2,8 @@
 
 import posixpath
 import re
-from collections.abc import Sequence
-from itertools import islice
+from collections.abc import Iterator, Sequence, Sized
+from itertools import chain, islice
 from typing import Any
 
 from refbot.checks.base import Sample
@@ -30,9 +30,7 @@ def verify_cases(
     has_body = any(isinstance(target, HttpTarget) for target in suite.spec.targets.values())
     checks_tools = any(check.rule.type == "tool_schema" for check in suite.checks_by_name.values())
     loaded_cleanly = not problems.messages
-    for case in suite.cases.values():
-        if case.suspended:
-            continue
+    for case in _cases_to_verify(suite, templates, rules, cases_by_message, every_one=checks_tools):
         checks = suite.checks_for(case)
         if not checks and loaded_cleanly:
             message = f"{suite.path}: no check or contract applies. Add one under `checks:`."
@@ -54,6 +52,23 @@ def verify_cases(
         cases = list(found.values())
         others = f" and {pluralize(len(cases) - 1, 'other')}" if len(cases) > 1 else ""
         problems.add(f"{message} This is in the case {code_span(cases[0].id)} at {cases[0].place}{others}.")
+
+
+def _cases_to_verify(
+    suite: Suite, templates: Sequence[Template], rules: RuleReader, mistakes: Sized, *, every_one: bool
+) -> Iterator[Case]:
+    """Yield the active cases. While there are no `mistakes`, skip each that is sure to fare like an earlier one.
+
+    With plain templates, only a case's tags and the names of its variables matter.
+    """
+    are_plain = all(one.is_plain for one in chain(templates, *rules.templates.values()))
+    seen = set()
+    for case in suite.active():
+        kind = (case.tags, *case.variables)
+        if every_one or mistakes or case.checks or not are_plain or kind not in seen:
+            yield case
+        if not case.checks:
+            seen.add(kind)
 
 
 def _verify_tools(suite: Suite, case: Case, checks: Sequence[Check]) -> None:

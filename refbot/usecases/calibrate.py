@@ -1,6 +1,7 @@
 """`refbot calibrate`: compares each judge with people's verdicts, or writes the file for them to fill in."""
 
 import os
+from collections.abc import Sequence
 from itertools import zip_longest
 from pathlib import Path
 
@@ -101,7 +102,7 @@ def _worth_labelling(workspace: Workspace, targets: list[Target]) -> list[tuple[
     return split + [one for pair in zip_longest(failed, passed) for one in pair if one]
 
 
-def _is_private(sample: Sample, checks: list[Check]) -> bool:
+def _is_private(sample: Sample, checks: Sequence[Check]) -> bool:
     return any(check.score(sample).value < 1 for check in checks if check.rule.type == "no_pii")
 
 

@@ -35,9 +35,12 @@ def limits(rows: Mapping[str, ReferenceCase], rules: Mapping[str, Rule], runs: i
         for name, cell in row.checks.items():
             if name not in rules:
                 continue
+            size[name] += 1
+            if cell.runs.count(1) == runs:  # Most cases always pass.
+                total[name] += 1
+                continue
             mean = sum(cell.runs) / runs
             total[name] += mean
-            size[name] += 1
             if mean == cell.score and min(cell.runs) == mean:
                 continue
             variance[name] += sum((score - mean) ** 2 for score in cell.runs) / (runs - 1)

@@ -34,8 +34,11 @@ class ReferenceCase(Struct, frozen=True, omit_defaults=True, gc=False):
 
     def result(self, column: int) -> CaseResult:
         """Return this case's result in the run at index `column`."""
-        scores = {name: cell.runs[column] for name, cell in self.checks.items()}
-        labels = {name: (c.expected, c.answers[column]) for name, c in self.checks.items() if c.expected is not None}
+        scores, labels = {}, {}
+        for name, cell in self.checks.items():
+            scores[name] = cell.runs[column]
+            if cell.expected is not None:
+                labels[name] = (cell.expected, cell.answers[column])
         fingerprint = self.replies[column] if self.replies else ""
         return CaseResult(self.hash, self.tags, self.suspended, fingerprint, scores, labels or None)
 
