@@ -1,6 +1,8 @@
 PYTHON ?= python3
 BIN := .venv/bin
 PIP := $(BIN)/pip install --quiet --disable-pip-version-check
+# Tests start refbot many times, and must not compile it each time.
+unexport PYTHONDONTWRITEBYTECODE
 
 .PHONY: demo test lint test-real bench bench-apps bench-noise schema lock
 

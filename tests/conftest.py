@@ -12,7 +12,7 @@ from hypothesis import HealthCheck, settings
 from tests.support.actions import Repository
 from tests.support.github import FakeGitHub
 from tests.support.model import FakeModel
-from tests.support.project import Project
+from tests.support.project import ROOT, Project
 
 settings.register_profile(
     "seeded", derandomize=True, deadline=None, database=None, max_examples=60, suppress_health_check=list(HealthCheck)
@@ -29,7 +29,7 @@ def no_keys_and_no_runner(monkeypatch):
     for name in list(os.environ):
         if name.startswith(("GITHUB_", "INPUT_", "OPENAI_", "ANTHROPIC_", "GH_", "GIT_")):
             monkeypatch.delenv(name)
-    monkeypatch.setenv("GIT_CONFIG_GLOBAL", os.devnull)
+    monkeypatch.setenv("GIT_CONFIG_GLOBAL", str(ROOT / "tests/support/gitconfig"))
     monkeypatch.setenv("GIT_CONFIG_NOSYSTEM", "1")
 
 

@@ -6,6 +6,7 @@ import tempfile
 import time
 from collections.abc import Callable, Mapping
 from functools import cached_property
+from itertools import accumulate
 from pathlib import Path
 from typing import TypeVar
 
@@ -16,6 +17,8 @@ from refbot.core.text import one_line
 from refbot.wording import code_span
 
 T = TypeVar("T")
+_LINK_MODE = "120000"
+_SMALL_FILE_BYTES = 100_000
 TIMEOUT = 600
 FETCH_WAITS = (0.2, 1.5)  # The seconds before the second and the third try.
 logger = logging.getLogger(__name__)
@@ -46,6 +49,7 @@ class Git:
     ) -> None:
         """`login` gives further settings. It is called for each command, because a token can expire."""
         self.folder, self._login = folder, login
+        self.small_files: dict[str, bytes] = {}  # The contents that were read, by their ids. Commits share most.
         self._config = {"safe.directory": "*", "core.fsmonitor": "false", **(config or {})}
         self._env = {k: v for k, v in env.items() if k not in ("GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE")}
         self._env |= {"GIT_TERMINAL_PROMPT": "0", "GIT_OPTIONAL_LOCKS": "0", "LC_ALL": "C"}
@@ -121,11 +125,14 @@ class CommitFiles:
     def __init__(self, git: Git, commit: str) -> None:
         self.git, self.commit = git, commit
         self._read: dict[str, bytes | None] = {}
+        self._links: set[str] = set()
 
     @cached_property
     def listing(self) -> dict[str, str]:
         """The id of each file's content, by its path."""
-        entries = (entry.partition("\t") for entry in self.git.text("ls-tree", "-r", "-z", self.commit).split("\0"))
+        listed = with_retries(lambda: self.git.text("ls-tree", "-r", "-z", self.commit))
+        entries = [entry.partition("\t") for entry in listed.split("\0")]
+        self._links = {path for about, _, path in entries if about.startswith(_LINK_MODE)}
         return {path: about.split()[2] for about, _, path in entries if " blob " in about}
 
     def read(self, path: str) -> bytes | None:
@@ -138,7 +145,19 @@ class CommitFiles:
         return join_file(path, self._read_blob(path), self._read_blob)
 
     def _read_blob(self, path: str) -> bytes | None:
-        return with_retries(lambda: self._cat_file(path))  # git fetches a file when it is first read.
+        """Return a file's content, and start git only if the listing and the contents read so far cannot tell."""
+        blob = self.listing.get(path)
+        folders = accumulate(path.split("/"), lambda folder, name: f"{folder}/{name}")
+        if not self._links.isdisjoint(folders):
+            return with_retries(lambda: self._cat_file(path))
+        if blob is None:
+            return None
+        if blob in self.git.small_files:
+            return self.git.small_files[blob]
+        content = with_retries(lambda: self._cat_file(path))  # git fetches a file when it is first read.
+        if content is not None and len(content) <= _SMALL_FILE_BYTES:
+            self.git.small_files[blob] = content
+        return content
 
     def _cat_file(self, path: str) -> bytes | None:
         asked = f"{self.commit}:{path}\n".encode()
