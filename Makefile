@@ -4,7 +4,7 @@ PIP := $(BIN)/pip install --quiet --disable-pip-version-check
 # Tests start refbot many times, and must not compile it each time.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo test lint test-real bench bench-apps bench-noise schema lock
+.PHONY: demo test lint test-real bench bench-apps bench-noise bench-report screenshots schema lock
 
 demo: .venv/test
 	$(BIN)/refbot demo
@@ -29,6 +29,12 @@ bench-apps: .venv/test
 
 bench-noise: .venv/test
 	$(BIN)/python -m bench.noise
+
+bench-report: .venv/lint
+	$(BIN)/python -m bench.report
+
+screenshots: .venv/lint
+	$(BIN)/python -m bench.screenshots docs
 
 schema: .venv/test
 	$(BIN)/refbot schema > refbot.schema.json

@@ -16,20 +16,23 @@ from refbot.core.promotion.lifecycle import runs_to_keep
 from refbot.core.records.reference import FORMAT
 from refbot.core.records.replies import Recording
 from refbot.core.records.runs import CaseResult, Run
+from refbot.core.records.status import Links
 from refbot.core.rescoring import is_rescored
 from refbot.git.remote import WHOLE_HISTORY, branch_ref
 from refbot.git.repository import CommitFiles, same_file
 from refbot.github.step import Step
 from refbot.pipeline.live_runs import LiveRunner, Prepaid
+from refbot.pipeline.past_promotions import Promotions, read_promotions
 from refbot.pipeline.run_history import RunHistory
+from refbot.pipeline.target_status import build_status, redact_status
 from refbot.project.console import Clock
 from refbot.project.suites import LoadedSuites
-from refbot.report import formatting, references_page
-from refbot.report.html import pages
+from refbot.report import formatting
+from refbot.report.html.chart import chart_image
+from refbot.report.markdown.references import references_readme
 from refbot.report.overview import build_overview
 from refbot.report.reasons import describe_passed_over
 from refbot.runner.evaluate import Evaluation
-from refbot.store import history as promotion_history
 from refbot.store import references
 from refbot.store.acceptances import list_acceptances, read_acceptances
 from refbot.store.ledger import Ledger, LedgerState, run_path, state_path
@@ -95,14 +98,17 @@ class TargetLedger:
         """Save a run to the ledger, and write its README again."""
         self._update(lambda ledger: self._changes(ledger, new_run=stored))
 
-    def set_regression(self, summary: str) -> set[TargetPaths]:
-        """Save the target's open regression, or clear it with "". Drop the targets that are gone, and return them."""
+    def set_regression(self, summary: str, links: Links) -> set[TargetPaths]:
+        """Save the target's open regression, or clear it with "", and save the links to its pull request and issue.
+
+        Drop the targets that are gone, and return them.
+        """
         removed: set[TargetPaths] = set()
 
         def change(ledger: Ledger) -> Changes:
             gone = [paths for paths, state in ledger.states().items() if self._is_gone(paths, state)]
             removed.update(gone)
-            return self._changes(ledger, regression=summary, gone=gone)
+            return self._changes(ledger, regression=summary, links=links, gone=gone)
 
         self._update(change)
         return removed
@@ -120,6 +126,7 @@ class TargetLedger:
         ledger: Ledger,
         new_run: StoredRun | None = None,
         regression: str | None = None,
+        links: Links | None = None,
         gone: Sequence[TargetPaths] = (),
     ) -> Changes:
         paths, history = self.target.paths, self._read(ledger)
@@ -135,27 +142,42 @@ class TargetLedger:
         history = dataclasses.replace(history, stored=kept, stored_drift=history.drift)
 
         states = ledger.states()
-        state = self._state(history, states.get(paths), regression)
+        state = self._state(history, states.get(paths), regression, links)
         if state != states.get(paths):
             changes[state_path(paths)] = msgspec.json.encode(state)
         for removed in gone:
             changes |= dict.fromkeys(ledger.files_of(removed))
             del states[removed]
         if changes:
-            page = build_overview([one.standing for one in (states | {paths: state}).values()], history.now)
-            changes["README.md"] = references_page.markdown(page).encode()
-            changes["trend.svg"] = pages.chart(page.targets).encode()
+            page = build_overview([one.status for one in (states | {paths: state}).values()], history.now)
+            changes["README.md"] = references_readme(page).encode()
+            changes["trend.svg"] = chart_image(page).encode()
         return changes
 
-    def _state(self, history: RunHistory, old: LedgerState | None, regression: str | None) -> LedgerState:
+    def _state(
+        self, history: RunHistory, old: LedgerState | None, regression: str | None, links: Links | None
+    ) -> LedgerState:
+        """Return the target's new state. It keeps the old regression and links, unless new ones are given."""
         seal = self.reference.seal if self.reference else ""
-        retired = old.standing.retired if old else []
-        if self.reference and (old is None or old.reference != seal):
-            tip = self._repository.remote.fetch(self._commit, WHOLE_HISTORY)
-            retired = promotion_history.retired(tip, self.target.paths, self.reference)
+        status = build_status(history, "bot", self._promotions(old, seal), old.standing if old else None)
         if regression is None:
             regression = old.standing.trouble if old else ""
-        return LedgerState(FORMAT, self.target.suite.path, history.drift, history.status(retired, regression), seal)
+        if links is None:
+            links = old.links_for(seal) if old else Links()
+        status = replace(status, trouble=regression, links=links)
+        if self.redact:
+            status = redact_status(status)
+        return LedgerState(FORMAT, self.target.suite.path, history.drift, status, seal, self.redact)
+
+    def _promotions(self, old: LedgerState | None, seal: str) -> Promotions:
+        """Return the stored promotions if they are up to date, as reading them needs the whole history."""
+        stored = Promotions.stored_in(old.standing) if old else Promotions(None, [])
+        if self.reference is None:
+            return Promotions(None, stored.retired)
+        if old and stored.current and (old.reference, old.redacted) == (seal, self.redact):
+            return stored
+        tip = self._repository.remote.fetch(self._commit, WHOLE_HISTORY)
+        return read_promotions(tip, self.target.paths, self.reference)
 
     def _is_gone(self, paths: TargetPaths, state: LedgerState) -> bool:
         """Return True if a target's suite file is deleted, or was loaded and no longer has that target."""

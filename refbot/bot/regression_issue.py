@@ -1,20 +1,18 @@
 """Finds scores that fell on the default branch, and keeps one issue about them for each target."""
 
-import dataclasses
 from dataclasses import dataclass
 
 from refbot.core.outcome import Proposal, TargetOutcome
 from refbot.core.paths import TargetPaths
 from refbot.github.client import GitHubClient
 from refbot.pipeline.explanation import Explainer
-from refbot.pipeline.live_runs import decide_on_scores
+from refbot.pipeline.latest_loss import find_latest_loss
 from refbot.pipeline.run_history import RunHistory
 from refbot.report.build import build_target_report
 from refbot.report.markdown.issue import issue_body, issue_title
 from refbot.report.markdown.syntax import alert
 from refbot.report.messages import RESCORED, describe_finding
 from refbot.report.model import ReportContext
-from refbot.runner.evaluate import compare_stored_run
 
 RESOLVED = "**Resolved:** the latest runs show no loss against the reference."
 
@@ -43,42 +41,30 @@ def find_regression(history: RunHistory, proposal: Proposal | None, explainer: E
     upgrade = f" {RESCORED}" if history.rescored else ""
     if proposal and proposal.needs_reason:
         return Regression(f"The candidate's median run is a loss against the reference.{upgrade}", proposal.outcome)
-    if proposal or reference is None:
-        return None
-    last = max(run.at for run in reference.runs)
-    newer = [
-        run
-        for run in history.runs
-        if run.setup.matches(target.setup) and run.origin.at > last and run.status != "non-reproducible"
-    ]
-    if not newer:
-        return None
-    lane = decide_on_scores(compare_stored_run(target, reference, newer[-1]), acceptances=history.acceptances.values())
-    findings = tuple(
-        finding for finding in lane.decision.findings if finding.is_regression and finding.effect != "accepted"
-    )
-    if not findings:
+    lane = None if proposal else find_latest_loss(history)
+    if lane is None or reference is None:
         return None
     cause = "The latest live run is worse, and nothing that the suite depends on has changed."
     if not reference.setup.matches(target.setup):
         cause = "The candidate's latest live run is worse than the reference."
-    outcome = TargetOutcome(
-        target.paths, dataclasses.replace(lane.decision, findings=findings), reference, history.drift, live=lane
-    )
+    outcome = TargetOutcome(target.paths, lane.decision, reference, history.drift, live=lane)
     return Regression(cause + upgrade, explainer.explain(target, outcome, lane.run))
 
 
 def sync_regression_issue(
     github: GitHubClient, paths: TargetPaths, regression: Regression | None, *, ongoing: bool = False, warning: str = ""
-) -> None:
-    """Open, update or close the target's issue. While a regression is `ongoing`, an issue closed by hand stays so."""
+) -> int | None:
+    """Open, update or close the target's issue. Return its number, or None if there is no regression.
+
+    While a regression is `ongoing`, an issue that was closed by hand stays closed.
+    """
     marker = issue_marker(paths)
     issues = github.issues(marker)
     if regression is None:
         for issue in issues:
             body = (issue.body or "").replace("\n", f"\n{RESOLVED}\n\n", 1)
             github.edit_issue(issue.number, state="closed", body=body)
-        return
+        return None
     reference = regression.outcome.reference
     if ongoing and reference and not issues:
         closed = github.issues(marker, closed_since=reference.promoted)
@@ -88,6 +74,7 @@ def sync_regression_issue(
     if warning:
         body += f"\n\n{alert('WARNING', [warning])}"
     if not issues:
-        github.open_issue(issue_title(report), body)
-    elif issues[0].body != body:
+        return github.open_issue(issue_title(report), body).number
+    if issues[0].body != body:
         github.edit_issue(issues[0].number, body=body)
+    return issues[0].number

@@ -15,7 +15,8 @@ from refbot.pipeline.removed_targets import find_removed_targets
 from refbot.project.console import Console
 from refbot.report import terminal
 from refbot.report.annotations import annotations
-from refbot.report.build import build_full_report, build_report
+from refbot.report.build import build_report
+from refbot.report.build_full import build_full_report
 from refbot.report.html.report import report_page
 from refbot.report.json import report_json
 from refbot.report.junit import junit

@@ -1,12 +1,18 @@
 """The commands that look at references and runs."""
 
+import os
+from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import click
+from click.core import ParameterSource
 
 from refbot.cli import options
 from refbot.core.errors import Exit
+
+if TYPE_CHECKING:
+    from refbot.workspace import Workspace
 
 
 def _save(file: Path, page: str) -> None:
@@ -16,11 +22,28 @@ def _save(file: Path, page: str) -> None:
     options.console().log(f"Wrote {file}.")
 
 
+_default_branch = click.option(
+    "--base", metavar="REF", default="", help="Read the references from this branch, not from the default branch."
+)
+
+
+def _open_suites(suites: Sequence[str], **flags: Any) -> tuple["Workspace", bool]:
+    """Open the suites that `--suite` names, or else every suite in this folder. Also say whether it is every one."""
+    from refbot.project.suite_search import find_suite_files
+
+    all_suites = click.get_current_context().get_parameter_source("suites") is ParameterSource.DEFAULT
+    return options.workspace(find_suite_files(Path(), os.environ) if all_suites else suites, **flags), all_suites
+
+
 @click.command()
+@_default_branch
+@options.redact
 @options.suite
 @options.as_json
-def status(as_json: bool, **flags: Any) -> None:
-    """Show each target's reference and candidate.
+def status(base: str, as_json: bool, **flags: Any) -> None:
+    """Show how each target is doing, and what to do next.
+
+    Without --suite, it covers every suite in and under this folder.
 
     \b
     Example:
@@ -29,7 +52,8 @@ def status(as_json: bool, **flags: Any) -> None:
     from refbot.report import references_page
     from refbot.usecases.status import read_status
 
-    overview = read_status(options.workspace(**flags))
+    workspace, all_suites = _open_suites(**flags)
+    overview = read_status(workspace, base, all_suites=all_suites)
     options.show_data(overview, references_page.text(overview), as_json)
 
 
@@ -127,7 +151,7 @@ def report(output: Path, base: str, as_json: bool, **flags: Any) -> None:
     Example:
       refbot report --redact -o audit.html
     """
-    from refbot.report.build import build_full_report
+    from refbot.report.build_full import build_full_report
     from refbot.report.html.report import report_page
     from refbot.usecases.report import report
 
@@ -148,23 +172,27 @@ def report(output: Path, base: str, as_json: bool, **flags: Any) -> None:
 )
 @click.option("--serve", is_flag=True, help="Serve it, read-only and on loopback, and write no file.")
 @click.option("--port", type=click.IntRange(0, 65535), default=8642, show_default=True)
+@_default_branch
+@options.redact
 @options.suite
 @options.as_json
-def dashboard(output: Path, serve: bool, port: int, as_json: bool, **flags: Any) -> None:
+def dashboard(output: Path, serve: bool, port: int, base: str, as_json: bool, **flags: Any) -> None:
     """The References page, as HTML.
+
+    Without --suite, it covers every suite in and under this folder.
 
     \b
     Example:
       refbot dashboard --serve
     """
-    from refbot.report.html import pages
+    from refbot.report.html.dashboard import dashboard_page
     from refbot.usecases import dashboard
     from refbot.usecases.status import read_current_status, read_status
 
-    workspace = options.workspace(**flags)
-    overview = read_status(workspace)
+    workspace, all_suites = _open_suites(published=True, **flags)
+    overview = read_status(workspace, base, all_suites=all_suites)
     if serve:
-        dashboard.serve(lambda: read_current_status(workspace), port, workspace.console)
+        dashboard.serve(lambda: read_current_status(workspace, base, all_suites=all_suites), port, workspace.console)
     else:
-        _save(output, pages.dashboard(overview))
+        _save(output, dashboard_page(overview))
         options.show_data(overview, "", as_json)

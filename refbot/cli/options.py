@@ -1,6 +1,7 @@
 """The flags that commands share, the workspace that they describe, and how results are printed."""
 
 import os
+import re
 from collections.abc import Callable, Sequence
 from datetime import UTC, datetime
 from pathlib import Path
@@ -26,6 +27,12 @@ def _together(*options: Callable[[Any], Any]) -> Callable[[F], F]:
     return apply
 
 
+def _split_suites(_context: click.Context, _option: click.Parameter, values: Sequence[str]) -> list[str]:
+    """Split each value at commas and line breaks, as the action does, unless a file has that very name."""
+    parts = [part for value in values for part in ([value] if os.path.lexists(value) else re.split("[,\n]", value))]
+    return [part.strip() for part in parts if part.strip()] or ["refbot.yml"]
+
+
 suite = _together(
     click.option(
         "--suite",
@@ -33,7 +40,8 @@ suite = _together(
         metavar="PATH",
         multiple=True,
         default=["refbot.yml"],
-        help="A suite file, or a glob.  [default: refbot.yml]",
+        callback=_split_suites,
+        help="Suite files or globs, with commas between them.  [default: refbot.yml]",
     ),
     click.option("--target", metavar="NAME", default="", help="Only this target."),
     click.option(

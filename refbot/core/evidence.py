@@ -2,10 +2,11 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from typing import Any
 
 from msgspec import Struct
 
-from refbot.core.calls import Message
+from refbot.core.calls import Attachment, Message
 from refbot.core.case_details import ReplyDetail
 
 
@@ -18,6 +19,8 @@ class CaseEvidence(Struct, frozen=True):
     variables: dict[str, str]  # Those that are not sent, such as the expected answer.
     recorded: list[ReplyDetail]
     live: list[ReplyDetail]
+    attachments: Sequence[Attachment] = ()
+    tools: Sequence[Mapping[str, Any]] | None = None  # The case's own, which are sent in place of the suite's.
 
 
 @dataclass(frozen=True)

@@ -30,6 +30,8 @@ def collect_evidence(
             unsent_variables(suite, case),
             _replies(suite, case, outcome.recorded),
             _replies(suite, case, outcome.live),
+            case.attachments,
+            None if case.tools is None else [tool.model_dump(exclude_none=True) for tool in case.tools],
         )
         for case in _cases_in_full(suite, outcome, shown)
     }

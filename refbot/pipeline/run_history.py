@@ -10,9 +10,8 @@ from refbot.core.promotion.lifecycle import detect_drift, drift_of, has_ended, w
 from refbot.core.records.acceptances import AcceptedLosses
 from refbot.core.records.reference import Reference
 from refbot.core.records.runs import Run
-from refbot.core.records.status import Drift, Progress, PromotionRecord, TargetStatus
-from refbot.report.overview import describe_progress, find_trend, summarize_reference
-from refbot.report.reasons import describe_drift
+from refbot.core.records.status import Drift, Progress, SkippedRun
+from refbot.report.reasons import describe_drift, describe_passed_over
 from refbot.store.ledger import Ledger
 from refbot.store.runs import LocalRuns, SavedRun
 from refbot.suite.model import Target
@@ -51,6 +50,11 @@ class RunHistory:
     def runs(self) -> list[Run]:
         """The runs, oldest first."""
         return sorted((one.run for one in self.stored.values()), key=lambda run: (run.origin.at, run.id))
+
+    @property
+    def whole_runs(self) -> list[Run]:
+        """The runs that covered every case, oldest first."""
+        return [run for run in self.runs if not run.narrowed]
 
     @cached_property
     def drift(self) -> Drift | None:
@@ -92,11 +96,6 @@ class RunHistory:
         if not self.wants_candidate:
             return None
         key, needed = self.target.setup.key, self.target.suite.spec.promotion.min_runs
-        return describe_progress(self.candidate(), key.model_id or key.provider, key.id, needed)
-
-    def status(self, retired: list[PromotionRecord], regression: str) -> TargetStatus:
-        """Return the target's entry on the References page."""
-        paths = self.target.paths
-        summary = summarize_reference(self.reference, self.drift) if self.reference else None
-        figure, trend = find_trend(self.runs)
-        return TargetStatus(paths.slot, paths.folder, summary, self.progress(), retired, figure, trend, regression)
+        candidate = self.candidate()
+        skipped = [SkippedRun(run.id, run.origin.at, why) for run, why in describe_passed_over(candidate)]
+        return Progress(key.model_id or key.provider, key.id, min(len(candidate.qualifying), needed), needed, skipped)

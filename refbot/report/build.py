@@ -7,9 +7,6 @@ from refbot.core.outcome import LaneResult, Outcome, TargetOutcome
 from refbot.core.trade import Trade
 from refbot.report import formatting, summary
 from refbot.report.blame import build_blame_report
-from refbot.report.cases import build_cases
-from refbot.report.confusion import build_matrices
-from refbot.report.full_model import FullReport
 from refbot.report.headline import headline, headline_scores
 from refbot.report.messages import describe_finding, describe_with_effect
 from refbot.report.model import CaseMark, FindingReport, LaneReport, ReferenceInfo, Report, ReportContext, TargetReport
@@ -35,17 +32,6 @@ def build_report(outcome: Outcome, context: ReportContext) -> Report:
         run_url=context.run_url,
         artifact=context.artifact,
     )
-
-
-def build_full_report(outcome: Outcome) -> FullReport:
-    """Return the model of the HTML report. That is read away from the pull request, so it gets no context."""
-    evidence = {one.target_id: one.explanation.evidence for one in outcome.targets if one.explanation.evidence}
-    matrices = {
-        target: [build_matrices(labels, compares_with_base=own.compares_with_base) for labels in own.labels]
-        for target, own in evidence.items()
-    }
-    prompts = {target: own.prompts for target, own in evidence.items()}
-    return FullReport(build_report(outcome, ReportContext()), build_cases(outcome.targets), matrices, prompts)
 
 
 def build_target_report(target: TargetOutcome, context: ReportContext) -> TargetReport:

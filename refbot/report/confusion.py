@@ -6,9 +6,7 @@ from collections.abc import Sequence
 from msgspec import Struct
 
 from refbot.core.comparison import CaseScoreChange
-from refbot.core.evidence import LabelAnswers
 from refbot.core.records.runs import Run
-from refbot.report.full_model import ConfusionMatrix
 
 
 class Confusion(Struct, frozen=True):
@@ -35,18 +33,3 @@ def find_confusion(run: Run, shifts: Sequence[CaseScoreChange]) -> Confusion | N
         if cases >= 2 and cases * 3 >= len(broken):
             return Confusion(expected, got, cases)
     return None
-
-
-def build_matrices(labels: LabelAnswers, *, compares_with_base: bool) -> list[ConfusionMatrix]:
-    """Return the matrix from before the change, if there is one, and today's. Both have the same columns."""
-    expected = sorted(set(labels.expected.values()))
-    answered = expected + sorted({*labels.before.values(), *labels.now.values()}.difference(expected))
-    matrices = []
-    before = "On the base branch" if compares_with_base else "In the reference"
-    for title, answers in ((before, labels.before), ("Now", labels.now)):
-        cases: dict[tuple[str, str], list[str]] = {}
-        for case, answer in answers.items():
-            cases.setdefault((labels.expected[case], answer), []).append(case)
-        if cases:
-            matrices.append(ConfusionMatrix(labels.check, title, answers is labels.before, expected, answered, cases))
-    return matrices

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Sequence
-from datetime import datetime
+from datetime import UTC, datetime
 
 from refbot.core.comparison import CaseScoreChange, Comparison, MetricChange
 from refbot.core.records.reference import Acceptance
@@ -107,3 +107,8 @@ def ago(then: datetime, now: datetime) -> str:
 def moment(at: datetime) -> str:
     """Return the date and the time to the minute."""
     return f"{at:%Y-%m-%d %H:%M}"
+
+
+def day(at: datetime) -> str:
+    """Return the date in UTC. A commit's time is in its author's zone."""
+    return f"{at.astimezone(UTC):%Y-%m-%d}"

@@ -1,84 +1,75 @@
-"""Builds the References page's model, which the terminal, the ledger's README and the dashboard show."""
+"""Builds the References page's model from its targets, and sums them up in one posture."""
 
 from collections.abc import Sequence
 from datetime import datetime
 
-from refbot.core.aggregates import scoring_rules
-from refbot.core.noise.limits import limits
-from refbot.core.promotion.candidate import Candidate
-from refbot.core.records.reference import Reference
-from refbot.core.records.runs import Run
-from refbot.core.records.status import (
-    Drift,
-    Overview,
-    Point,
-    Posture,
-    Progress,
-    ReferenceSummary,
-    SkippedRun,
-    TargetStatus,
-)
-from refbot.report.reasons import describe_passed_over
+from msgspec.structs import replace
+
+from refbot.core.records.status import Health, Overview, Posture, TargetStatus
+from refbot.report import formatting
+from refbot.report.target_health import choose_next_step, is_quiet, judge_health
+from refbot.wording import pluralize
+
+# What is wrong, with the worst first. The names of the targets go in the braces.
+_PROBLEMS: dict[Health, str] = {
+    "worse": "Live scores fell in {}.",
+    "stale": "The provider has drifted for {}, so lower scores do not block until a new reference is merged.",
+    "unjudged": "The latest live run of {} could not be judged.",
+    "unguarded": "No reference is enforced for {}.",
+}
+MAX_NAMES = 3
 
 
-def summarize_reference(reference: Reference, drift: Drift | None) -> ReferenceSummary:
-    """Return what the References page says about a reference."""
-    unstable = limits(reference.cases, scoring_rules(reference.setup.rules), len(reference.runs), 1).unstable
-    key = reference.setup.key
-    return ReferenceSummary(
-        state="STALE" if drift else "ACTIVE",
-        provider=key.provider,
-        model=key.model_id,
-        answered_by=reference.answered_by,
-        baseline_key=key.id,
-        qualifying_runs=reference.qualifying,
-        consistency=round(reference.consistency, 4),
-        promoted=reference.promoted,
-        figures=reference.figures,
-        unstable=unstable,
-        drift=drift,
-    )
-
-
-def describe_progress(candidate: Candidate, model: str, baseline_key: str, needed: int) -> Progress:
-    """Return how many of the needed runs a candidate has, and which runs did not count."""
-    skipped = [SkippedRun(run.id, run.origin.at, why) for run, why in describe_passed_over(candidate)]
-    return Progress(model, baseline_key, min(len(candidate.qualifying), needed), needed, skipped)
-
-
-def find_trend(runs: Sequence[Run]) -> tuple[str, list[Point]]:
-    """Return the name of the latest run's first figure, and its value in every run that has it."""
-    ordered = sorted((run for run in runs if run.figures and not run.narrowed), key=lambda run: run.origin.at)
-    name = ordered[-1].figures[0].name if ordered else ""
-    return name, [
-        Point(run.origin.at, figure.value)
-        for run in ordered
-        for figure in run.figures
-        if figure.name == name and figure.value is not None
+def build_overview(statuses: Sequence[TargetStatus], now: datetime, errors: Sequence[str] = ()) -> Overview:
+    """Return the page's model, with each target's health and next step. `errors` are of suites that did not load."""
+    targets = [
+        replace(status, health=judge_health(status), next_step=choose_next_step(status, now))
+        for status in sorted(statuses, key=lambda status: (status.slot, status.folder))
     ]
+    latest = max((target.latest_run.at for target in targets if target.latest_run), default=None)
+    posture = "Action needed" if errors else _posture(targets)
+    return Overview(posture, _advice(targets, len(errors), now), now, targets, latest, errors=list(errors))
 
 
-def build_overview(standings: Sequence[TargetStatus], now: datetime) -> Overview:
-    """Return the References page's model: the overall state, advice, and the targets in order."""
-    posture, advice = _posture(standings)
-    return Overview(posture, advice, now, sorted(standings, key=lambda standing: (standing.slot, standing.folder)))
+def worst_first(targets: Sequence[TargetStatus]) -> list[TargetStatus]:
+    """Return the targets with those that need attention first."""
+    order = [*_PROBLEMS, "holding"]
+    return sorted(targets, key=lambda target: order.index(target.health))
 
 
-def _posture(standings: Sequence[TargetStatus]) -> tuple[Posture, str]:
-    active = [s for s in standings if s.reference and s.reference.state == "ACTIVE"]
-    stale = [s for s in standings if s.reference and s.reference.state == "STALE"]
-    if active and stale:
-        return (
-            "Partially degraded",
-            "A provider has drifted. Lower scores do not block until a new reference is merged.",
-        )
-    if active:
-        advice = "References are enforced, and none has drifted."
-        if any(standing.trouble for standing in standings):
-            advice += " See the warning below."
-        return "Healthy", advice
-    if any(s.candidate and s.candidate.ready for s in standings):
-        return ("Action needed", "No reference is enforced, and a candidate is ready to be promoted.")
-    if any(not (s.candidate and s.candidate.qualifying_runs) for s in stale):
-        return "Action needed", "No reference is enforced, and no run qualifies to replace the drifted one."
-    return "Building confidence", "No reference is enforced yet. Candidates are still collecting runs."
+def _posture(targets: Sequence[TargetStatus]) -> Posture:
+    healths = {target.health for target in targets}
+    if "worse" in healths:
+        return "Action needed"
+    if healths == {"holding"}:
+        return "Healthy"
+    if healths & {"holding", "unjudged"}:
+        return "Partially degraded"
+    return "Action needed" if any(map(_waits_for_a_person, targets)) else "Building confidence"
+
+
+def _waits_for_a_person(target: TargetStatus) -> bool:
+    """Return True if more runs alone will not give a reference to this target, which has none enforced."""
+    candidate = target.candidate
+    if target.unmerged or (candidate and candidate.ready):
+        return True
+    return target.health == "stale" and not (candidate and candidate.qualifying_runs)
+
+
+def _advice(targets: Sequence[TargetStatus], errors: int, now: datetime) -> str:
+    sentences = [f"{pluralize(errors, 'suite')} could not be loaded."] if errors else []
+    for health, problem in _PROBLEMS.items():
+        if affected := [target for target in targets if target.health == health]:
+            sentences.append(problem.format(_names(affected)))
+    if not sentences:
+        sentences.append("Every target has an enforced reference, and no drift or fall in scores has been seen.")
+    if quiet := [target for target in targets if target.health == "holding" and is_quiet(target, now)]:
+        sentences.append(f"There is no recent live run of {_names(quiet)}, so a change there would go unseen.")
+    return " ".join(sentences)
+
+
+def _names(targets: Sequence[TargetStatus]) -> str:
+    names = [formatting.title(target.slot) for target in targets[:MAX_NAMES]]
+    if len(targets) > MAX_NAMES:
+        names.append(f"{len(targets) - MAX_NAMES} more")
+    return " and ".join(filter(None, [", ".join(names[:-1]), names[-1]]))

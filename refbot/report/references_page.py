@@ -1,87 +1,132 @@
-"""The References page in words: for the terminal, and as the README of the ledger branch."""
+"""The References page in words. The terminal, the ledger's README and the dashboard share these sentences."""
 
 from collections.abc import Iterator, Sequence
 from datetime import datetime
 
-from refbot.core.records.status import Overview, PromotionRecord, TargetStatus
+from refbot.core.records.acceptances import AcceptedLosses
+from refbot.core.records.reference import Acceptance
+from refbot.core.records.status import Overview, Progress, PromotionRecord, ReferenceSummary, TargetStatus
 from refbot.report import formatting, terminal
-from refbot.report.markdown.syntax import blocks, bullets, details
-from refbot.wording import code_span, format_names, pluralize
+from refbot.report.overview import worst_first
+from refbot.report.target_health import LABELS
+from refbot.wording import code_span, format_names, format_score, pluralize
 
-ICONS = {"Healthy": "✅", "Partially degraded": "⚠️", "Action needed": "❌", "Building confidence": "⏳"}
 MAX_SKIPPED = 10
+AFTER_EDIT = "It tested another prompt, model or suite than the reference."
+NO_LEDGER = (
+    "This clone lacks the branch `refbot/runs`, so nothing that the bot has seen is shown. "
+    "If the bot has run, `git fetch` brings it."
+)
 
 
-def _facts(standing: TargetStatus, now: datetime) -> Iterator[str]:
-    trusted, candidate = standing.reference, standing.candidate
-    if trusted:
-        model = format_names(trusted.answered_by) or code_span(trusted.model)
-        yield (
-            f"{trusted.state}: {formatting.name(trusted.provider)} {model}, {trusted.qualifying_runs} qualifying runs, "
-            f"consistency {trusted.consistency:.0%}, promoted {formatting.ago(trusted.promoted, now)}."
-        )
-        yield f"Scores: {formatting.figures(trusted.figures)}."
-        if trusted.drift:
-            yield f"Needs refresh since {trusted.drift.since:%Y-%m-%d}: {trusted.drift.detail}."
-        if trusted.unstable:
-            yield f"Scores vary too much between runs to detect a regression in: {format_names(trusted.unstable, 20)}."
-    if candidate:
-        ready = ", ready to promote" if candidate.ready else ""
-        runs = f"{candidate.qualifying_runs}/{candidate.needed} qualifying runs"
-        yield f"CANDIDATE: {code_span(candidate.model)}, {runs}{ready}."
-    if standing.trouble:
-        yield f"Warning: {standing.trouble}"
+def facts(status: TargetStatus, now: datetime | None) -> Iterator[str]:
+    """Yield the sentences about a target. A page that is read later passes None for `now`, and gets dates."""
+    if status.trouble:
+        yield f"Warning: {status.trouble}"
+    if status.reference:
+        yield from _reference_facts(status.reference, now)
+    if status.unmerged:
+        yield describe_unmerged(status.unmerged)
+    yield from map(describe_waiting, status.acceptances)
+    where = " on this machine" if status.source == "local" else ""
+    if latest := status.latest_run:
+        result = latest.problem or formatting.figures(latest.figures)
+        edit = f" {AFTER_EDIT}" if latest.after_edit else ""
+        yield f"Latest live run{where}, {_when(latest.at, now)}: {result}.{edit}"
+    for candidate, whose in ((status.candidate, where), (status.local_candidate, " on this machine")):
+        if candidate:
+            yield f"CANDIDATE{whose}: {code_span(candidate.model)}, {describe_progress(candidate)}."
 
 
-def skipped(standing: TargetStatus) -> list[str]:
-    """Return a line for each run that did not count, the latest first."""
-    runs = standing.candidate.passed_over if standing.candidate else []
-    return [f"{code_span(run.run)} ({formatting.moment(run.at)}): {run.why}" for run in reversed(runs)]
-
-
-def promotion(promoted: PromotionRecord) -> str:
-    """Return a line that says when a reference was promoted, by whom, and with what scores."""
-    scores = "the target was removed" if promoted.removed else formatting.figures(promoted.figures)
-    who = f"{promoted.at:%Y-%m-%d} {promoted.commit[:7]} by {code_span(promoted.author)}"
-    line = f"{who}: {scores}, on {format_names(promoted.answered_by) or code_span(promoted.model)}."
-    return f"{line} {formatting.accepted(promoted.accepted)}" if promoted.accepted else line
-
-
-def markdown(overview: Overview) -> str:
-    """Return the README of the ledger branch."""
-    sections = [
-        blocks(
-            f"## {formatting.title(standing.slot)}",
-            bullets(list(_facts(standing, overview.at))),
-            details(f"{pluralize(len(skipped(standing)), 'run')} did not count", bullets(skipped(standing))),
-            details(f"{len(standing.retired)} RETIRED", bullets(list(map(promotion, standing.retired)))),
-        )
-        for standing in overview.targets
-    ]
-    return blocks(
-        f"# References: {ICONS[overview.posture]} {overview.posture}",
-        overview.advice,
-        "![The scores of recent runs](trend.svg)",
-        *sections,
-        f"<sub>As of {formatting.moment(overview.at)} UTC. refbot rewrites this branch. "
-        "If you delete it, you lose only the runs collected so far and the record of drift.</sub>\n",
+def _reference_facts(reference: ReferenceSummary, now: datetime | None) -> Iterator[str]:
+    model, promotion = format_names(reference.answered_by) or code_span(reference.model), reference.promotion
+    promoted = f"{_when(promotion.at, now)} in {promotion.commit[:7]}" if promotion else _when(reference.promoted, now)
+    yield (
+        f"{reference.state}: {formatting.name(reference.provider)} {model}, "
+        f"{reference.qualifying_runs} qualifying runs, consistency {reference.consistency:.0%}, promoted {promoted}."
     )
+    yield f"The reference's scores: {formatting.figures(reference.figures)}."
+    if reference.accepted:
+        yield describe_accepted(reference.accepted)
+    if reference.drift:
+        yield f"Needs refresh since {reference.drift.since:%Y-%m-%d}: {reference.drift.detail}."
+    if reference.unstable:
+        yield describe_unstable(reference)
+
+
+def _when(at: datetime, now: datetime | None) -> str:
+    return formatting.ago(at, now) if now else f"on {formatting.day(at)}"
+
+
+def describe_progress(candidate: Progress) -> str:
+    ready = ", ready to promote" if candidate.ready else ""
+    return f"{candidate.qualifying_runs}/{candidate.needed} qualifying runs{ready}"
+
+
+def describe_unmerged(reference: ReferenceSummary) -> str:
+    scores = formatting.figures(reference.figures)
+    return f"UNMERGED: this checkout has a new reference, with {scores}. It is not enforced until it is merged."
+
+
+def describe_unstable(reference: ReferenceSummary) -> str:
+    return f"Scores vary too much between runs to detect a regression in: {format_names(reference.unstable, 20)}."
+
+
+def describe_accepted(acceptance: Acceptance) -> str:
+    return f"This reference includes a loss. {formatting.accepted(acceptance)}"
+
+
+def describe_waiting(losses: AcceptedLosses) -> str:
+    """Return what a merged acceptance covers, who gave it and why."""
+    broke = sorted({case for cases in losses.broke.values() for case in cases}.union(losses.hidden))
+    parts = [f"{formatting.name(name)} fell to {format_score(value)}" for name, value in list(losses.fell.items())[:3]]
+    if broke:
+        parts.append(f"{pluralize(len(broke), 'case')} broke ({format_names(broke)})")
+    if losses.edits:
+        parts.append(f"the suite had {pluralize(len(losses.edits), 'edit')}")
+    covered = f": {', and '.join(parts)}" if parts else ""
+    reason = formatting.accepted(Acceptance(losses.reason, losses.by))
+    return f"A loss was merged, and waits for the next promotion{covered}. {reason}"
+
+
+def describe_age(overview: Overview) -> str:
+    """Return a sentence that says how old the newest data is."""
+    if overview.latest_run_at is None:
+        return "No live run is stored."
+    return f"The newest live run is from {formatting.moment(overview.latest_run_at)} UTC."
+
+
+def skipped(status: TargetStatus) -> list[str]:
+    """Return a line for each run that did not count, the latest first."""
+    runs = status.candidate.passed_over if status.candidate else []
+    return [f"{code_span(run.run)} ({formatting.moment(run.at)}): {run.why}" for run in reversed(runs)]
 
 
 def text(overview: Overview) -> str:
     """Return what `refbot status` prints."""
-    lines = terminal.paragraph(f"{overview.posture}. {overview.advice}", "")
-    for standing in overview.targets:
-        lines += ["", formatting.title(standing.slot)]
-        facts = list(_facts(standing, overview.at))
-        facts += [f"Did not count: {line}." for line in skipped(standing)[:MAX_SKIPPED]]
-        if standing.retired:
-            facts.append(f"RETIRED: {pluralize(len(standing.retired), 'reference')}; see `refbot history`.")
-        lines += terminal.paragraphs(facts)
+    lines = terminal.paragraph(f"{overview.posture}. {overview.advice}", "") + terminal.paragraphs(overview.errors)
+    for status in worst_first(overview.targets):
+        lines += ["", f"{formatting.title(status.slot)}: {LABELS[status.health].lower()}"]
+        listed = list(facts(status, overview.at))
+        listed += [f"Did not count: {line}." for line in skipped(status)[:MAX_SKIPPED]]
+        if status.retired:
+            listed.append(f"RETIRED: {pluralize(len(status.retired), 'reference')}; see `refbot history`.")
+        if step := status.next_step:
+            listed.append(f"Next: {step.text} {step.url or code_span(step.command, 300)}")
+        lines += terminal.paragraphs(listed)
+    if overview.lacks_ledger:
+        lines += ["", *terminal.paragraph(NO_LEDGER, "")]
     return "\n".join(lines)
 
 
 def history(title: str, promotions: Sequence[PromotionRecord]) -> str:
     """Return what `refbot history` prints for one target."""
-    entries = list(map(promotion, promotions)) or ["No promotion has been committed."]
+    entries = list(map(_describe_promotion, promotions)) or ["No promotion has been committed."]
     return "\n".join([title, *terminal.paragraphs(entries)])
+
+
+def _describe_promotion(promoted: PromotionRecord) -> str:
+    scores = "the target was removed" if promoted.removed else formatting.figures(promoted.figures)
+    who = f"{promoted.at:%Y-%m-%d} {promoted.commit[:7]} by {code_span(promoted.author)}"
+    line = f"{who}: {scores}, on {format_names(promoted.answered_by) or code_span(promoted.model)}."
+    return f"{line} {formatting.accepted(promoted.accepted)}" if promoted.accepted else line

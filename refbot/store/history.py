@@ -63,7 +63,6 @@ def at_promotion(
     return None
 
 
-def retired(tip: CommitFiles | None, paths: TargetPaths, reference: Reference | None) -> list[PromotionRecord]:
-    """List the promotions other than that of `reference`, newest first."""
-    past = promotions(tip, paths) if tip else ()
-    return [promoted for promoted, version in past if reference is None or version.seal != reference.seal]
+def records(tip: CommitFiles | None, paths: TargetPaths) -> list[PromotionRecord]:
+    """List the promotions without their references, newest first."""
+    return [record for record, _ in promotions(tip, paths)] if tip else []

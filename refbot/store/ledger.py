@@ -3,10 +3,11 @@
 from collections.abc import Callable
 
 import msgspec
+from msgspec.structs import replace
 
 from refbot.core.files import Changes
 from refbot.core.paths import TargetPaths
-from refbot.core.records.status import Drift, TargetStatus
+from refbot.core.records.status import Drift, Links, TargetStatus
 from refbot.git.refs import fetch_ref, update_ref
 from refbot.git.remote import BRANCH_PREFIX, FLAT_BRANCH_PREFIX, Remote, branch_ref
 from refbot.git.repository import CommitFiles, Git
@@ -27,6 +28,17 @@ class LedgerState(msgspec.Struct, frozen=True):
     drift: Drift | None
     standing: TargetStatus
     reference: str  # The reference's seal when the retired references were last listed, which needs the whole history.
+    redacted: bool = False
+
+    @property
+    def status(self) -> TargetStatus:
+        """The target's entry with its suite's path, which the first release did not store there."""
+        return replace(self.standing, suite_path=self.suite_path)
+
+    def links_for(self, seal: str) -> Links:
+        """Return the links that still apply under this reference. A promotion ends the pull request and the issue."""
+        links = self.standing.links
+        return links if seal == self.reference else Links(links.repository)
 
 
 def state_path(paths: TargetPaths) -> str:

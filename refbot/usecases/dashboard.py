@@ -9,12 +9,12 @@ from refbot.core.errors import RefbotError, UsageError
 from refbot.core.records.status import Overview
 from refbot.project.console import Console
 from refbot.providers.loopback import LoopbackServer
-from refbot.report.html import pages
+from refbot.report.html.dashboard import dashboard_page
 from refbot.report.json import to_json
 
 _TEXT = "text/plain; charset=utf-8"
 _ROUTES: dict[str, tuple[str, Callable[[Any], str]]] = {
-    "/": ("text/html; charset=utf-8", pages.dashboard),
+    "/": ("text/html; charset=utf-8", dashboard_page),
     "/api/dashboard/baselines": ("application/json", to_json),
 }
 

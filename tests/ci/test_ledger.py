@@ -32,7 +32,7 @@ def test_nightly_runs_leave_the_ledger_no_larger_than_its_window(active, clock, 
         job.run()
     assert len(runs_in(active)) == 10
     assert active.project.git("rev-list", "--count", "origin/refbot/runs") == "1"
-    assert active.ledger("trend.svg").count("<circle") == 10
+    assert active.ledger("trend.svg").count("<circle") == min(nights, 90)
 
 
 def test_a_deleted_ledger_costs_only_progress_and_drift_marks(active, model):

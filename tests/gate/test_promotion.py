@@ -21,6 +21,7 @@ def test_the_median_run_is_promoted_and_its_replies_become_the_recordings(projec
     assert project.ok("promote", "--json").json["promoted"][0]["median"] == ids[1]
     replayed = project.ok("check", "--json")
     assert (replayed.json["verdict"], replayed.lane["figures"][0]["counts"]) == ("unchanged", [11, 12])
+    project.commit()
     standing = project.ok("status", "--json").target["reference"]
     assert (standing["consistency"], standing["unstable"]) == (0.75, ["refund-1", "refund-2", "refund-3"])
     assert "vary too much between runs to detect a regression in: `refund-1`" in project.ok("status").text
@@ -144,7 +145,7 @@ def test_history_lists_every_promotion_with_its_reason(guarded):
     )
     assert (first["figures"][0]["value"], first["accepted"]) == (1, None)
     assert "accuracy 0.67, on `tiny-1`. Accepted: `cheaper`" in guarded.ok("history").text
-    assert "RETIRED: 1 reference" in guarded.ok("status").text
+    assert "RETIRED: 1 reference" in guarded.ok("status", "--base", "change").text
     assert "both a target and a branch" in guarded.refbot("compare", "main", "change").text
     assert guarded.refbot("compare", "HEAD~1", "reference", "--json").json["verdict"] == "worse"
 

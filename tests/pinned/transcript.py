@@ -78,11 +78,11 @@ class Transcript:
 
 
 def _readable(text):
-    """Returns only the words of an HTML report, with a line for each case. Any other file stays whole."""
-    if "<title>refbot report" not in text:
+    """Returns only the words of the report or the dashboard, with a line for each block. Other files stay whole."""
+    if not text.startswith("<!doctype html>"):
         return text
     body = re.sub(r"</?(del|ins)>", lambda tag: "]" if "/" in tag[0] else f"[{tag[1]} ", text.partition("<body>")[2])
-    blocks = re.split(r'(?=<details class="case"|<div class="card"|<section)', body)
+    blocks = re.split(r'(?=<details class="case"|<div class="(?:card|tile|history)"|<figure|<section)', body)
     return "".join(" ".join(html.unescape(re.sub("<[^>]*>", " ", block)).split()) + "\n" for block in blocks)
 
 

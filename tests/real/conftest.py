@@ -1,6 +1,7 @@
 """Real components on loopback, from the rigs in the folder that REFBOT_SHARED names."""
 
 import os
+import shutil
 import socket
 import subprocess
 import tempfile
@@ -13,6 +14,7 @@ import httpx
 import pytest
 
 from tests.support.actions import Forge
+from tests.support.browser import DESK, chromium
 
 INSTALLED = {"model": ("llama", "smol.gguf"), "forge": ("gitea",)}
 
@@ -108,3 +110,33 @@ def gitea(forge_server):
     forge = Gitea(url, f"{url}/api/v1", f"bot/{name}", token, token, real=True)
     forge.admin("POST", "/user/repos", {"name": name, "default_branch": "main"}).raise_for_status()
     return forge
+
+
+@pytest.fixture(scope="module")
+def browser():
+    pytest.importorskip("playwright.sync_api")
+    if not (shutil.which("chromium") and shutil.which("npm")):
+        pytest.skip("chromium or npm is not installed")
+    with chromium() as launched:
+        yield launched
+
+
+@pytest.fixture
+def visit(browser):
+    """A function that opens a file. The test fails if a page logs an error, or fetches anything but itself."""
+    pages, unwanted = [], []
+
+    def open_file(file, address="", **options):
+        page, url = browser.new_page(**{"viewport": DESK} | options), file.as_uri()
+        page.set_default_timeout(10_000)
+        page.on("pageerror", unwanted.append)
+        page.on("console", lambda message: message.type == "error" and unwanted.append(message.text))
+        page.on("request", lambda asked: asked.url.startswith((url, "data:")) or unwanted.append(asked.url))
+        page.goto(url + address)
+        pages.append(page)
+        return page
+
+    yield open_file
+    for page in pages:
+        page.close()
+    assert unwanted == []

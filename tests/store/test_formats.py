@@ -47,7 +47,7 @@ def test_the_ledger_opens_with_its_drift_mark_and_runs_that_can_be_promoted(stor
     standing = stored.ok("status", "--target", "main", "--json").target
     assert (standing["reference"]["state"], standing["candidate"]["qualifying_runs"]) == ("STALE", 3)
     stored.ok("promote", "--target", "main")
-    assert stored.ok("status", "--target", "main", "--json").target["reference"]["answered_by"] == ["tiny-2"]
+    assert stored.ok("status", "--target", "main", "--json").target["unmerged"]["answered_by"] == ["tiny-2"]
 
 
 @pytest.mark.parametrize(("name", "command"), [(REFERENCE, "check"), (RECORDINGS, "check"), (RECORDINGS, "record")])

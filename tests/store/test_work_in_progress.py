@@ -12,6 +12,7 @@ from pathlib import Path
 import pytest
 
 from tests.support.actions import Repository
+from tests.support.compatibility import holds_all_of
 from tests.support.project import RECORDINGS, REFERENCE, Project
 
 SAMPLES = Path(__file__).parent / "version-1/triage"
@@ -74,7 +75,7 @@ def test_the_ledger_opens_with_its_runs_and_its_regression(hosted):
     status = hosted.project.ok("status", "--json").target
     written = json.loads(hosted.ledger("targets/default/triage/main/state.json"))["standing"]
     assert "4 cases broke" in status["trouble"]
-    assert status == written
+    assert holds_all_of(status, written)
 
 
 def test_the_open_issue_is_found_again_and_closed_on_recovery(hosted):

@@ -172,6 +172,12 @@ class Repository:
         }
         return Prepared(workspace, variables | (env or {}))
 
+    def as_web_server(self):
+        """The variables with which a job takes the fake forge for a web server, so that its links are web links."""
+        web = self.forge.api_url
+        rewrite = {"GIT_CONFIG_KEY_0": f"url.{self.forge.server_url}.insteadOf", "GIT_CONFIG_VALUE_0": web}
+        return {"GITHUB_SERVER_URL": web, "GIT_CONFIG_COUNT": "1", **rewrite}
+
     def tip(self, branch):
         self.project.git("fetch", "-q", "origin")
         return self.project.git("rev-parse", f"origin/{branch}")

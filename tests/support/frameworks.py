@@ -36,7 +36,7 @@ def python_packages():
 
 
 def node_packages():
-    """Return a node_modules folder with the OpenAI client, Vercel's AI SDK and dotprompt."""
+    """Return a node_modules folder with the apps' libraries, axe, and a style for GitHub's Markdown."""
     return _installed("package.json", ["npm", "install", "--ignore-scripts", "--no-audit"]) / "node_modules"
 
 

@@ -12,6 +12,7 @@ from refbot.core.outcome import Skipped, TargetOutcome
 from refbot.core.paths import TargetPaths
 from refbot.core.records.replies import Recording
 from refbot.core.records.runs import Run
+from refbot.core.records.status import Links
 from refbot.git.remote import Remote
 from refbot.git.repository import CommitFiles, GitError, same_file
 from refbot.github.events import Event
@@ -143,11 +144,15 @@ def _sync_pull_and_issue(services: Services, workspace: Workspace, ledger: Targe
             url = pulls.withdraw(history, tip)
         else:
             url = pulls.sync(history, proposal, tip, base, redact=ledger.redact)
+    issue = None
     with services.step.warn_on_error():
         if regression or ledger.had_regression or ledger.save_error:
             paths, ongoing = ledger.target.paths, ledger.had_regression
-            sync_regression_issue(services.github, paths, regression, ongoing=ongoing, warning=ledger.save_error)
-    for paths in ledger.set_regression(regression.summary if regression else ""):
+            issue = sync_regression_issue(
+                services.github, paths, regression, ongoing=ongoing, warning=ledger.save_error
+            )
+    links = Links(services.context.url, url, f"{services.context.url}/issues/{issue}" if issue else "")
+    for paths in ledger.set_regression(regression.summary if regression else "", links):
         with services.step.warn_on_error():
             pulls.close_others(paths, "its target is gone")
             sync_regression_issue(services.github, paths, None)

@@ -5,11 +5,14 @@ from typing import Literal
 
 from msgspec import Struct
 
+from refbot.core.records.acceptances import AcceptedLosses
 from refbot.core.records.reference import Acceptance
-from refbot.core.records.runs import MetricValue, TargetId
+from refbot.core.records.runs import MetricValue, Status, TargetId
 
 Posture = Literal["Healthy", "Partially degraded", "Action needed", "Building confidence"]
-State = Literal["ACTIVE", "STALE", "RETIRED"]
+State = Literal["ACTIVE", "STALE", "RETIRED", "UNMERGED"]
+Health = Literal["holding", "worse", "stale", "unjudged", "unguarded"]
+Source = Literal["bot", "local"]  # The bot's runs are in the ledger, and local runs are on this machine only.
 
 
 class Drift(Struct, frozen=True):
@@ -21,7 +24,23 @@ class Drift(Struct, frozen=True):
     detail: str
 
 
-class PromotionRecord(Struct, frozen=True):
+class NoiseBand(Struct, frozen=True):
+    """The values within two standard deviations of a figure's mean over a reference's runs."""
+
+    figure: str
+    low: float
+    high: float
+
+
+class PromotionDetails(Struct, frozen=True):
+    """What a promotion changed, compared with the reference before it."""
+
+    diff: list[str]  # The lines of the prompt diff.
+    noise: NoiseBand | None
+    broke: list[str]  # If a loss was accepted, the cases that passed in most runs before and now do not.
+
+
+class PromotionRecord(Struct, frozen=True, omit_defaults=True):
     """One past promotion, read from the git history of the reference file."""
 
     commit: str
@@ -32,6 +51,7 @@ class PromotionRecord(Struct, frozen=True):
     figures: list[MetricValue]
     accepted: Acceptance | None
     removed: bool
+    details: PromotionDetails | None = None  # Only the References page has these, for the latest promotions.
 
 
 class ReferenceSummary(Struct, frozen=True):
@@ -46,6 +66,9 @@ class ReferenceSummary(Struct, frozen=True):
     figures: list[MetricValue]
     unstable: list[str]
     drift: Drift | None
+    accepted: Acceptance | None = None
+    noise: NoiseBand | None = None
+    promotion: PromotionRecord | None = None  # None if git does not have the commit that wrote the reference.
 
 
 class SkippedRun(Struct, frozen=True):
@@ -72,6 +95,44 @@ class Progress(Struct, frozen=True):
 class Point(Struct, frozen=True):
     at: datetime
     value: float
+    source: Source = "bot"
+
+
+class LatestRun(Struct, frozen=True):
+    """The newest live run that covered every case."""
+
+    at: datetime
+    status: Status
+    figures: list[MetricValue]
+    problem: str  # Why it did not succeed.
+    after_edit: bool  # It tested other prompts, cases or settings than the reference did.
+
+
+class VersionSwitch(Struct, frozen=True):
+    """The first run in which another version of the model, or of a judge, gave most of the replies."""
+
+    at: datetime
+    commit: str
+    is_judge: bool
+    before: tuple[str, ...]
+    now: tuple[str, ...]
+    diff: list[str]  # The lines of the prompt diff since the run before it.
+
+
+class Links(Struct, frozen=True):
+    """The web pages that the bot knows for a target. Each is empty if there is none."""
+
+    repository: str = ""
+    promotion: str = ""
+    issue: str = ""
+
+
+class NextStep(Struct, frozen=True):
+    """What to do about a target. It has either a command or a link."""
+
+    text: str
+    command: str = ""
+    url: str = ""
 
 
 class TargetStatus(Struct, frozen=True):
@@ -85,10 +146,27 @@ class TargetStatus(Struct, frozen=True):
     figure: str  # what the trend shows
     trend: list[Point]
     trouble: str = ""  # why the bot proposes no promotion
+    suite_path: str = ""
+    shares_suite: bool = False  # The suite has other targets too.
+    source: Source = "bot"  # Whose runs `candidate`, `trouble`, `latest_run` and `versions` describe.
+    latest_run: LatestRun | None = None
+    versions: list[VersionSwitch] = []
+    acceptances: list[AcceptedLosses] = []  # Those that are merged, and wait for a promotion.
+    links: Links = Links()
+    # The bot's own copy lacks the two fields below, which describe one checkout.
+    unmerged: ReferenceSummary | None = None
+    local_candidate: Progress | None = None  # The local runs, if `candidate` counts the bot's.
+    # These are worked out each time that the page is built.
+    health: Health = "unguarded"
+    next_step: NextStep | None = None
 
 
 class Overview(Struct, frozen=True):
     posture: Posture
     advice: str
-    at: datetime
+    at: datetime  # When the page was built. Its data is older.
     targets: list[TargetStatus]
+    latest_run_at: datetime | None = None
+    base: str = ""  # The branch from which the references were read.
+    errors: list[str] = []  # Why a suite could not be loaded.
+    lacks_ledger: bool = False  # The clone has a remote, but has fetched no ledger from it.

@@ -5,7 +5,7 @@ from difflib import SequenceMatcher
 
 from markupsafe import Markup, escape
 
-from refbot.report.word_diff import compare_words
+from refbot.report.html.word_diff import compare_words
 from refbot.wording import pluralize
 
 CONTEXT_LINES = 1

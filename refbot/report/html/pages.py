@@ -1,16 +1,15 @@
-"""Self-contained HTML and SVG: a page of Markdown, the dashboard and the trend chart."""
+"""Loads the templates and assets that all HTML pages share, and renders a page of Markdown."""
 
 import html
-from collections.abc import Sequence
 from functools import cache
+from importlib import resources
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from markdown_it import MarkdownIt
 from markupsafe import Markup
 
-from refbot.core.records.status import Overview, TargetStatus
 from refbot.core.text import escape_reordering
-from refbot.report import formatting, references_page
+from refbot.report import formatting
 from refbot.wording import format_names, format_score
 
 _LINE_CLASSES = {"+": "added", "-": "removed", "@": "hunk"}
@@ -48,12 +47,7 @@ def templates() -> Environment:
         lstrip_blocks=True,
     )
     environment.filters["inline"] = lambda text: Markup(_markdown().renderInline(text))
-    environment.globals |= {
-        "formatting": formatting,
-        "page": references_page,
-        "format_names": format_names,
-        "format_score": format_score,
-    }
+    environment.globals |= {"formatting": formatting, "format_names": format_names, "format_score": format_score}
     return environment
 
 
@@ -62,27 +56,7 @@ def page(title: str, markdown: str) -> str:
     return templates().get_template("page.html").render(title=title, body=Markup(_markdown().render(markdown)))
 
 
-def chart(standings: Sequence[TargetStatus]) -> str:
-    """Return an SVG with a panel for each target: its runs in order, and the reference's score as a dashed line."""
-    panels = [_panel(standing) for standing in standings if standing.trend]
-    return templates().get_template("trend.svg").render(panels=panels)
-
-
-def _panel(standing: TargetStatus) -> dict[str, object]:
-    figures = standing.reference.figures if standing.reference else []
-    reference_score = next((figure.value for figure in figures if figure.name == standing.figure), None)
-    values = [point.value for point in standing.trend]
-    if reference_score is not None:
-        values.append(reference_score)
-    low, high = max(0, min(values) - 0.05), min(1, max(values) + 0.05)
-    step = 500 / max(1, len(standing.trend) - 1)
-    heights = [round(110 - 80 * (value - low) / (high - low), 1) for value in values]
-    points = [(round(50 + step * index, 1), heights[index]) for index in range(len(standing.trend))]
-    line = None if reference_score is None else heights[-1]
-    return {"standing": standing, "low": low, "high": high, "points": points, "line": line}
-
-
-def dashboard(overview: Overview) -> str:
-    """Return the References page as a whole HTML page."""
-    charts = [Markup(chart([standing])) if standing.trend else "" for standing in overview.targets]
-    return templates().get_template("dashboard.html").render(title="References", overview=overview, charts=charts)
+def read_assets(*names: str) -> Markup:
+    """Return these styles or scripts from the templates' folder, joined, to be put inside a page."""
+    folder = resources.files("refbot.report.html") / "templates"
+    return Markup("\n".join(folder.joinpath(name).read_text(encoding="utf-8") for name in names))

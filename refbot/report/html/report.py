@@ -5,18 +5,16 @@ import hashlib
 import json
 from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
-from importlib import resources
 from urllib.parse import urlencode
-
-from markupsafe import Markup
 
 from refbot.core.records.runs import TargetId
 from refbot.core.secrets import Secrets
-from refbot.core.text import one_line, printable
+from refbot.core.text import as_text, one_line, printable
 from refbot.report import formatting, model
 from refbot.report.full_model import OUTCOMES, CaseReport, ConfusionMatrix, FullReport
 from refbot.report.html import marks
-from refbot.report.html.pages import templates
+from refbot.report.html.images import embed_images, format_size
+from refbot.report.html.pages import read_assets, templates
 from refbot.report.html.sent_messages import SentMessages
 from refbot.version import __version__
 from refbot.wording import pluralize
@@ -28,7 +26,7 @@ _MOODS = ["bad", "doubtful", "good", "neutral"]
 def report_page(full: FullReport, secrets: Secrets) -> str:
     """Return the whole page. Text is masked before it is cut or marked, which could hide a secret from masking."""
     report, cases = full.summary, full.cases
-    style, script = _asset("report.css"), _asset("report.js")
+    style, script = read_assets("theme.css", "report/report.css"), read_assets("report/report.js")
     addresses = _Addresses(several_targets=len(report.targets) > 1)
     cells = _cells_by_case(full.matrices)
     page = (
@@ -37,8 +35,8 @@ def report_page(full: FullReport, secrets: Secrets) -> str:
         .render(
             policy=f"default-src 'none'; style-src {_hash(style)}; script-src {_hash(script)}; img-src data:; "
             "base-uri 'none'; form-action 'none'",
-            style=Markup(style),
-            script=Markup(script),
+            style=style,
+            script=script,
             version=__version__,
             report=report,
             targets=sorted(report.targets, key=lambda target: _MOODS.index(target.mood)),
@@ -50,6 +48,9 @@ def report_page(full: FullReport, secrets: Secrets) -> str:
             matrices=full.matrices,
             prompts=full.prompts,
             sent=SentMessages([case.evidence.sent for case in cases if case.evidence]),
+            images=embed_images(file for case in cases if case.evidence for file in case.evidence.attachments),
+            format_size=format_size,
+            as_text=as_text,
             addresses=addresses,
             cell_name=_cell_name,
             facets=lambda case: _facets(case, cells[case.target, case.case]),
@@ -72,10 +73,6 @@ class _Addresses:
 
     def of(self, target: TargetId, **filters: str) -> str:
         return urlencode({"target": formatting.plain_title(target), **filters} if self.several_targets else filters)
-
-
-def _asset(name: str) -> str:
-    return resources.files("refbot.report.html").joinpath("templates", "report", name).read_text(encoding="utf-8")
 
 
 def _hash(text: str) -> str:

@@ -89,11 +89,11 @@ def _patch(blame: BlameReport, sizes: SizeLimits) -> str:
 
 
 def _describe_reference(reference: ReferenceInfo, now: datetime) -> list[str]:
-    promoted = f"promoted {formatting.ago(reference.promoted, now)}"
+    runs = f"median of {reference.runs} runs"
     if reference.commit[:7].isalnum():
-        promoted += f" at {reference.commit[:7]}"
-    model = formatting.name(reference.model)
-    return [f"Reference: {reference.state}", model, f"median of {reference.runs} runs", promoted]
+        runs += f", made at {reference.commit[:7]}"
+    promoted = f"promoted {formatting.ago(reference.promoted, now)}"
+    return [f"Reference: {reference.state}", formatting.name(reference.model), runs, promoted]
 
 
 def _job_footer(report: Report) -> str:

@@ -3,7 +3,7 @@
 
 const PAGE_SIZE = 50;
 const FACETS = ["outcome", "check", "tag", "target", "cell"];
-const ENTITIES = { "&lt;": "<", "&gt;": ">", "&#34;": '"', "&#39;": "'", "&amp;": "&" };
+const ENTITIES = Object.entries({ "&lt;": "<", "&gt;": ">", "&#34;": '"', "&#39;": "'", "&amp;": "&" });
 const byId = (id) => document.getElementById(id);
 
 let cases = [];
@@ -15,8 +15,9 @@ let openedForPrint = [];
 function searchText(one) {
   if (one.text === undefined) {
     const blocks = one.source.textContent.match(/<pre>.*?<\/pre>/gs) ?? [];
-    const body = blocks.join(" ").replace(/<[^>]*>/g, "").replace(/&[#\w]+;/g, (entity) => ENTITIES[entity] ?? entity);
-    one.text = [...one.facets.case, ...one.facets.tag, body].join(" ").toLowerCase();
+    let body = blocks.join(" ").replace(/<[^>]*>/g, "");
+    for (const [entity, character] of ENTITIES) body = body.replaceAll(entity, character);
+    one.text = [...one.facets.case, ...one.facets.tag, body].join(" ");
   }
   return one.text;
 }
@@ -29,11 +30,12 @@ function prepareSearch(start) {
 
 function matchingCases() {
   const chosen = FACETS.filter((name) => filters.get(name)).map((name) => [name, filters.get(name)]);
-  const words = (filters.get("q") ?? "").toLowerCase().split(/\s+/).filter(Boolean);
+  const words = (filters.get("q") ?? "").split(/\s+/).filter(Boolean);
+  const patterns = words.map((word) => new RegExp(word.replace(/[\\^$.*+?()[\]{}|]/g, "\\$&"), "i"));
   return cases.filter(
     (one) =>
       chosen.every(([name, value]) => one.facets[name].includes(value)) &&
-      words.every((word) => searchText(one).includes(word)),
+      patterns.every((pattern) => pattern.test(searchText(one))),
   );
 }
 
@@ -42,7 +44,7 @@ function buildBody(row) {
   if (row.querySelector(".body")) return;
   row.insertAdjacentHTML("beforeend", row.querySelector("noscript").textContent);
   row.querySelector(".body").removeAttribute("id");
-  if (openedForPrint.length) return; // On paper, shared messages stand once, at the end.
+  if (openedForPrint.length) return; // On paper, shared messages and images stand once, at the end.
   for (const link of row.querySelectorAll("a.shared")) {
     link.parentElement.replaceWith(byId(link.hash.slice(1)).firstElementChild.cloneNode(true));
   }

@@ -1,9 +1,12 @@
 """Finds the words in which two texts differ."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator
 from difflib import SequenceMatcher
+from itertools import pairwise
 from typing import NamedTuple
+
+from refbot.report.first_difference import common_prefix_length
 
 MAX_WORDS = 10_000  # A longer stretch is marked as a whole, because comparing it would take too long.
 # A Chinese or Japanese character, a word or a sign, each with the spaces after it.
@@ -27,9 +30,7 @@ def compare_words(old: str, new: str) -> list[Stretch]:
     was, now = was[start : len(was) - end], now[start : len(now) - end]
     blocks = [(0, 0, start)]
     if max(len(was), len(now)) <= MAX_WORDS:
-        found = SequenceMatcher(None, was, now).get_matching_blocks()
-        # One common word in the middle of a rewritten sentence is chance, and would only break up the mark.
-        blocks += [(start + left, start + right, size) for left, right, size in found if size > 1]
+        blocks += [(start + left, start + right, size) for left, right, size in _common_runs(was, now)]
     blocks.append((start + len(was), start + len(now), end))
     stretches, old_at, new_at = [], 0, 0
     for left, right, size in blocks:
@@ -39,20 +40,15 @@ def compare_words(old: str, new: str) -> list[Stretch]:
     return [stretch for stretch in stretches if stretch.old or stretch.new]
 
 
-def from_first_difference(old: str, new: str, width: int) -> tuple[str, str]:
-    """Return both texts on one line, from shortly before their first difference if `width` would hide it."""
-    old, new = " ".join(old.split()), " ".join(new.split())
-    same = common_prefix_length(old, new)
-    if old == new or same <= width // 2 or max(len(old), len(new)) <= width:
-        return old, new
-    start = same - width // 4
-    start = old.find(" ", start, same) + 1 or start
-    return f"…{old[start:]}", f"…{new[start:]}"
+def _common_runs(was: list[str], now: list[str]) -> Iterator[tuple[int, int, int]]:
+    """Yield where each run of two or more common words starts on each side, and its length.
 
-
-def common_prefix_length(one: Sequence[str], other: Sequence[str]) -> int:
-    """Return how many characters or words are the same at the start of both."""
-    for index, (left, right) in enumerate(zip(one, other, strict=False)):
-        if left != right:
-            return index
-    return min(len(one), len(other))
+    Pairs of words are compared. One common word in a rewritten sentence is chance, and difflib would ignore
+    the frequent single words of a repetitive text.
+    """
+    old_at = new_at = 0
+    for left, right, pairs in SequenceMatcher(None, list(pairwise(was)), list(pairwise(now))).get_matching_blocks():
+        if pairs:
+            overlap = max(0, old_at - left, new_at - right)
+            yield left + overlap, right + overlap, pairs + 1 - overlap
+            old_at, new_at = left + pairs + 1, right + pairs + 1

@@ -1,0 +1,111 @@
+"""Builds one target's entry on the References page, and redacts it."""
+
+from msgspec.structs import replace
+
+from refbot.core.aggregates import scoring_rules
+from refbot.core.case_details import WITHHELD
+from refbot.core.noise.band import noise_band
+from refbot.core.noise.limits import limits
+from refbot.core.records.reference import Reference
+from refbot.core.records.runs import Run
+from refbot.core.records.status import (
+    Drift,
+    LatestRun,
+    Progress,
+    PromotionRecord,
+    ReferenceSummary,
+    Source,
+    TargetStatus,
+)
+from refbot.pipeline import trend
+from refbot.pipeline.past_promotions import Promotions
+from refbot.pipeline.run_history import RunHistory
+from refbot.report.reasons import describe_failure, without_error_text
+
+
+def build_status(
+    history: RunHistory, source: Source, promotions: Promotions, stored: TargetStatus | None = None
+) -> TargetStatus:
+    """Return the entry for runs that all come from one source. `stored` is the ledger's entry, if it has one."""
+    target, reference, runs = history.target, history.reference, history.whole_runs
+    figures = next((one.figures for one in (*reversed(runs), reference) if one and one.figures), [])
+    figure = figures[0].name if figures else ""
+    return TargetStatus(
+        slot=target.paths.slot,
+        folder=target.paths.folder,
+        reference=summarize_reference(reference, history.drift, promotions.current) if reference else None,
+        candidate=history.progress(),
+        retired=promotions.retired,
+        figure=figure,
+        trend=trend.with_earlier_points(trend.points(runs, figure, source), figure, stored),
+        suite_path=target.suite.path,
+        shares_suite=len(target.suite.spec.targets) > 1,
+        source=source,
+        latest_run=_describe_run(runs[-1], reference) if runs else None,
+        versions=trend.version_switches(runs, reference, stored),
+        acceptances=list(history.acceptances.values()),
+    )
+
+
+def summarize_reference(
+    reference: Reference, drift: Drift | None = None, promotion: PromotionRecord | None = None
+) -> ReferenceSummary:
+    """Return what the References page says about a reference."""
+    unstable = limits(reference.cases, scoring_rules(reference.setup.rules), len(reference.runs), 1).unstable
+    key = reference.setup.key
+    return ReferenceSummary(
+        state="STALE" if drift else "ACTIVE",
+        provider=key.provider,
+        model=key.model_id,
+        answered_by=reference.answered_by,
+        baseline_key=key.id,
+        qualifying_runs=reference.qualifying,
+        consistency=round(reference.consistency, 4),
+        promoted=reference.promoted,
+        figures=reference.figures,
+        unstable=unstable,
+        drift=drift,
+        accepted=reference.accepted,
+        noise=promotion.details.noise if promotion and promotion.details else noise_band(reference),
+        promotion=promotion,
+    )
+
+
+def _describe_run(run: Run, reference: Reference | None) -> LatestRun:
+    after_edit = reference is not None and not run.setup.matches(reference.setup)
+    return LatestRun(run.origin.at, run.status, run.figures[:1], describe_failure(run), after_edit)
+
+
+def redact_status(status: TargetStatus) -> TargetStatus:
+    """Return the entry without prompts, and without the errors and reasons that can quote an input or a reply."""
+    reference, latest = status.reference, status.latest_run
+    if reference and reference.promotion:
+        reference = replace(reference, promotion=_redact_promotion(reference.promotion))
+    cause, stop, _ = status.trouble.partition(". ")
+    return replace(
+        status,
+        reference=reference,
+        candidate=_redact_progress(status.candidate),
+        local_candidate=_redact_progress(status.local_candidate),
+        retired=list(map(_redact_promotion, status.retired)),
+        trouble=cause + stop.strip(),
+        latest_run=latest and replace(latest, problem=without_error_text(latest.problem)),
+        versions=[replace(switch, diff=_redact_diff(switch.diff)) for switch in status.versions],
+    )
+
+
+def _redact_progress(progress: Progress | None) -> Progress | None:
+    if progress is None:
+        return None
+    return replace(
+        progress, passed_over=[replace(run, why=without_error_text(run.why)) for run in progress.passed_over]
+    )
+
+
+def _redact_promotion(record: PromotionRecord) -> PromotionRecord:
+    details = record.details
+    return replace(record, details=details and replace(details, diff=_redact_diff(details.diff)))
+
+
+def _redact_diff(lines: list[str]) -> list[str]:
+    return [f"  ({WITHHELD})"] if lines else []
