@@ -10,7 +10,7 @@ demo: .venv/test
 	$(BIN)/refbot demo
 
 test: .venv/test
-	$(BIN)/pytest -q -n auto -m "not real"
+	$(BIN)/pytest -q -n auto --dist worksteal -m "not real"
 
 lint: .venv/lint
 	$(BIN)/ruff check .
@@ -19,7 +19,7 @@ lint: .venv/lint
 	$(BIN)/lint-imports
 
 test-real: .venv/lint
-	$(BIN)/pytest -q -m real
+	$(BIN)/pytest -q -n 3 --dist loadgroup --durations 10 -m real
 
 bench: .venv/test
 	$(BIN)/python -m bench.speed

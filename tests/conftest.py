@@ -81,14 +81,14 @@ def clock():
         yield traveller
 
 
-@pytest.fixture(scope="package")
+@pytest.fixture(scope="session")
 def shared():
     if not os.environ.get("REFBOT_SHARED"):
         pytest.skip("REFBOT_SHARED does not name the folder with the rigs and public data")
     return Path(os.environ["REFBOT_SHARED"])
 
 
-@pytest.fixture(scope="package")
+@pytest.fixture(scope="session")
 def app_key():
     pem, pkcs8 = serialization.Encoding.PEM, serialization.PrivateFormat.PKCS8
     return rsa.generate_private_key(65537, 2048).private_bytes(pem, pkcs8, serialization.NoEncryption()).decode()

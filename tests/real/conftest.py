@@ -19,6 +19,14 @@ from tests.support.browser import DESK, chromium
 INSTALLED = {"model": ("llama", "smol.gguf"), "forge": ("gitea",)}
 
 
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    """Give the tests that need the real model to one worker, as a second copy would only slow the first."""
+    for item in items:
+        if "model_server" in item.fixturenames:
+            item.add_marker(pytest.mark.xdist_group("model"))
+
+
 def _free_port():
     with socket.socket() as probe:
         probe.bind(("127.0.0.1", 0))
@@ -49,7 +57,7 @@ def _rig(shared, name):
             subprocess.run([shared / "rigs" / name, "stop"], env=env, check=True)
 
 
-@pytest.fixture(scope="package")
+@pytest.fixture(scope="session")
 def model_server(shared):
     with _rig(shared, "model") as (url,):
         yield url
@@ -98,7 +106,7 @@ class Gitea(Forge):
         raise AssertionError("the pull request could not be merged")
 
 
-@pytest.fixture(scope="package")
+@pytest.fixture(scope="session")
 def forge_server(shared):
     with _rig(shared, "forge") as started:
         yield started

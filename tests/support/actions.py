@@ -1,7 +1,9 @@
 """Plays GitHub Actions for a project on a forge, fake or real: checks out as the runner does, and runs `refbot ci`."""
 
 import json
+import os
 import re
+import subprocess
 import time
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -51,6 +53,7 @@ class Job(Result):
 class Prepared:
     workspace: Project
     env: dict
+    program: str = ""  # an installed refbot, to run in place of this checkout's
 
     def finished(self, result):
         files = self.workspace.folder.parent
@@ -59,10 +62,16 @@ class Prepared:
         return Job(result.code, result.out, result.err, outputs, (files / "summary").read_text(), self.workspace)
 
     def run(self):
+        if self.program:
+            options = {"cwd": self.workspace.folder, "env": os.environ | self.env, "capture_output": True, "text": True}
+            done = subprocess.run([self.program, "ci"], **options)
+            return self.finished(Result(done.returncode, done.stdout, done.stderr))
         return self.finished(self.workspace.refbot("ci", env=self.env))
 
 
 class Repository:
+    program = ""  # see `Prepared`
+
     def __init__(self, project, forge):
         self.project, self.forge, self._runs, self._merges = project, forge, count(1), {}
         self._client = httpx.Client(base_url=forge.api_url, verify=False, trust_env=False, timeout=30)
@@ -170,7 +179,7 @@ class Repository:
         variables = {f"GITHUB_{k.upper()}": str(v) for k, v in context.items()} | {
             f"INPUT_{k.upper()}": str(v) for k, v in inputs.items()
         }
-        return Prepared(workspace, variables | (env or {}))
+        return Prepared(workspace, variables | (env or {}), self.program)
 
     def as_web_server(self):
         """The variables with which a job takes the fake forge for a web server, so that its links are web links."""

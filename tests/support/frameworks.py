@@ -1,5 +1,6 @@
 """The packages and the provider for the applications in tests/real/apps, which the benchmark uses too."""
 
+import fcntl
 import hashlib
 import json
 import shutil
@@ -19,13 +20,15 @@ def _installed(package_list, *commands):
     """Return a folder under .tools in which the commands have run, once for each version of the package list."""
     version = hashlib.sha256((APPS / package_list).read_bytes()).hexdigest()[:8]
     folder = ROOT / f".tools/frameworks-{version}"
-    if not (folder / "ready").exists():
-        folder.mkdir(parents=True, exist_ok=True)
-        shutil.copy(APPS / package_list, folder)
-        for command in commands:
-            done = subprocess.run(command, cwd=folder, capture_output=True, text=True)
-            assert done.returncode == 0, done.stdout + done.stderr
-        (folder / "ready").touch()
+    folder.mkdir(parents=True, exist_ok=True)
+    with (folder / "lock").open("w") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)  # Another worker may be installing.
+        if not (folder / "ready").exists():
+            shutil.copy(APPS / package_list, folder)
+            for command in commands:
+                done = subprocess.run(command, cwd=folder, capture_output=True, text=True)
+                assert done.returncode == 0, done.stdout + done.stderr
+            (folder / "ready").touch()
     return folder
 
 
