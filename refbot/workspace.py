@@ -4,9 +4,10 @@ Only the use cases and the bot's event handlers take a `Workspace`. They hand it
 """
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
 from functools import cached_property, partial
 from pathlib import Path
+
+from msgspec import Struct, field
 
 from refbot.core.errors import UsageError
 from refbot.git.remote import Remote
@@ -29,8 +30,7 @@ from refbot.store.runs import LocalRuns
 from refbot.suite.model import Target
 
 
-@dataclass(frozen=True)
-class Settings:
+class Settings(Struct, frozen=True):
     """What the command's flags, or the action's inputs, ask for."""
 
     selection: Selection = field(default_factory=Selection)

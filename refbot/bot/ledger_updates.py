@@ -1,6 +1,5 @@
 """Writes one target's runs and status to the ledger."""
 
-import dataclasses
 from collections.abc import Callable, Sequence
 from datetime import datetime
 
@@ -115,7 +114,7 @@ class TargetLedger:
 
     def _read(self, ledger: Ledger) -> RunHistory:
         history = RunHistory.from_ledger(self.target, self.reference, ledger, self._clock(), self._sent_hash)
-        return dataclasses.replace(history, acceptances=self.acceptances, rescored=self._rescored)
+        return replace(history, acceptances=self.acceptances, rescored=self._rescored)
 
     def _update(self, change: Callable[[Ledger], Changes]) -> None:
         self._repository.update_ledger(change)
@@ -134,12 +133,12 @@ class TargetLedger:
         if new_run and new_run.run.id not in history.stored:
             new_run = self._without_unread_text(new_run)
             saved = SavedRun(new_run.run, new_run.encode)
-            history = dataclasses.replace(history, stored=history.stored | {new_run.run.id: saved})
+            history = replace(history, stored=history.stored | {new_run.run.id: saved})
             changes[run_path(paths, new_run.run.id)] = new_run.encode()
         window = self.target.suite.spec.promotion.window_days
         kept = {run.id: history.stored[run.id] for run in runs_to_keep(history.runs, history.now, window)}
         changes |= {run_path(paths, expired): None for expired in history.stored.keys() - kept.keys()}
-        history = dataclasses.replace(history, stored=kept, stored_drift=history.drift)
+        history = replace(history, stored=kept, stored_drift=history.drift)
 
         states = ledger.states()
         state = self._state(history, states.get(paths), regression, links)

@@ -1,7 +1,9 @@
 """Opens, updates and closes the promotion pull request. Each target has at most one."""
 
-from dataclasses import dataclass, replace
 from urllib.parse import quote
+
+from msgspec import Struct
+from msgspec.structs import replace
 
 from refbot.core.compare import compare, stored_looks
 from refbot.core.errors import RefbotError
@@ -34,15 +36,13 @@ PROMOTION_BRANCHES = (f"{BRANCH_PREFIX}promote/", f"{FLAT_BRANCH_PREFIX}promote/
 WITHDRAWN = "<!-- refbot:withdrawn -->"
 
 
-@dataclass(frozen=True)
-class PromotionSettings:
+class PromotionSettings(Struct, frozen=True):
     default_branch: str
     repository_url: str
     auto_merge: bool
 
 
-@dataclass(frozen=True)
-class _Branch:
+class _Branch(Struct, frozen=True):
     """A candidate's branch, as it is on the forge."""
 
     name: str
@@ -56,8 +56,7 @@ class _Branch:
         return bool(self.offered and self.offered.accepted)
 
 
-@dataclass(frozen=True)
-class PromotionPulls:
+class PromotionPulls(Struct, frozen=True):
     github: GitHubClient
     remote: Remote
     step: Step

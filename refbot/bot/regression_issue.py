@@ -1,6 +1,6 @@
 """Finds scores that fell on the default branch, and keeps one issue about them for each target."""
 
-from dataclasses import dataclass
+from msgspec import Struct
 
 from refbot.core.outcome import Proposal, TargetOutcome
 from refbot.core.paths import TargetPaths
@@ -17,8 +17,7 @@ from refbot.report.model import ReportContext
 RESOLVED = "**Resolved:** the latest runs show no loss against the reference."
 
 
-@dataclass(frozen=True)
-class Regression:
+class Regression(Struct, frozen=True):
     cause: str
     outcome: TargetOutcome
 

@@ -3,8 +3,9 @@
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass, field
 from datetime import datetime
+
+from msgspec import Struct, field
 
 from refbot.core.errors import RefbotError
 from refbot.core.outcome import Outcome, TargetOutcome
@@ -28,8 +29,7 @@ from refbot.store.formats import CorruptFileError
 SCRATCH = ".refbot/runs"
 
 
-@dataclass(frozen=True)
-class JobResult:
+class JobResult(Struct, frozen=True):
     outcome: Outcome
     context: ReportContext = field(default_factory=ReportContext)
     promotion_url: str = ""  # The address of an open promotion pull request.

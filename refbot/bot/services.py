@@ -1,9 +1,10 @@
 """The inputs and clients of one GitHub Actions job. Only the event handlers take this object."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
+
+from msgspec import Struct
 
 from refbot.bot.promotion_pr import PromotionPulls, PromotionSettings
 from refbot.bot.repository import ForgeRepository
@@ -21,8 +22,7 @@ from refbot.store.shard_files import parse_shard
 from refbot.suite.model import Target
 
 
-@dataclass(frozen=True)
-class Services:
+class Services(Struct, frozen=True, dict=True):
     context: Context
     inputs: Inputs
     event: Event

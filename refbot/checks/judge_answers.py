@@ -3,8 +3,9 @@
 import json
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass
 from typing import Any
+
+from msgspec import Struct
 
 from refbot.core.errors import CannotScore
 from refbot.core.reasoning import split_reasoning
@@ -28,8 +29,7 @@ _OBJECT_START = re.compile(r'\{\s*"')
 _PAIRS = json.JSONDecoder(object_pairs_hook=list)  # A dict would hide a key that is given twice.
 
 
-@dataclass(frozen=True)
-class JudgeAnswer:
+class JudgeAnswer(Struct, frozen=True):
     verdict: str  # "pass" or "fail"
     reason: str
 

@@ -1,9 +1,10 @@
 """Reads numbers from text, as people and models write them."""
 
 import re
-from dataclasses import dataclass
 from decimal import Decimal
 from typing import Literal
+
+from msgspec import Struct
 
 DecimalMark = Literal[".", ","]
 
@@ -32,8 +33,7 @@ _UNCLEAR_BEFORE = re.compile(r"(?:[±√<>≤≥]|\\pm|\\sqrt\{?) ?$")
 _UNCLEAR_AFTER = re.compile(r"(?:[kKMB]|bn|mn)\b|[²³^万亿億千]| ?(?:[¼-¾⅐-⅞π]|\\pi|and a half|dozen|lakh|crore)")
 
 
-@dataclass(frozen=True)
-class Numeral:
+class Numeral(Struct, frozen=True):
     """A number as it was written. `value` is None if it cannot be read in exactly one way."""
 
     written: str

@@ -1,12 +1,12 @@
 """The command that adds a case to a suite."""
 
-import dataclasses
 import shlex
 import sys
 from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING, Any, BinaryIO
 
 import click
+import msgspec
 
 from refbot.cli import options
 from refbot.core.errors import UsageError
@@ -127,7 +127,7 @@ def _user_wants_tag() -> bool:
 
 
 def _json(added: "AddedCase", command: str) -> dict[str, Any]:
-    return dataclasses.asdict(added) | {"known_failure_command": command}
+    return dict(msgspec.to_builtins(added)) | {"known_failure_command": command}
 
 
 def _describe_tags(case: "AddedCase") -> str:

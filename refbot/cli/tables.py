@@ -2,9 +2,9 @@
 
 import sys
 from collections.abc import Sequence
-from dataclasses import replace
 
 from click import style
+from msgspec.structs import replace
 
 from refbot.cli.console import Console
 from refbot.core.text import escape_workflow_commands, printable

@@ -2,8 +2,9 @@
 
 from collections import Counter
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
 from functools import partial
+
+from msgspec import Struct
 
 from refbot.core.comparison import CaseScoreChange
 from refbot.core.hunks import Hunk
@@ -21,8 +22,7 @@ It returns None if the system cannot be built with just those hunks undone.
 """
 
 
-@dataclass(frozen=True)
-class HunkEffect:
+class HunkEffect(Struct, frozen=True):
     """The cases that one hunk fixed and broke."""
 
     hunk: Hunk
@@ -30,8 +30,7 @@ class HunkEffect:
     broke: list[str]
 
 
-@dataclass(frozen=True)
-class Fix:
+class Fix(Struct, frozen=True):
     """A version of the change with its harmful hunks undone, which did better on the whole suite."""
 
     undone: list[int]  # The hunks' positions, counted from 0.
@@ -42,18 +41,13 @@ class Fix:
     passes: bool  # The gate does not block it.
 
 
-@dataclass(frozen=True)
-class Blame:
-    effects: list[HunkEffect] = field(default_factory=list)
+class Blame(Struct, frozen=True):
+    effects: list[HunkEffect] = []
     asked: int = 0  # How many of the moved cases were asked about.
     moved: int = 0
-    unexplained: list[str] = field(default_factory=list)  # The broken cases that no hunk explains.
-    together: dict[tuple[int, ...], list[str]] = field(
-        default_factory=dict
-    )  # Cases that break only with all these hunks.
-    each_alone: dict[tuple[int, ...], list[str]] = field(
-        default_factory=dict
-    )  # Cases that any one of these hunks breaks.
+    unexplained: list[str] = []  # The broken cases that no hunk explains.
+    together: dict[tuple[int, ...], list[str]] = {}  # Cases that break only with all these hunks.
+    each_alone: dict[tuple[int, ...], list[str]] = {}  # Cases that any one of these hunks breaks.
     fix: Fix | None = None
     stopped: str = ""  # Why it could not finish.
     calls: int = 0

@@ -1,14 +1,14 @@
 """Measures how well a judge's verdicts agree with people's."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 from math import sqrt
+
+from msgspec import Struct
 
 _Z = 1.96  # for a 95% interval
 
 
-@dataclass(frozen=True)
-class GradedRow:
+class GradedRow(Struct, frozen=True):
     """One reply, with a person's verdict and the judge's. True is a pass."""
 
     place: str  # its file and line
@@ -20,8 +20,7 @@ class GradedRow:
     call_failed: bool = False
 
 
-@dataclass(frozen=True)
-class Agreement:
+class Agreement(Struct, frozen=True):
     """The figures of one judge check. A row without a verdict from the judge counts as a disagreement."""
 
     rows: int
@@ -38,8 +37,7 @@ class Agreement:
         return self.agreed / self.rows
 
 
-@dataclass(frozen=True)
-class Calibration:
+class Calibration(Struct, frozen=True):
     """One judge check, measured on at least one row."""
 
     check: str
@@ -84,8 +82,7 @@ class Calibration:
         )
 
 
-@dataclass(frozen=True)
-class JudgeChange:
+class JudgeChange(Struct, frozen=True):
     """How an edited judge check agrees with people, before and after the edit."""
 
     check: str

@@ -1,7 +1,6 @@
 """The whole text behind a target's scores, as the HTML report shows it."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
 from typing import Any
 
 from msgspec import Struct
@@ -23,8 +22,7 @@ class CaseEvidence(Struct, frozen=True):
     tools: Sequence[Mapping[str, Any]] | None = None  # The case's own, which are sent in place of the suite's.
 
 
-@dataclass(frozen=True)
-class LabelAnswers:
+class LabelAnswers(Struct, frozen=True):
     """The labels of a check that sorts cases into classes. Each mapping is by case."""
 
     check: str
@@ -33,9 +31,8 @@ class LabelAnswers:
     now: Mapping[str, str]
 
 
-@dataclass(frozen=True)
-class Evidence:
-    cases: Mapping[str, CaseEvidence] = field(default_factory=dict)
+class Evidence(Struct, frozen=True):
+    cases: Mapping[str, CaseEvidence] = {}
     labels: Sequence[LabelAnswers] = ()
     compares_with_base: bool = False  # "Before" is the base branch, and not the reference.
-    prompts: Mapping[str, str] = field(default_factory=dict)  # With the tools, watched files and settings, by name.
+    prompts: Mapping[str, str] = {}  # With the tools, watched files and settings, by name.

@@ -2,17 +2,17 @@
 
 import re
 from collections.abc import Iterable, Iterator, Mapping
-from dataclasses import dataclass
 from difflib import SequenceMatcher, unified_diff
 from itertools import accumulate
+
+from msgspec import Struct
 
 LONG_LINE = 40  # A changed line of more characters than this is compared sentence by sentence.
 SENTENCE_START = re.compile(r"(?<=[.!?])(?= +\S)|(?<=[。！？])(?=\S)|(?=\r?\n)")  # noqa: RUF001
 SETTING_START = re.compile(r"(?=[,{}]|\r?\n)")
 
 
-@dataclass(frozen=True)
-class Span:
+class Span(Struct, frozen=True):
     """A stretch of a file's new text, and the old text that it replaced."""
 
     file: str
@@ -21,8 +21,7 @@ class Span:
     old: str
 
 
-@dataclass(frozen=True)
-class Hunk:
+class Hunk(Struct, frozen=True):
     """The smallest edit that can be undone by itself. It is usually one span."""
 
     spans: tuple[Span, ...]

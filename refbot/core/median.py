@@ -1,13 +1,13 @@
 """Picks the most typical of several runs, which is called the median run."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+
+from msgspec import Struct
 
 from refbot.core.records.runs import Run
 
 
-@dataclass(frozen=True)
-class Median:
+class Median(Struct, frozen=True):
     """The median run, and the counts that explain why it was picked."""
 
     run: Run

@@ -2,9 +2,8 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Mapping
-from dataclasses import dataclass
 
-from msgspec import UNSET, UnsetType
+from msgspec import UNSET, Struct, UnsetType
 
 from refbot.core.records.reference import Reference
 from refbot.core.records.replies import Reply
@@ -15,8 +14,7 @@ TARGET = "target"
 USUAL_SHARE = 0.1
 
 
-@dataclass(frozen=True)
-class VersionChange:
+class VersionChange(Struct, frozen=True):
     is_judge: bool
     before: tuple[str, ...]
     now: tuple[str, ...]

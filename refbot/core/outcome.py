@@ -1,9 +1,11 @@
 """The results that the pipeline hands to the reports."""
 
 from collections.abc import Collection, Mapping, Sequence
-from dataclasses import dataclass, field, replace
 from datetime import datetime
 from typing import Any, Literal
+
+from msgspec import Struct, field
+from msgspec.structs import replace
 
 from refbot.core.blame import Blame
 from refbot.core.calibration import JudgeChange
@@ -26,25 +28,22 @@ from refbot.core.suite_changes import SuiteChanges
 AppWarning = Literal["bypasses proxy", "base cannot run", "base code unsure", "rescored"]
 
 
-@dataclass(frozen=True)
-class LaneResult:
+class LaneResult(Struct, frozen=True):
     """One lane's run, its comparison with the reference, and the gate's decision on it."""
 
     run: Run
     comparison: Comparison | None
     decision: GateDecision
-    samples: Mapping[str, Sequence[Any]] = field(default_factory=dict)  # Each case's `Sample`s, if they were kept.
+    samples: Mapping[str, Sequence[Any]] = {}  # Each case's `Sample`s, if they were kept.
 
 
-@dataclass(frozen=True)
-class Skipped:
+class Skipped(Struct, frozen=True):
     """Why Lane B did not run."""
 
     reason: str
 
 
-@dataclass(frozen=True)
-class ChangeSummary:
+class ChangeSummary(Struct, frozen=True):
     """What a change does to a target, apart from moving its scores."""
 
     touched: bool = True  # It alters something that the suite depends on.
@@ -53,7 +52,7 @@ class ChangeSummary:
     promoted: Reference | None = None  # The valid promotion that it carries.
     invalid_promotion: InvalidPromotion | None = None
     repairs_reference: bool = False  # It replaces a reference that is damaged on the base branch.
-    acceptances: Mapping[str, AcceptedLosses] = field(default_factory=dict)  # The files that it adds, by path.
+    acceptances: Mapping[str, AcceptedLosses] = {}  # The files that it adds, by path.
     rerouted: tuple[str, ...] = ()  # How it alters where a key is sent.
 
     @property
@@ -64,8 +63,7 @@ class ChangeSummary:
         return join_reasons(self.acceptances.values())
 
 
-@dataclass(frozen=True)
-class CiRecordingResult:
+class CiRecordingResult(Struct, frozen=True):
     """What recording in CI did for a target."""
 
     replayed: bool = False  # Lane A used replies that a job had recorded.
@@ -73,19 +71,17 @@ class CiRecordingResult:
     error: str = ""  # Why this job's replies could not be kept.
 
 
-@dataclass(frozen=True)
-class Explanation:
+class Explanation(Struct, frozen=True):
     """What a reader needs besides the scores. No verdict depends on it."""
 
-    prompt_edits: list[PromptEdit] = field(default_factory=list)
-    old_replies: dict[str, str] = field(default_factory=dict)  # by case
-    case_locations: dict[str, str] = field(default_factory=dict)  # The file and line of each case in a finding.
-    new_replies: dict[str, str] = field(default_factory=dict)  # In full, for the cases that have an old reply.
+    prompt_edits: list[PromptEdit] = []
+    old_replies: dict[str, str] = {}  # by case
+    case_locations: dict[str, str] = {}  # The file and line of each case in a finding.
+    new_replies: dict[str, str] = {}  # In full, for the cases that have an old reply.
     evidence: Evidence | None = None  # Only for an HTML report that is not redacted.
 
 
-@dataclass(frozen=True)
-class TargetOutcome:
+class TargetOutcome(Struct, frozen=True):
     """Everything that is known about one target at the end of a command."""
 
     paths: TargetPaths
@@ -120,13 +116,12 @@ class TargetOutcome:
         return replace(self, live=live)
 
 
-@dataclass(frozen=True)
-class Outcome:
+class Outcome(Struct, frozen=True):
     """The result of a whole command."""
 
     targets: list[TargetOutcome]
     at: datetime
-    problems: list[RefbotError] = field(default_factory=list)  # Why some suites could not be run at all.
+    problems: list[RefbotError] = []  # Why some suites could not be run at all.
 
     @property
     def exit_code(self) -> Exit:
@@ -152,8 +147,7 @@ def _most_serious(verdicts: Collection[Verdict]) -> Verdict:
     return next((verdict for verdict in order if verdict in verdicts), "no_reference")
 
 
-@dataclass(frozen=True)
-class Proposal:
+class Proposal(Struct, frozen=True):
     """A new reference with its recordings, and how it compares with the reference that it would replace."""
 
     reference: Reference

@@ -1,6 +1,6 @@
 """Finds the prompts and settings that differ between two runs."""
 
-from dataclasses import dataclass
+from msgspec import Struct
 
 from refbot.core.edits import RunOrReference
 from refbot.core.records.runs import Run, RunConfig
@@ -8,8 +8,7 @@ from refbot.core.records.runs import Run, RunConfig
 SETTINGS = "model and settings"
 
 
-@dataclass(frozen=True)
-class PromptEdit:
+class PromptEdit(Struct, frozen=True):
     """The old and the new lines of one prompt."""
 
     name: str

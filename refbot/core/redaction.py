@@ -1,7 +1,5 @@
 """Removes inputs, replies, judges' reasons and prompts from an outcome, and keeps its scores."""
 
-import dataclasses
-
 from msgspec.structs import replace
 
 from refbot.core.blame import Blame
@@ -19,29 +17,24 @@ def redact(outcome: TargetOutcome) -> TargetOutcome:
     explanation = outcome.explanation
     edits = [redact_edit(edit) for edit in explanation.prompt_edits]
     changes = outcome.suite_changes
-    redefined = [dataclasses.replace(one, diff=redact_edit(one.diff)) for one in changes.redefined]
-    return dataclasses.replace(
+    redefined = [replace(one, diff=redact_edit(one.diff)) for one in changes.redefined]
+    return replace(
         outcome,
         decision=redact_decision(outcome.decision),
         recorded=outcome.recorded and _redact_lane(outcome.recorded),
         live=outcome.live and _redact_lane(outcome.live),
         blame=outcome.blame and redact_blame(outcome.blame),
-        judge_changes=[dataclasses.replace(one, stopped=one.stopped and WITHHELD) for one in outcome.judge_changes],
-        suite_changes=dataclasses.replace(
-            changes, edited_cases=dict.fromkeys(changes.edited_cases, ()), redefined=redefined
-        ),
+        judge_changes=[replace(one, stopped=one.stopped and WITHHELD) for one in outcome.judge_changes],
+        suite_changes=replace(changes, edited_cases=dict.fromkeys(changes.edited_cases, ()), redefined=redefined),
         explanation=Explanation(edits, {}, explanation.case_locations),
     )
 
 
 def redact_blame(blame: Blame) -> Blame:
     """Return the blame with its counts and case ids, and without the hunks' text and the patch."""
-    effects = [
-        dataclasses.replace(effect, hunk=Hunk((Span(effect.hunk.file, 0, "(redacted)", ""),)))
-        for effect in blame.effects
-    ]
-    fix = blame.fix and dataclasses.replace(blame.fix, patch="")
-    return dataclasses.replace(blame, effects=effects, fix=fix, stopped=blame.stopped and WITHHELD)
+    effects = [replace(effect, hunk=Hunk((Span(effect.hunk.file, 0, "(redacted)", ""),))) for effect in blame.effects]
+    fix = blame.fix and replace(blame.fix, patch="")
+    return replace(blame, effects=effects, fix=fix, stopped=blame.stopped and WITHHELD)
 
 
 def redact_edit(edit: PromptEdit) -> PromptEdit:
@@ -53,16 +46,16 @@ def redact_edit(edit: PromptEdit) -> PromptEdit:
 
 def redact_decision(decision: GateDecision) -> GateDecision:
     """Return the decision without errors and contracts' reasons, which can quote a reply."""
-    return dataclasses.replace(decision, findings=tuple(map(_redact_finding, decision.findings)))
+    return replace(decision, findings=tuple(map(_redact_finding, decision.findings)))
 
 
 def _redact_finding(finding: Finding) -> Finding:
     if isinstance(finding, ContractBroken):
-        return dataclasses.replace(finding, breach=replace(finding.breach, reason=WITHHELD))
+        return replace(finding, breach=replace(finding.breach, reason=WITHHELD))
     if isinstance(finding, RecordingsMissing):
-        return dataclasses.replace(finding, cause="")
+        return replace(finding, cause="")
     if isinstance(finding, CasesUnjudged):
-        return dataclasses.replace(finding, errors=tuple(WITHHELD for _ in finding.errors))
+        return replace(finding, errors=tuple(WITHHELD for _ in finding.errors))
     return finding
 
 

@@ -2,9 +2,9 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping
-from dataclasses import dataclass
 from typing import Protocol, TypeVar
 
+from msgspec import Struct
 from msgspec.structs import replace
 
 from refbot.core.records.reference import Reference
@@ -24,8 +24,7 @@ class CaseIdentity(Protocol):
     def suspended(self) -> str: ...
 
 
-@dataclass(frozen=True)
-class Renames:
+class Renames(Struct, frozen=True):
     """The new name of each case, rule and aggregate that was renamed, by its old name."""
 
     cases: dict[str, str]

@@ -1,14 +1,14 @@
 """What a change does to a suite's cases and checks, as a report shows it. No verdict depends on this."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+
+from msgspec import Struct
 
 from refbot.core.prompt_edits import PromptEdit
 from refbot.core.records.runs import Run, same_case
 
 
-@dataclass(frozen=True)
-class Redefinition:
+class Redefinition(Struct, frozen=True):
     """A redefined check, shown by what it does to the same replies."""
 
     check: str
@@ -19,10 +19,9 @@ class Redefinition:
     diff: PromptEdit
 
 
-@dataclass(frozen=True)
-class SuiteChanges:
+class SuiteChanges(Struct, frozen=True):
     new_cases: Sequence[str] = ()
-    edited_cases: Mapping[str, Sequence[tuple[str, str, str]]] = field(default_factory=dict)  # variable, old, new
+    edited_cases: Mapping[str, Sequence[tuple[str, str, str]]] = {}  # variable, old, new
     new_checks: Sequence[str] = ()
     redefined: Sequence[Redefinition] = ()
     renamed: Sequence[tuple[str, str, str]] = ()  # what it is, its old name and its new name

@@ -5,8 +5,8 @@ say how a case stood.
 """
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
 
+from msgspec import Struct
 from msgspec.structs import replace
 
 from refbot.core.compare import common_checks, compare
@@ -24,24 +24,22 @@ BASE_LOOKS = 4  # How often the base branch's system is asked again about a case
 CaseAndCheck = tuple[str, str]
 
 
-@dataclass(frozen=True)
-class AskableRun:
+class AskableRun(Struct, frozen=True):
     """A run, with the function that takes second looks at its cases."""
 
     run: Run
     look: Rerun
 
 
-@dataclass(frozen=True)
-class Trade:
+class Trade(Struct, frozen=True):
     """What a change fixed and what it broke."""
 
     fixed: Sequence[CaseScoreChange] = ()
     broke: Sequence[CaseScoreChange] = ()
     movements: Sequence[MetricChange] = ()  # Each figure before and after the change.
     fallen: Sequence[str] = ()  # The figures that are lower than on the base branch, beyond chance.
-    maybe_fixed: Mapping[CaseAndCheck, CaseResult] = field(default_factory=dict)  # With the look that is missing.
-    maybe_broke: Mapping[str, CaseResult] = field(default_factory=dict)
+    maybe_fixed: Mapping[CaseAndCheck, CaseResult] = {}  # With the look that is missing.
+    maybe_broke: Mapping[str, CaseResult] = {}
     edits_system: bool = False  # The change alters what is sent to the model.
 
     @property

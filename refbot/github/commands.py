@@ -1,18 +1,17 @@
 """Reads a `/refbot` command out of a comment."""
 
 import re
-from dataclasses import dataclass
 from itertools import pairwise
 
 from markdown_it import MarkdownIt
 from markdown_it.token import Token
+from msgspec import Struct
 
 MAX_REASON = 500
 _COMMAND = re.compile(r"/refbot(?:[ \t]+(\w*)[:.!,]?(.*))?", re.IGNORECASE)
 
 
-@dataclass(frozen=True)
-class Command:
+class Command(Struct, frozen=True):
     """A `/refbot VERB REASON` command. The verb is in lower case, and either part may be empty."""
 
     verb: str

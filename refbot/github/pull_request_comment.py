@@ -1,14 +1,14 @@
 """The one comment that a step keeps on a pull request."""
 
 import re
-from dataclasses import dataclass
 from datetime import datetime
+
+from msgspec import Struct
 
 from refbot.github.client import GitHubClient
 
 
-@dataclass(frozen=True)
-class Reported:
+class Reported(Struct, frozen=True):
     """The workflow run and the commit that the comment reports on."""
 
     run: int

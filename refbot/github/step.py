@@ -3,8 +3,9 @@
 import uuid
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
-from dataclasses import dataclass
 from pathlib import Path
+
+from msgspec import Struct
 
 from refbot.core.errors import RefbotError
 from refbot.core.secrets import Secrets
@@ -15,8 +16,7 @@ _MESSAGE = str.maketrans({"%": "%25", "\r": "%0D", "\n": "%0A"})
 _PROPERTY = _MESSAGE | str.maketrans({":": "%3A", ",": "%2C"})
 
 
-@dataclass(frozen=True)
-class Step:
+class Step(Struct, frozen=True):
     context: Context
     secrets: Secrets
     command: Callable[[str], None]  # prints a line as it is

@@ -1,7 +1,8 @@
 """The base branch, against which a change is judged."""
 
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass, field
+
+from msgspec import Struct
 
 from refbot.core.errors import UsageError
 from refbot.core.files import Files
@@ -25,8 +26,7 @@ from refbot.suite.versions import reference_under_todays_names, under_todays_nam
 from refbot.wording import code_span
 
 
-@dataclass(frozen=True)
-class BaseBranch:
+class BaseBranch(Struct, frozen=True):
     tip: Files  # The reference is read from here.
     merge_base: Files | None  # Where the change started. It is None if the working tree is its own base.
     ledger: Ledger
@@ -34,7 +34,7 @@ class BaseBranch:
     head: LoadedSuites  # The suites with the change.
     loader: SuiteLoader
     ci_recordings: CiRecordings
-    _old_targets: dict[str, list[Target]] = field(default_factory=dict)
+    _old_targets: dict[str, list[Target]] = {}
 
     def paths_on_base(self, paths: TargetPaths) -> TargetPaths:
         """Return where the base branch keeps a target's files. That differs if the change moves them."""

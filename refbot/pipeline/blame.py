@@ -5,8 +5,10 @@ Blame only explains. No verdict or exit code depends on it.
 
 import logging
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
+
+from msgspec import Struct, field
+from msgspec.structs import replace
 
 from refbot.core.blame import Blame, Fix, HunkEffect, find_blame, sets_to_undo
 from refbot.core.errors import RefbotError
@@ -31,8 +33,7 @@ class _Stopped(Exception):
     """A case could not be asked, so blame cannot go on."""
 
 
-@dataclass(frozen=True)
-class Blamer:
+class Blamer(Struct, frozen=True, dict=True):
     checked: CheckedTarget
     base: BaseBranch
     evaluator: Evaluator

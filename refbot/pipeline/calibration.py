@@ -4,7 +4,8 @@ Calibration only explains. No verdict of the gate depends on it.
 """
 
 from collections.abc import Sequence
-from dataclasses import replace
+
+from msgspec.structs import replace
 
 from refbot.checks.base import Sample
 from refbot.core.calibration import Calibration, GradedRow, JudgeChange

@@ -1,6 +1,5 @@
 """Works out what a change does to a target, apart from moving its scores."""
 
-import dataclasses
 import posixpath
 
 from msgspec.structs import replace
@@ -26,7 +25,7 @@ def analyse_change(base: BaseBranch, target: Target, reference: Reference | None
     """Compare the target's files with those at the merge base. `replay` is Lane A's run."""
     summary = validate_reference_change(base, target.paths, reference, replay)
     if base.merge_base is None:
-        return dataclasses.replace(summary, acceptances=read_acceptances(base.head.files, target.paths))
+        return replace(summary, acceptances=read_acceptances(base.head.files, target.paths))
     on_base = list_acceptances(base.merge_base, base.paths_on_base(target.paths))
     acceptances = read_acceptances(base.head.files, target.paths, besides=set(map(posixpath.basename, on_base)))
     original = base.target_before_change(target, reference)
@@ -49,7 +48,7 @@ def analyse_change(base: BaseBranch, target: Target, reference: Reference | None
         or not same_reference
         or not RecordingStore(base.head.files).same_in(base.merge_base, target.paths)
     )
-    return dataclasses.replace(
+    return replace(
         summary,
         touched=touched,
         adopting=adopting,

@@ -2,9 +2,10 @@
 
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, replace
 
 import msgspec
+from msgspec import Struct
+from msgspec.structs import replace
 
 from refbot.core.errors import RefbotError, UsageError
 from refbot.core.gate.decision import GateDecision, decide
@@ -32,8 +33,7 @@ OpenReplies = Callable[[Iterable[Recording]], Replies]
 """Takes the committed recordings of a revision, and returns the source of its replies."""
 
 
-@dataclass(frozen=True)
-class JudgedChange:
+class JudgedChange(Struct, frozen=True):
     decision: GateDecision
     suite_changes: SuiteChanges
     before: Evaluation | None = None  # Lane A at the merge base, if it was needed.
@@ -48,8 +48,7 @@ class JudgedChange:
         return [one for source in self.sources for one in source.used if (one.request, one.draw) not in held]
 
 
-@dataclass(frozen=True)
-class ChangeJudge:
+class ChangeJudge(Struct, frozen=True):
     base: BaseBranch
     evaluator: Evaluator
     selection: Selection

@@ -2,9 +2,12 @@
 
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from datetime import datetime, timedelta
 from functools import partial
+
+from msgspec import Struct
+from msgspec.structs import replace
 
 from refbot.core.errors import RefbotError
 from refbot.core.records.reference import Reference
@@ -25,8 +28,7 @@ from refbot.suite.model import Target
 from refbot.wording import pluralize
 
 
-@dataclass(frozen=True)
-class RecordedCheck:
+class RecordedCheck(Struct, frozen=True):
     """Lane A's result, after the job has recorded what it could."""
 
     checked: CheckedTarget
@@ -59,8 +61,7 @@ def run_calls(target: Target, reference: Reference | None) -> int:
     return max(count_calls(target, target.suite.active(), 1), reference.spend.calls if reference else 0)
 
 
-@dataclass(frozen=True)
-class CiRecorder:
+class CiRecorder(Struct, frozen=True):
     evaluator: Evaluator
     spending: Spending
     remote: Remote

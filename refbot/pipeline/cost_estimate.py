@@ -2,7 +2,8 @@
 
 from collections import Counter
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+
+from msgspec import Struct
 
 from refbot.core.records.replies import Reply, Usage
 from refbot.core.targets import AnyTarget, EmbeddingTarget, ModelTarget
@@ -21,8 +22,7 @@ JUDGE_PROMPT_TOKENS = 150
 JUDGE_REPLY_TOKENS = 60
 
 
-@dataclass(frozen=True)
-class Estimate:
+class Estimate(Struct, frozen=True):
     target: str
     calls: int
     cost: float | None

@@ -2,7 +2,8 @@
 
 from collections.abc import Collection, Mapping
 from contextlib import suppress
-from dataclasses import dataclass
+
+from msgspec import Struct
 
 from refbot.core.errors import RefbotError
 from refbot.core.outcome import LaneResult
@@ -16,8 +17,7 @@ from refbot.store.recordings import RecordingStore
 from refbot.suite.model import Target
 
 
-@dataclass(frozen=True)
-class EarlierReply:
+class EarlierReply(Struct, frozen=True):
     result: CaseResult
     text: str
 

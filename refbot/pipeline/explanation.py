@@ -1,7 +1,9 @@
 """Adds what a reader needs to a target's outcome: the prompt diff and the old replies. Redaction happens here."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+
+from msgspec import Struct
+from msgspec.structs import replace
 
 from refbot.core.outcome import Explanation, LaneResult, TargetOutcome
 from refbot.core.prompt_edits import PromptEdit, first_prompts, prompt_edits
@@ -29,8 +31,7 @@ from refbot.suite.model import Target
 MAX_OLD_REPLIES = 50  # Without an HTML report, only so many are looked for in git.
 
 
-@dataclass(frozen=True)
-class Explainer:
+class Explainer(Struct, frozen=True):
     base: BaseBranch
     evaluator: Evaluator
     checkout: Checkout

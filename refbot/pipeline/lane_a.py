@@ -1,8 +1,10 @@
 """Lane A: replays a target's recordings, and lets the gate decide."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
 from functools import partial
+
+from msgspec import Struct
+from msgspec.structs import replace
 
 from refbot.core.gate.decision import GateDecision
 from refbot.core.gate.inputs import needs_pre_change_run
@@ -22,8 +24,7 @@ from refbot.suite.model import Target
 from refbot.suite.versions import reference_under_todays_names
 
 
-@dataclass(frozen=True)
-class CheckedTarget:
+class CheckedTarget(Struct, frozen=True):
     """The gate's result for a target, with the evaluations and replies that it rests on."""
 
     target: Target

@@ -1,6 +1,6 @@
 """Finds out whether the latest live run is worse than the reference."""
 
-from dataclasses import replace
+from msgspec.structs import replace
 
 from refbot.core.outcome import LaneResult
 from refbot.pipeline.live_runs import decide_on_scores

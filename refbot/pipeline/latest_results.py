@@ -1,7 +1,9 @@
 """Finds the latest results of a target's cases in the stored runs and the recordings. No model is called."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+
+from msgspec import Struct
+from msgspec.structs import replace
 
 from refbot.core.case_details import case_verdicts
 from refbot.pipeline.base_branch import BaseBranch, ci_lookup
@@ -13,8 +15,7 @@ from refbot.store.runs import LocalRuns, SavedRun
 from refbot.suite.model import Target
 
 
-@dataclass(frozen=True)
-class LatestResults:
+class LatestResults(Struct, frozen=True):
     target: Target
     base: BaseBranch
     local_runs: LocalRuns

@@ -2,9 +2,10 @@
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
 from datetime import datetime, timedelta
 from pathlib import Path
+
+from msgspec import Struct
 
 from refbot.core.case_details import case_verdicts
 from refbot.core.errors import RefbotError
@@ -34,8 +35,7 @@ from refbot.wording import pluralize
 Prepaid = Mapping[str, Sequence[Recording]]  # Replies that are already paid for, by the id of their run.
 
 
-@dataclass(frozen=True)
-class LiveRun:
+class LiveRun(Struct, frozen=True):
     """A live run, with the replies that would become the recordings if it were promoted."""
 
     evaluation: Evaluation
@@ -45,8 +45,7 @@ class LiveRun:
         return StoredRun.of(self.evaluation.run, self.replies)
 
 
-@dataclass(frozen=True)
-class LiveRunner:
+class LiveRunner(Struct, frozen=True):
     evaluator: Evaluator
     spending: Spending
     console: Console

@@ -1,9 +1,8 @@
 """Reads a target's entry on the References page from a local clone, and keeps local work apart from the bot's."""
 
-import dataclasses
-from dataclasses import dataclass
 from datetime import datetime
 
+from msgspec import Struct
 from msgspec.structs import replace
 
 from refbot.core.records.reference import Reference
@@ -24,8 +23,7 @@ from refbot.store.runs import LocalRuns
 from refbot.suite.model import Target
 
 
-@dataclass(frozen=True)
-class StatusReader:
+class StatusReader(Struct, frozen=True):
     checkout: Checkout
     working_tree: BaseBranch
     default_branch: BaseBranch | None  # None if nothing is committed yet. Outside git, it is the working tree.
@@ -39,10 +37,10 @@ class StatusReader:
         unmerged = self._unmerged(target, enforced)
         acceptances = read_acceptances(merged.tip, merged.paths_on_base(target.paths)) if merged else {}
         shared = RunHistory.from_ledger(target, enforced, self.working_tree.ledger, self.now)
-        shared = dataclasses.replace(shared, acceptances=acceptances)
-        local = dataclasses.replace(shared, stored=self.local_runs.read(target.paths, excerpts=False), for_bot=False)
+        shared = replace(shared, acceptances=acceptances)
+        local = replace(shared, stored=self.local_runs.read(target.paths, excerpts=False), for_bot=False)
         # Local runs count towards whatever comes after the checkout's own reference.
-        next_local = dataclasses.replace(local, reference=unmerged, acceptances={}) if unmerged else local
+        next_local = replace(local, reference=unmerged, acceptances={}) if unmerged else local
         promotions = self._promotions(target, enforced, state)
         if state and (shared.stored or not local.stored):
             status = _bot_status(shared, promotions, state)

@@ -1,10 +1,11 @@
 """Builds a new reference, and judges it against the one that it would replace."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass, replace
 from functools import partial
 
 import msgspec
+from msgspec import Struct
+from msgspec.structs import replace
 
 from refbot.core.errors import UsageError
 from refbot.core.files import Changes
@@ -42,8 +43,7 @@ from refbot.wording import code_span, pluralize
 MAX_REASONS = 15
 
 
-@dataclass(frozen=True)
-class Proposer:
+class Proposer(Struct, frozen=True):
     base: BaseBranch
     evaluator: Evaluator
     spending: Spending

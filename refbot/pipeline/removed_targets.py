@@ -2,7 +2,8 @@
 
 import posixpath
 from contextlib import suppress
-from dataclasses import replace
+
+from msgspec.structs import replace
 
 from refbot.core.errors import UsageError
 from refbot.core.files import Files, matches

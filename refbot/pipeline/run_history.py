@@ -1,9 +1,10 @@
 """A target's stored runs, and what they say about its reference and its next promotion."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
 from datetime import datetime
 from functools import cached_property
+
+from msgspec import Struct
 
 from refbot.core.promotion.candidate import Candidate, select_qualifying_runs
 from refbot.core.promotion.lifecycle import detect_drift, drift_of, has_ended, wants_candidate
@@ -17,8 +18,7 @@ from refbot.store.runs import LocalRuns, SavedRun
 from refbot.suite.model import Target
 
 
-@dataclass(frozen=True)
-class RunHistory:
+class RunHistory(Struct, frozen=True, dict=True):
     target: Target
     reference: Reference | None
     stored: dict[str, SavedRun]
@@ -26,7 +26,7 @@ class RunHistory:
     now: datetime
     for_bot: bool
     sent_hash: str | None = None  # The hash of the prompts that an application sends today, if it is known.
-    acceptances: Mapping[str, AcceptedLosses] = field(default_factory=dict)  # Those that wait for a promotion.
+    acceptances: Mapping[str, AcceptedLosses] = {}  # Those that wait for a promotion.
     rescored: bool = False  # An upgrade changed how the reference's replies score.
 
     @classmethod

@@ -1,9 +1,10 @@
 """Splits a change to a target's system into hunks, and loads the target with some of them undone."""
 
-import dataclasses
 import re
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
+
+from msgspec.structs import replace
 
 from refbot.core.errors import UsageError
 from refbot.core.hunks import SENTENCE_START, SETTING_START, Hunk, Span, find_spans, undo
@@ -38,7 +39,7 @@ class Variants:
             with suppress(UsageError):
                 for loaded in self._base.loader.load(files, target.suite.path).targets():
                     if loaded.setup.slot == target.setup.slot:
-                        self._loaded[key] = dataclasses.replace(loaded, renamed_from=target.renamed_from), files
+                        self._loaded[key] = replace(loaded, renamed_from=target.renamed_from), files
         return self._loaded[key]
 
     def _hunks_of(self, path: str) -> list[Hunk]:

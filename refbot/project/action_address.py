@@ -3,10 +3,11 @@
 import json
 import os
 import re
-from dataclasses import dataclass
 from importlib import metadata
 from pathlib import Path
 from urllib.parse import unquote, urlsplit
+
+from msgspec import Struct
 
 from refbot.core.errors import UsageError
 from refbot.git.repository import Git
@@ -21,8 +22,7 @@ _DOWNLOAD = re.compile(
 )
 
 
-@dataclass(frozen=True)
-class ActionAddress:
+class ActionAddress(Struct, frozen=True):
     uses: str  # as a workflow's `uses` has it
     host: str = GITHUB
 

@@ -1,12 +1,13 @@
 """The files that a command works on, and the commit that they come from."""
 
-import dataclasses
 import os
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
 from datetime import datetime
 from functools import cached_property
 from pathlib import Path
+
+from msgspec import Struct
+from msgspec.structs import replace
 
 from refbot.core.records.runs import Origin
 from refbot.git.repository import Git
@@ -14,8 +15,7 @@ from refbot.store.disk import DiskFiles
 from refbot.suite.model import Target
 
 
-@dataclass(frozen=True)
-class Checkout:
+class Checkout(Struct, frozen=True, dict=True):
     files: DiskFiles
     git: Git | None  # None outside a git repository, and for files that were exported from a commit.
     commit: str
@@ -28,7 +28,7 @@ class Checkout:
 
     def as_default_branch(self) -> "Checkout":
         """Return this checkout marked as the default branch, whose runs count for the bot's promotions."""
-        return dataclasses.replace(self, is_default_branch=True)
+        return replace(self, is_default_branch=True)
 
     def user_name(self) -> str:
         """Return the name that git has for the user, or "" if it has none."""

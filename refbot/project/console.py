@@ -2,9 +2,10 @@
 
 from collections.abc import Callable
 from contextlib import AbstractContextManager
-from dataclasses import dataclass
 from datetime import datetime
 from typing import Protocol
+
+from msgspec import Struct
 
 from refbot.core.secrets import Secrets
 from refbot.report.formatting import money
@@ -33,8 +34,7 @@ class Console(Protocol):
         """
 
 
-@dataclass(frozen=True)
-class ConsoleProgress:
+class ConsoleProgress(Struct, frozen=True):
     """Shows an evaluation's progress on the console."""
 
     console: Console

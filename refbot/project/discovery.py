@@ -5,8 +5,9 @@ import re
 import shlex
 from collections.abc import Iterator
 from contextlib import suppress
-from dataclasses import dataclass
 from itertools import islice, product
+
+from msgspec import Struct
 
 from refbot.core.errors import UsageError
 from refbot.project.checkout import Checkout
@@ -25,8 +26,7 @@ _CASES = re.compile(r"\.(csv|tsv|xlsx|jsonl)$|(case|eval|test|example|golden|dat
 _CONSTANT = re.compile(rb"^(\w*PROMPT\w*) *(?::[^=\n]+)?=", re.MULTILINE)
 
 
-@dataclass(frozen=True)
-class Choice:
+class Choice(Struct, frozen=True):
     """The files from which a suite is made, by their paths in the repository. With none, it is the sample."""
 
     imported: str = ""  # another tool's configuration

@@ -3,7 +3,8 @@
 import json
 import posixpath
 import textwrap
-from dataclasses import dataclass
+
+from msgspec import Struct
 
 from refbot.core.errors import UsageError
 from refbot.suite import github_prompt
@@ -17,8 +18,7 @@ from refbot.wording import code_span
 HEADING = "This was not carried over exactly:"
 
 
-@dataclass(frozen=True)
-class DraftedSuites:
+class DraftedSuites(Struct, frozen=True):
     paths: list[str]
     notes: list[str]  # what to tell the user
 

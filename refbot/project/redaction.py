@@ -1,12 +1,11 @@
 """Says for which targets a report leaves out inputs, replies and prompts."""
 
-from dataclasses import dataclass
+from msgspec import Struct
 
 from refbot.suite.model import Target
 
 
-@dataclass(frozen=True)
-class RedactionPolicy:
+class RedactionPolicy(Struct, frozen=True):
     always: bool = False  # `--redact` was given.
     published: bool = False  # Other people will read the report, so a suite's `redact` applies.
 

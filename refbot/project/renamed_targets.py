@@ -1,8 +1,9 @@
 """Finds the files of a target or suite that was renamed, which stay under the old name until the next promotion."""
 
-import dataclasses
 import posixpath
 from collections.abc import Sequence
+
+from msgspec.structs import replace
 
 from refbot.core.files import Files
 from refbot.core.paths import TargetPaths
@@ -61,4 +62,4 @@ def with_earlier_names(targets: Sequence[Target], files: Files) -> list[Target]:
     for folder in {target.suite.folder for target in targets}:
         found = find_earlier_names([target for target in targets if target.suite.folder == folder], files, files)
         earlier |= {(folder, name): paths.slot for name, paths in found.items()}
-    return [dataclasses.replace(t, renamed_from=earlier.get((t.suite.folder, t.setup.slot))) for t in targets]
+    return [replace(t, renamed_from=earlier.get((t.suite.folder, t.setup.slot))) for t in targets]

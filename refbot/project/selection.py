@@ -1,7 +1,8 @@
 """The targets and cases that `--target`, `--case` and `--tag` select."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+
+from msgspec import Struct
 
 from refbot.core.errors import UsageError
 from refbot.project.suites import LoadedSuites
@@ -9,8 +10,7 @@ from refbot.suite.model import Target
 from refbot.wording import code_span, format_names, suggestion
 
 
-@dataclass(frozen=True)
-class Selection:
+class Selection(Struct, frozen=True):
     target: str = ""
     cases: Sequence[str] = ()
     tags: Sequence[str] = ()

@@ -1,7 +1,8 @@
 """Loads the suites that a command was given."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+
+from msgspec import Struct
 
 from refbot.core.errors import RefbotError, UsageError
 from refbot.core.files import Files
@@ -15,8 +16,7 @@ from refbot.suite.model import Suite, Target
 from refbot.wording import code_span
 
 
-@dataclass(frozen=True)
-class SuiteLoader:
+class SuiteLoader(Struct, frozen=True):
     """Loads a suite from any revision, and notes its keys as secrets."""
 
     env: Mapping[str, str]
@@ -30,8 +30,7 @@ class SuiteLoader:
         return suite
 
 
-@dataclass(frozen=True)
-class LoadedSuites:
+class LoadedSuites(Struct, frozen=True):
     """The suites of the checkout: every target, and the suites that could not be loaded."""
 
     files: Files

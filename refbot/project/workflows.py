@@ -2,10 +2,11 @@
 
 import json
 import re
-from dataclasses import dataclass
 from importlib import resources
 from string import Template
 from textwrap import indent
+
+from msgspec import Struct
 
 from refbot.core.targets import CommandTarget, HttpTarget
 from refbot.git.repository import Git
@@ -27,8 +28,7 @@ _UPLOAD_STEP = f"""\
 _LOCALHOST = re.compile(r"https?://([^/@]*@)?(localhost|127(\.\d+){3}|0\.0\.0\.0|\[::1\])(:\d+)?(/|$)", re.IGNORECASE)
 
 
-@dataclass(frozen=True)
-class RefbotStep:
+class RefbotStep(Struct, frozen=True):
     """How a workflow runs refbot."""
 
     action: ActionAddress

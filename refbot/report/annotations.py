@@ -1,9 +1,10 @@
 """Renders the annotations that GitHub shows beside the changed files."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
 from difflib import SequenceMatcher
 from typing import Literal, get_args
+
+from msgspec import Struct
 
 from refbot.core.prompt_edits import SETTINGS, PromptEdit
 from refbot.report.model import Mood, Report, TargetReport
@@ -15,8 +16,7 @@ _MOOD_LEVELS: dict[Mood, Level] = {"bad": "error", "doubtful": "warning", "good"
 _EFFECT_LEVELS: dict[str, Level] = {"blocks": "error", "advisory": "warning"}
 
 
-@dataclass(frozen=True)
-class Annotation:
+class Annotation(Struct, frozen=True):
     level: Level
     message: str
     file: str = ""

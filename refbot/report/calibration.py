@@ -1,8 +1,9 @@
 """Puts a judge's agreement with people into words, tables and JSON."""
 
 from collections.abc import Sequence
-from dataclasses import asdict
 from typing import Any
+
+from msgspec.structs import asdict
 
 from refbot.core.calibration import Agreement, Calibration, JudgeChange
 from refbot.core.text import one_line

@@ -1,7 +1,8 @@
 """The tables of the terminal, as plain text in rows. `cli/tables.py` draws them."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+
+from msgspec import Struct
 
 from refbot.core.case_details import CaseChange, Tally
 from refbot.core.ranking import Entry, Ranking
@@ -15,8 +16,7 @@ MAX_FAILING = 50
 MAX_COMMITS = 5
 
 
-@dataclass(frozen=True)
-class Table:
+class Table(Struct, frozen=True):
     title: str
     columns: Sequence[str]
     rows: Sequence[Sequence[str]]

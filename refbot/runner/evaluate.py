@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from functools import partial
 from typing import Any, Protocol
 
+from msgspec import Struct
 from msgspec.structs import replace
 
 from refbot.checks.base import Sample
@@ -42,8 +43,7 @@ class ProgressDisplay(Protocol):
         """Say that this many cases are being asked again."""
 
 
-@dataclass(frozen=True)
-class Evaluation:
+class Evaluation(Struct, frozen=True):
     """A scored run, and its comparison with the reference if there is one."""
 
     run: Run
@@ -52,7 +52,7 @@ class Evaluation:
     labels: Labels = lambda _check: {}
     cleared_floors: frozenset[str] = frozenset()
     ignored: frozenset[str] = frozenset()  # The words in an application's requests that `ignore` matched.
-    samples: Mapping[str, Sequence[Sample]] = field(default_factory=dict)  # By case, if they were kept.
+    samples: Mapping[str, Sequence[Sample]] = {}  # By case, if they were kept.
     bypasses_proxy: bool = False  # The application made no call through refbot, and nor did it in the reference.
 
     def gate_input(self, **about_the_change: Any) -> GateInput:
@@ -87,8 +87,7 @@ def false_alarm_share(target: Target) -> float:
     return 1 / len(target.suite.spec.targets)
 
 
-@dataclass(frozen=True)
-class Evaluator:
+class Evaluator(Struct, frozen=True):
     providers: ProviderPool
     origin_of: Callable[[Target], Origin]
     keeps_samples: bool = False  # Without this, whole replies are kept only if some cases are chosen.

@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 
+from msgspec import Struct
 from msgspec.structs import replace
 
 from refbot.core.calls import Call, LiveResponse
@@ -35,14 +36,13 @@ class LiveCalls:
         return _RunCaller(self, run, {key_of(one): one for one in (*prepaid, *self.journal.take(run))})
 
 
-@dataclass(frozen=True)
-class _RunCaller:
+class _RunCaller(Struct, frozen=True):
     """Makes one run's calls, and is the `Meter` of their tries."""
 
     calls: LiveCalls
     run: int
     paid: Mapping[Key, Recording]
-    unanswered: list[LiveResponse | None] = field(default_factory=list)
+    unanswered: list[LiveResponse | None] = []
 
     def call(self, address: str, key: Key, call: Call) -> Recording:
         if key in self.paid:

@@ -2,10 +2,10 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass
 from functools import cached_property
 from typing import Protocol
 
+from msgspec import Struct
 from msgspec.structs import replace
 
 from refbot.core.calls import Call, LiveResponse, ReplySource
@@ -110,8 +110,7 @@ class Replies:
         return replace(found, case=key[0]) if found else None
 
 
-@dataclass(frozen=True)
-class _AddressedReplies:
+class _AddressedReplies(Struct, frozen=True):
     replies: Replies
     address: str
 

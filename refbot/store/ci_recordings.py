@@ -9,9 +9,10 @@ import threading
 from collections import defaultdict
 from collections.abc import Callable, Collection, Mapping
 from contextlib import suppress
-from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
 from functools import cache
+
+from msgspec import Struct
 
 from refbot.core.files import Changes
 from refbot.core.paths import TargetPaths
@@ -32,8 +33,7 @@ _STAMP = "%Y%m%dT%H%M%S%fZ"
 _FIX = f"Delete the ref with `git push origin :{CI_RECORDINGS_REF}`, and run the job again."
 
 
-@dataclass(frozen=True, slots=True)
-class CiRecording:
+class CiRecording(Struct, frozen=True):
     recording: Recording
     at: datetime
     batch: str  # The path of its file.

@@ -3,9 +3,10 @@
 import shutil
 import tempfile
 from collections.abc import Mapping
-from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
+
+from msgspec import Struct
 
 from refbot.core.files import Files
 from refbot.store.disk import DiskFiles
@@ -14,8 +15,7 @@ from refbot.store.disk import DiskFiles
 _SKIPPED = (".git", ".refbot", "__pycache__", ".venv", "venv", "node_modules")
 
 
-@dataclass(frozen=True)
-class OverlayFiles:
+class OverlayFiles(Struct, frozen=True, dict=True):
     files: Files
     replaced: Mapping[str, str]
     on_disk: bool = False  # A program will read the replaced files, so they need a folder of their own.

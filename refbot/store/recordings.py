@@ -4,9 +4,9 @@ The recordings that jobs make in CI are in `ci_recordings.py`.
 """
 
 from collections.abc import Iterable
-from dataclasses import dataclass
 
 import msgspec
+from msgspec import Struct
 from msgspec.structs import replace
 
 from refbot.core.files import Changes, Files
@@ -20,8 +20,7 @@ from refbot.store.shared_text import PACKED_FORMAT, pack, unpack
 _FIX = "Run `refbot record`, which rebuilds it."
 
 
-@dataclass(frozen=True)
-class RecordingStore:
+class RecordingStore(Struct, frozen=True):
     """The recordings of one revision: the working tree or a commit."""
 
     files: Files

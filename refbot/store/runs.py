@@ -2,10 +2,10 @@
 
 from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
-from dataclasses import dataclass
 from datetime import datetime, timedelta
 
 import msgspec
+from msgspec import Struct
 from msgspec.structs import replace
 
 from refbot.core.paths import TargetPaths
@@ -51,8 +51,7 @@ class _WithoutReplies(msgspec.Struct):
     run: Run
 
 
-@dataclass(frozen=True)
-class SavedRun:
+class SavedRun(Struct, frozen=True):
     """A run that was read from a file. Its replies stay in the file until they are asked for."""
 
     run: Run
@@ -76,8 +75,7 @@ def read_all(
     return {one.run.id: one for one in map(saved, paths)}
 
 
-@dataclass(frozen=True)
-class LocalRuns:
+class LocalRuns(Struct, frozen=True):
     """The runs that are stored beside a suite, outside git."""
 
     files: DiskFiles

@@ -3,9 +3,10 @@
 import hashlib
 import posixpath
 import re
-from dataclasses import dataclass, field
 from functools import partial
 from typing import Any
+
+from msgspec import Struct
 
 from refbot.core.calls import Attachment
 from refbot.core.errors import UsageError
@@ -30,12 +31,11 @@ def media_type_of(name: str) -> str | None:
     return MEDIA_TYPES.get(posixpath.splitext(name)[1].lower())
 
 
-@dataclass(frozen=True)
-class AttachmentReader:
+class AttachmentReader(Struct, frozen=True):
     """Hashes each file once, however many cases name it."""
 
     folder: Folder
-    _by_name: dict[str, Attachment] = field(default_factory=dict)
+    _by_name: dict[str, Attachment] = {}
 
     def read(self, place: str, value: Any) -> list[Attachment]:
         """Return the files that one value of a case names. It is a list, or names between `;`, `|` or line ends."""

@@ -2,8 +2,10 @@
 
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 from typing import Any
+
+from msgspec import Struct
 
 from refbot.core.calls import Attachment
 from refbot.core.errors import UsageError
@@ -26,8 +28,7 @@ RESERVED = frozenset({"id", "tags", "suspended", "history", "checks"})
 _NOT_SUSPENDED = ("", "false", "no", "n", "0", "null", "-")
 
 
-@dataclass(frozen=True)
-class CaseReader:
+class CaseReader(Struct, frozen=True):
     """Turns raw records into `Case`s, and adds any mistakes to `problems`."""
 
     folder: Folder
@@ -41,7 +42,7 @@ class CaseReader:
     attachment_columns: frozenset[str]
     attachments: AttachmentReader
     # Messages about cases with the same inputs and no id. A misspelt variable causes these too, so they are held back.
-    collisions: list[str] = field(default_factory=list)
+    collisions: list[str] = []
 
     def read(self, document: Document, items: Sequence[Any]) -> dict[str, Case]:
         """Return the cases by id. Each item under `cases:` is a file name, a glob, or a case written inline."""

@@ -1,18 +1,17 @@
 """Parses YAML and JSON files, keeping line numbers for messages and keeping scalars as they were typed."""
 
 import json
-from dataclasses import dataclass
 from typing import Any
 
 import yaml
+from msgspec import Struct
 
 from refbot.core.errors import UsageError
 from refbot.suite.yaml_builder import MAX_DEPTH, TOO_DEEP, Path, YamlBuilder, parse_scalar
 from refbot.wording import code_span
 
 
-@dataclass(frozen=True)
-class Document:
+class Document(Struct, frozen=True):
     """A parsed file. `lines` gives the line number of each value by its path, and is empty for JSON."""
 
     name: str

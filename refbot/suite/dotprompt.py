@@ -2,8 +2,9 @@
 
 import json
 import re
-from dataclasses import dataclass
 from typing import Any
+
+from msgspec import Struct
 
 from refbot.core.calls import Message
 from refbot.core.errors import UsageError
@@ -17,8 +18,7 @@ _PARAMETERS = {"temperature": "temperature", "topP": "top_p", "topK": "top_k", "
 _ROLE = re.compile(f"{ROLE_MARK}(system|user|assistant){ROLE_MARK}")
 
 
-@dataclass(frozen=True)
-class Dotprompt:
+class Dotprompt(Struct, frozen=True):
     template: str  # in Jinja, with a mark where each message starts
     settings: dict[str, Any]  # what the front matter asks of the model, under the names that a target uses
 

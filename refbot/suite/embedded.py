@@ -6,8 +6,9 @@ import re
 import textwrap
 import warnings
 from collections.abc import Callable
-from dataclasses import dataclass
 from typing import Any
+
+from msgspec import Struct
 
 from refbot.core.errors import UsageError
 from refbot.suite.documents import Document
@@ -25,8 +26,7 @@ _DEDENTS: dict[str, Callable[[str], str]] = {
 }
 
 
-@dataclass(frozen=True)
-class Embedded:
+class Embedded(Struct, frozen=True):
     """One part of a file. `title` is the file's path with the constant or key after it."""
 
     path: str

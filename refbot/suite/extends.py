@@ -1,6 +1,5 @@
 """Merges the files of shared settings that a suite `extends` into the suite."""
 
-from dataclasses import dataclass
 from typing import Any
 
 from refbot.core.errors import UsageError
@@ -16,8 +15,7 @@ _MERGED_BY_KEY = ("targets", "vars", "environment", "promotion")
 _NOT_SHARED = ("name", "cases", "extends")
 
 
-@dataclass(frozen=True)
-class MergedDocument(Document):
+class MergedDocument(Document, frozen=True):
     """A suite with its shared settings. It knows the file and the line that each value came from."""
 
     sources: dict[Path, tuple[Document, Path]]

@@ -1,7 +1,6 @@
 """The classes of a loaded suite, whose files are read and whose templates and checks are compiled."""
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import chain
 from typing import Any
@@ -19,8 +18,7 @@ from refbot.suite.spec import SuiteSpec, Tool
 from refbot.templates import Variables
 
 
-@dataclass(frozen=True)
-class Judging:
+class Judging(Struct, frozen=True):
     """The model that a `judge` or `meaning` check asks, how often to ask it, and a function that builds its prompt."""
 
     target: ModelTarget
@@ -28,14 +26,13 @@ class Judging:
     messages: Callable[[Sample, str], list[Message]]
 
 
-@dataclass(frozen=True)
-class Check:
+class Check(Struct, frozen=True):
     rule: Rule
     score: Scorer
     judging: Judging | None = None
     contents: Sequence[Any] = ()  # The schemas and files that it reads. They are part of the rule's hash.
     # The repository's modules that a `python` check imports, by path. They are in no hash, so scores still compare.
-    imports: Mapping[str, str] = field(default_factory=dict)
+    imports: Mapping[str, str] = {}
     own_modules: frozenset[str] = frozenset()  # The imports that lie in the folder of the check's own file.
 
 
@@ -57,8 +54,7 @@ class Case(Struct, frozen=True, gc=False):
         return {tool.name: tool.parameters for tool in self.tools} if self.tools else None
 
 
-@dataclass(frozen=True)
-class Suite:
+class Suite(Struct, frozen=True, dict=True):
     path: str  # in the repository
     spec: SuiteSpec
     cases: dict[str, Case]
@@ -161,8 +157,7 @@ class Suite:
         return targets
 
 
-@dataclass(frozen=True)
-class Target:
+class Target(Struct, frozen=True):
     """One target, with its suite and the configuration that its runs will record."""
 
     suite: Suite

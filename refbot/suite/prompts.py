@@ -4,6 +4,8 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any
 
+from msgspec import Struct
+
 from refbot.core.calls import Message
 from refbot.core.errors import UsageError
 from refbot.core.fields import as_typed
@@ -89,8 +91,7 @@ def read_system(spec: SuiteSpec, document: Document, folder: Folder, problems: P
     return system
 
 
-@dataclass(frozen=True)
-class _PromptReader:
+class _PromptReader(Struct, frozen=True):
     """Adds prompts to `system`."""
 
     system: System

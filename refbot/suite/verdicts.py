@@ -3,9 +3,9 @@
 import csv
 import io
 from collections.abc import Collection, Iterable, Mapping, Sequence
-from dataclasses import dataclass
 
 import msgspec
+from msgspec import Struct
 
 from refbot.core.errors import UsageError
 from refbot.core.records.replies import Reply, ToolCall
@@ -21,8 +21,7 @@ _PASS = ("pass", "passed", "yes", "y", "true", "1", "1.0")
 _FAIL = ("fail", "failed", "no", "n", "false", "0", "0.0")
 
 
-@dataclass(frozen=True)
-class LabelledReply:
+class LabelledReply(Struct, frozen=True):
     """A reply, and whether a person says that it should pass."""
 
     place: str  # its file and line

@@ -1,6 +1,5 @@
 """Builds suites out of two versions of one suite, so that a change can be judged piece by piece."""
 
-import dataclasses
 from collections.abc import Iterable
 
 from msgspec.structs import replace
@@ -24,7 +23,7 @@ def under_todays_names(earlier: Target, today: Target) -> tuple[Target, Renames]
         rule = renames.of_rule(check.rule)
         # A judge finds its verdicts by its name, so it takes today's scorer, which has the same definition.
         source = today.suite.checks_by_name[rule.name] if check.judging and rule.name != check.rule.name else check
-        return dataclasses.replace(source, rule=rule)
+        return replace(source, rule=rule)
 
     if renames:
         cases = {}
@@ -35,7 +34,7 @@ def under_todays_names(earlier: Target, today: Target) -> tuple[Target, Renames]
             list(map(renamed, earlier.suite.checks)),
             list(map(renames.of_aggregate, earlier.suite.aggregates)),
         )
-        earlier = earlier.in_suite(dataclasses.replace(earlier.suite, cases=cases, checks=checks, aggregates=declared))
+        earlier = earlier.in_suite(replace(earlier.suite, cases=cases, checks=checks, aggregates=declared))
     config = replace(earlier.setup, slot=today.setup.slot)
     return Target(earlier.suite, earlier.spec, config, earlier.paths.slot), renames
 
@@ -84,6 +83,4 @@ def with_old_tests(today: Target, earlier: Suite, *, cases: bool = True) -> Targ
         for name, case in suite.cases.items()
     }
     judge_prompts = suite.judge_prompts | earlier.judge_prompts
-    return today.in_suite(
-        dataclasses.replace(suite, cases=mixed, checks=restored(suite.checks), judge_prompts=judge_prompts)
-    )
+    return today.in_suite(replace(suite, cases=mixed, checks=restored(suite.checks), judge_prompts=judge_prompts))

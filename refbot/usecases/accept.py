@@ -1,6 +1,6 @@
 """`refbot accept`: writes down a change's losses with the reason for them. No model is called."""
 
-from dataclasses import dataclass
+from msgspec import Struct
 
 from refbot.core.errors import RefbotError
 from refbot.core.gate.acceptance import list_losses
@@ -16,8 +16,7 @@ from refbot.store.acceptances import acceptance_changes
 from refbot.workspace import Workspace
 
 
-@dataclass(frozen=True)
-class AcceptResult:
+class AcceptResult(Struct, frozen=True):
     written: dict[str, bytes | None]
     losses: list[Finding]  # What was accepted.
     obstacles: list[Finding]  # What still blocks, because no reason can accept it.

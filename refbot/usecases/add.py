@@ -2,9 +2,10 @@
 
 import os
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
+
+from msgspec import Struct
 
 from refbot.core.errors import RefbotError, UsageError
 from refbot.core.secrets import MASK, Secrets
@@ -19,8 +20,7 @@ from refbot.wording import code_span, format_names, suggestion
 from refbot.workspace import Workspace
 
 
-@dataclass(frozen=True)
-class Log:
+class Log(Struct, frozen=True):
     """The logged JSON that `--from` names."""
 
     name: str

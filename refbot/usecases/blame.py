@@ -1,7 +1,8 @@
 """`refbot blame`: finds which hunks of a change broke and fixed which cases, and offers a patch."""
 
-from dataclasses import replace
 from functools import partial
+
+from msgspec.structs import replace
 
 from refbot.core.outcome import Outcome
 from refbot.pipeline.base_branch import BaseBranch, ci_lookup

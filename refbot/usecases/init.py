@@ -1,10 +1,12 @@
 """`refbot init`: a suite and a workflow to start from."""
 
 import shlex
-from dataclasses import astuple, dataclass
 from importlib import resources
 from string import Template
 from typing import Protocol
+
+from msgspec import Struct
+from msgspec.structs import astuple
 
 from refbot.core.errors import UsageError
 from refbot.project.action_address import PLACEHOLDER, ActionAddress, installed_address, typed_address
@@ -23,8 +25,7 @@ from refbot.workspace import Workspace
 _MODELS = {"openai": "gpt-4o-mini", "openai-responses": "gpt-4o-mini", "anthropic": "claude-haiku-4-5"}
 
 
-@dataclass(frozen=True)
-class Starter:
+class Starter(Struct, frozen=True):
     provider: str
     model: str
     base_url: str

@@ -1,8 +1,9 @@
 """`refbot record`: asks the provider for the replies that Lane A lacks."""
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
 from functools import partial
+
+from msgspec import Struct
 
 from refbot.core.errors import RefbotError
 from refbot.core.records.replies import REFUSED, Recording
@@ -25,14 +26,12 @@ from refbot.wording import pluralize
 from refbot.workspace import Workspace
 
 
-@dataclass(frozen=True)
-class RecordResult:
+class RecordResult(Struct, frozen=True):
     written: dict[str, bytes | None]
     errors: list[str]  # One for each target that still lacks replies.
 
 
-@dataclass(frozen=True)
-class _Plan:
+class _Plan(Struct, frozen=True):
     reusable: list[Recording]  # The committed recordings that are still used.
     lookup: Lookup  # Finds CI's replies, except to the cases that are asked again.
     cases: list[Case]  # The cases that lack a first look.

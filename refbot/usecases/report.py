@@ -1,7 +1,5 @@
 """`refbot report`: Lane A now, beside the latest stored live run of the same system."""
 
-import dataclasses
-
 from msgspec.structs import replace
 
 from refbot.core.outcome import LaneResult, Outcome, Skipped
@@ -44,4 +42,4 @@ def _with_replies(evaluation: Evaluation, history: RunHistory, evaluator: Evalua
     same = {c: one for c, one in replayed.run.cases.items() if one.fingerprint == run.cases[c].fingerprint}
     texts = {case: replace(run.cases[case], input=one.input, reply=one.reply) for case, one in same.items()}
     samples = {case: kept for case, kept in replayed.samples.items() if case in same}
-    return dataclasses.replace(evaluation, run=replace(run, cases=run.cases | texts), samples=samples)
+    return replace(evaluation, run=replace(run, cases=run.cases | texts), samples=samples)

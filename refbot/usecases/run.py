@@ -1,8 +1,10 @@
 """`refbot run` and `refbot merge`: make live runs, store them, and compare them with the reference."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
 from pathlib import Path
+
+from msgspec import Struct
+from msgspec.structs import replace
 
 from refbot.core.case_details import CaseDetail, Tally, case_tallies
 from refbot.core.errors import RefbotError
@@ -29,8 +31,7 @@ from refbot.workspace import Workspace
 Selected = Sequence[tuple[Target, Selection]]
 
 
-@dataclass(frozen=True)
-class LiveResults:
+class LiveResults(Struct, frozen=True):
     outcome: Outcome
     cases: list[CaseDetail]  # The cases that `--case` names, in full.
     tallies: list[tuple[TargetId, dict[str, Tally]]]  # How often each case of each target passed.

@@ -1,6 +1,5 @@
 """`refbot status` and `refbot history`: what git and the ledger say about each target's references."""
 
-import dataclasses
 from contextlib import closing
 
 from msgspec.structs import replace
@@ -50,6 +49,6 @@ def list_promotions(workspace: Workspace) -> list[tuple[TargetId, list[Promotion
 def read_current_status(workspace: Workspace, base: str, *, all_suites: bool) -> Overview:
     """Return the status from the files and the commit as they are now, for a process that outlives a commit."""
     checkout = workspace.checkout
-    current = dataclasses.replace(checkout, commit=checkout.git.resolve("HEAD") if checkout.git else "")
+    current = replace(checkout, commit=checkout.git.resolve("HEAD") if checkout.git else "")
     with closing(workspace.on_checkout(current)) as reopened:
         return read_status(reopened, base, all_suites=all_suites)

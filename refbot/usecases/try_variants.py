@@ -1,8 +1,10 @@
 """`refbot run --variant`: run other files in place of the prompt, and compare them. No run is stored."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
 from pathlib import Path
+
+from msgspec import Struct
+from msgspec.structs import replace
 
 from refbot.core.case_details import WITHHELD
 from refbot.core.errors import UsageError
@@ -19,8 +21,7 @@ from refbot.wording import code_span
 from refbot.workspace import Workspace
 
 
-@dataclass(frozen=True)
-class Variant:
+class Variant(Struct, frozen=True):
     name: str
     target: Target
     selection: Selection

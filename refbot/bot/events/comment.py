@@ -2,8 +2,9 @@
 
 from collections.abc import Callable
 from contextlib import closing
-from dataclasses import dataclass
 from functools import partial
+
+from msgspec import Struct
 
 from refbot.bot.authorization import (
     CommandDeclined,
@@ -44,8 +45,7 @@ CHECKS_ARE_HELD = (
 )
 
 
-@dataclass(frozen=True)
-class CommandResult:
+class CommandResult(Struct, frozen=True):
     """The bot's reply to a command."""
 
     text: str

@@ -1,7 +1,8 @@
 """On the default branch: stores live runs in the ledger, and proposes a promotion when enough of them qualify."""
 
 from collections.abc import Sequence
-from dataclasses import replace
+
+from msgspec.structs import replace
 
 from refbot.bot.events.lane_a import record_and_check
 from refbot.bot.ledger_updates import TargetLedger, collect_runs

@@ -2,7 +2,8 @@
 
 from collections.abc import Sequence
 from contextlib import closing
-from dataclasses import replace
+
+from msgspec.structs import replace
 
 from refbot.bot.events.lane_a import record_and_check
 from refbot.bot.promotion_pr import PROMOTION_BRANCHES

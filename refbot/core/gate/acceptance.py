@@ -1,8 +1,9 @@
 """Writes down which losses a person accepts, and later tells those losses from new ones."""
 
 from collections.abc import Iterable, Sequence
-from dataclasses import replace
 from itertools import chain
+
+from msgspec.structs import replace
 
 from refbot.core.edits import Edit
 from refbot.core.gate.findings import (

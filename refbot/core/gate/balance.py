@@ -2,9 +2,10 @@
 
 from collections import Counter
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
-from dataclasses import dataclass
 from math import sqrt
 from typing import Literal
+
+from msgspec import Struct
 
 from refbot.core.records.runs import MUST_PASS, Rule, Run
 from refbot.core.trade import CaseAndCheck, Trade
@@ -17,8 +18,7 @@ GROUP_SHARE = 0.2
 GROUP_DEVIATIONS = 3
 
 
-@dataclass(frozen=True)
-class Imbalance:
+class Imbalance(Struct, frozen=True):
     """One test of `gate: balance` that a change fails on one check."""
 
     test: Literal["net loss", "label", "tag", "must pass"]

@@ -1,6 +1,6 @@
 """The gate's decision on one target. Every verdict and exit code comes from here."""
 
-from dataclasses import dataclass
+from msgspec import Struct
 
 from refbot.core.comparison import Comparison, Verdict
 from refbot.core.errors import Exit
@@ -24,8 +24,7 @@ from refbot.core.records.runs import TargetId
 from refbot.core.trade import Trade
 
 
-@dataclass(frozen=True)
-class GateDecision:
+class GateDecision(Struct, frozen=True):
     """What the gate found, and the verdict and exit code that follow from it."""
 
     findings: tuple[Finding, ...] = ()

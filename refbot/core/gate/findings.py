@@ -1,8 +1,9 @@
 """What the gate can find, as data. `report/messages.py` turns each finding into a sentence."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass
 from typing import ClassVar, Literal
+
+from msgspec import Struct
 
 from refbot.core.edits import Edit
 from refbot.core.gate.balance import Imbalance
@@ -14,8 +15,7 @@ Kind = Literal["contract", "floor", "outdated", "unjudged", "reference", "worse"
 Effect = Literal["blocks", "advisory", "inherited", "accepted"]
 
 
-@dataclass(frozen=True, kw_only=True)
-class Finding:
+class Finding(Struct, frozen=True, kw_only=True):
     """One thing that is wrong with a target, and its effect on the merge."""
 
     kind: ClassVar[Kind]
@@ -38,24 +38,21 @@ class Finding:
         return self.kind in ("worse", "contract", "floor")
 
 
-@dataclass(frozen=True, kw_only=True)
-class ContractBroken(Finding):
+class ContractBroken(Finding, frozen=True, kw_only=True):
     """More replies broke a contract than it allows."""
 
     kind = "contract"
     breach: Breach
 
 
-@dataclass(frozen=True, kw_only=True)
-class UnderFloor(Finding):
+class UnderFloor(Finding, frozen=True, kw_only=True):
     """A figure is under the floor that the suite sets for it."""
 
     kind = "floor"
     figure: MetricValue
 
 
-@dataclass(frozen=True, kw_only=True)
-class RecordingsMissing(Finding):
+class RecordingsMissing(Finding, frozen=True, kw_only=True):
     """There is no recorded reply for some cases, or for their second looks."""
 
     kind = "outdated"
@@ -64,8 +61,7 @@ class RecordingsMissing(Finding):
     old_tests: bool = False  # They are for running the new system on the old cases and checks.
 
 
-@dataclass(frozen=True, kw_only=True)
-class CasesUnjudged(Finding):
+class CasesUnjudged(Finding, frozen=True, kw_only=True):
     """Some cases, or their second looks, ended in an error."""
 
     kind = "unjudged"
@@ -73,37 +69,32 @@ class CasesUnjudged(Finding):
     second_look: bool
 
 
-@dataclass(frozen=True, kw_only=True)
-class NothingToJudge(Finding):
+class NothingToJudge(Finding, frozen=True, kw_only=True):
     """The suite has no case, or every case is suspended."""
 
     kind = "unjudged"
 
 
-@dataclass(frozen=True, kw_only=True)
-class SecondLooksCapped(Finding):
+class SecondLooksCapped(Finding, frozen=True, kw_only=True):
     """Some cases were still in doubt when the limit on second looks was reached."""
 
     kind = "unjudged"
 
 
-@dataclass(frozen=True, kw_only=True)
-class ReferenceInvalid(Finding):
+class ReferenceInvalid(Finding, frozen=True, kw_only=True):
     """The reference file was changed by something other than a valid promotion."""
 
     kind = "reference"
     error: InvalidPromotion
 
 
-@dataclass(frozen=True, kw_only=True)
-class ReferenceRepaired(Finding):
+class ReferenceRepaired(Finding, frozen=True, kw_only=True):
     """The change replaces a reference that is damaged on the base branch."""
 
     kind = "hidden"
 
 
-@dataclass(frozen=True, kw_only=True)
-class ScoresWorse(Finding):
+class ScoresWorse(Finding, frozen=True, kw_only=True):
     """Some cases broke, or some figures fell over the whole suite."""
 
     kind = "worse"
@@ -112,8 +103,7 @@ class ScoresWorse(Finding):
     imbalances: tuple[Imbalance, ...] = ()  # Under `gate: balance`, the tests that the broken cases fail.
 
 
-@dataclass(frozen=True, kw_only=True)
-class TargetRemoved(Finding):
+class TargetRemoved(Finding, frozen=True, kw_only=True):
     """A target has a reference, but no suite has that target any more."""
 
     kind = "weaker"
@@ -121,16 +111,14 @@ class TargetRemoved(Finding):
     moved_to: str | None = None  # The folder to which its suite was moved, without its `.refbot` folder.
 
 
-@dataclass(frozen=True, kw_only=True)
-class SuiteWeakened(Finding):
+class SuiteWeakened(Finding, frozen=True, kw_only=True):
     """The suite asks for less than it did."""
 
     kind = "weaker"
     edits: tuple[Edit, ...]
 
 
-@dataclass(frozen=True, kw_only=True)
-class EffectHidden(Finding):
+class EffectHidden(Finding, frozen=True, kw_only=True):
     """One change edits both the system and the cases or checks that measure it."""
 
     kind = "hidden"

@@ -1,7 +1,8 @@
 """What the gate is given to decide on."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+
+from msgspec import Struct
 
 from refbot.core.comparison import Comparison
 from refbot.core.edits import Edit, RunOrReference
@@ -13,8 +14,7 @@ from refbot.core.records.runs import Run
 from refbot.core.trade import Trade
 
 
-@dataclass(frozen=True)
-class PreChangeState:
+class PreChangeState(Struct, frozen=True):
     """The target before this change: Lane A on the merge base, or else the reference itself."""
 
     tested: RunOrReference
@@ -26,8 +26,7 @@ class PreChangeState:
     on_old_tests: Sequence[Finding] | None = None
 
 
-@dataclass(frozen=True)
-class GateInput:
+class GateInput(Struct, frozen=True):
     """All that the gate needs to know about a run."""
 
     run: Run

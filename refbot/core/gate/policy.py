@@ -1,6 +1,6 @@
 """Says what effect each finding has on the merge."""
 
-from dataclasses import replace
+from msgspec.structs import replace
 
 from refbot.core.gate.findings import EffectHidden, Finding, ScoresWorse, SecondLooksCapped
 

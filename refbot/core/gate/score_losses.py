@@ -1,7 +1,9 @@
 """Finds the scores that got worse, and says whether this change caused each loss or inherited it."""
 
 from collections.abc import Collection, Iterable, Sequence
-from dataclasses import dataclass, replace
+
+from msgspec import Struct
+from msgspec.structs import replace
 
 from refbot.core import aggregates
 from refbot.core.comparison import COMPARED, CaseScoreChange, Comparison
@@ -16,8 +18,7 @@ from refbot.core.systems import sends_other_requests
 from refbot.core.trade import CaseAndCheck, Trade, trade_against_reference
 
 
-@dataclass(frozen=True)
-class ScoreLosses:
+class ScoreLosses(Struct, frozen=True):
     findings: list[Finding]
     trade: Trade  # The fixed and broken cases to report.
     was_weighed: bool = False  # `gate: balance` applied.

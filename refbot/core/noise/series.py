@@ -2,8 +2,9 @@
 
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
 from functools import cache, partial
+
+from msgspec import Struct
 
 from refbot.core import aggregates
 from refbot.core.aggregates import Pair
@@ -16,8 +17,7 @@ _NUDGE = 1e-4
 Value = Callable[[CaseResult], float | None]
 
 
-@dataclass(frozen=True)
-class Series:
+class Series(Struct, frozen=True):
     """One metric to test: how to get a case's value, and each case's values in the reference runs."""
 
     names: tuple[str, ...]  # the checks and aggregates that this figure stands for

@@ -1,9 +1,10 @@
 """Chooses the runs that may become a reference."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 from datetime import datetime, timedelta
 from typing import Literal
+
+from msgspec import Struct
 
 from refbot.core.model_versions import find_version_change
 from refbot.core.records.runs import Run, RunConfig
@@ -21,8 +22,7 @@ Exclusion = (
 )
 
 
-@dataclass(frozen=True)
-class Candidate:
+class Candidate(Struct, frozen=True):
     """The runs of today's system from which a new reference would be built."""
 
     qualifying: list[Run]  # oldest first

@@ -1,10 +1,11 @@
 """Says when a reference has drifted, when a new one is due, and which runs the ledger keeps."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 from datetime import datetime, timedelta
 from itertools import takewhile
 from typing import Literal
+
+from msgspec import Struct
 
 from refbot.core.model_versions import find_version_change
 from refbot.core.records.reference import Reference
@@ -20,8 +21,7 @@ LATENCY_SPAN = timedelta(hours=24)
 MAX_LEDGER_RUNS = 60
 
 
-@dataclass(frozen=True)
-class DriftSign:
+class DriftSign(Struct, frozen=True):
     """A sign that the provider no longer behaves as it did when the reference was made."""
 
     kind: Literal["model", "latency"]

@@ -1,8 +1,8 @@
 """Checks that a reference file was written by a promotion of today's suite."""
 
-from dataclasses import dataclass
 from typing import Literal
 
+from msgspec import Struct
 from msgspec.structs import replace
 
 from refbot.core.promotion.candidate import MIN_RUNS, Mismatch, find_mismatch
@@ -15,8 +15,7 @@ InvalidCause = (
 )
 
 
-@dataclass(frozen=True)
-class InvalidPromotion:
+class InvalidPromotion(Struct, frozen=True):
     """Why a change to a reference file is not a valid promotion."""
 
     cause: InvalidCause

@@ -1,10 +1,10 @@
 """The `Dialect` that describes one model API, and helpers that the APIs share."""
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
 from typing import Any
 
 import msgspec
+from msgspec import Struct
 
 from refbot.core.calls import Attachment, Message
 from refbot.core.errors import CallError
@@ -15,8 +15,7 @@ from refbot.suite.spec import Tool
 Json = dict[str, Any]
 
 
-@dataclass(frozen=True)
-class Dialect:
+class Dialect(Struct, frozen=True):
     """The path of one model API, and the functions that write its requests and parse its responses."""
 
     path: str

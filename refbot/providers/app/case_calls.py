@@ -6,6 +6,8 @@ from collections import Counter
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
+from msgspec import Struct
+
 from refbot.core.calls import Call, LiveResponse, Meter, ReplySource, Request
 from refbot.core.errors import CallError, NotRecorded
 from refbot.core.records.replies import Recording, ToolCall
@@ -16,8 +18,7 @@ MAX_CALLS_PER_CASE = 200
 SHORTEST_LIVE_CALL = 0.04
 
 
-@dataclass(frozen=True)
-class ModelCall:
+class ModelCall(Struct, frozen=True):
     """One request from the app."""
 
     hash: str

@@ -7,9 +7,10 @@ import threading
 import time
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
 from pathlib import Path
 from typing import IO
+
+from msgspec import Struct
 
 from refbot.core.errors import CallError
 from refbot.core.targets import CommandTarget
@@ -29,8 +30,7 @@ _IN_CONTAINER = (
 Stream = IO[bytes] | int
 
 
-@dataclass(frozen=True)
-class AppFolder:
+class AppFolder(Struct, frozen=True):
     """Where a program runs."""
 
     root: Path  # The root of the files that it runs from.

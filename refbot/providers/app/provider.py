@@ -2,7 +2,8 @@
 
 import re
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+
+from msgspec import Struct
 
 from refbot.core.calls import Call, ReplySource, Request, TargetOutput, fingerprint
 from refbot.core.errors import NOT_RECORDED, CallError, NotRecorded
@@ -125,8 +126,7 @@ class CommandProvider(BaseProvider):
         self._proxy.close()
 
 
-@dataclass(frozen=True)
-class _OwnReplies:
+class _OwnReplies(Struct, frozen=True):
     """A source of the replies that one case has already had, and of no others."""
 
     by_key: Mapping[str, Recording]

@@ -1,13 +1,13 @@
 """The interface for a way to run the user's app. `providers/catalog.py` chooses the implementation."""
 
-from dataclasses import dataclass
 from typing import Any, Protocol
+
+from msgspec import Struct
 
 from refbot.providers.app.case_calls import CaseCalls
 
 
-@dataclass(frozen=True)
-class AppOutput:
+class AppOutput(Struct, frozen=True):
     """What the app answered for one case, and how long it took."""
 
     text: str

@@ -13,10 +13,11 @@ import zlib
 from base64 import b64encode
 from collections.abc import Mapping
 from contextlib import suppress
-from dataclasses import dataclass
 from http.client import HTTPConnection, HTTPException, HTTPResponse, IncompleteRead
 from typing import Any
 from urllib.parse import SplitResult, unquote
+
+from msgspec import Struct
 
 CONNECT_SECONDS = 10
 MAX_RESPONSE_BYTES = 20_000_000
@@ -31,8 +32,7 @@ class ResponseTooLarge(Exception):
     """The response is larger than `MAX_RESPONSE_BYTES`."""
 
 
-@dataclass(frozen=True)
-class Response:
+class Response(Struct, frozen=True):
     status: int
     headers: dict[str, str]  # by their names in lower case
     content: bytes

@@ -4,8 +4,9 @@ import ipaddress
 import re
 from base64 import b64encode
 from collections.abc import Mapping
-from dataclasses import dataclass
 from urllib.parse import SplitResult, unquote, urlsplit
+
+from msgspec import Struct
 
 from refbot.core.errors import FatalProviderError
 from refbot.core.secrets import Secrets
@@ -22,8 +23,7 @@ _VARIABLE = re.compile(r"\$\{(\w+)\}")
 RUNNER_PREFIXES = ("INPUT_", "ACTIONS_")
 
 
-@dataclass(frozen=True)
-class Endpoint:
+class Endpoint(Struct, frozen=True):
     """A target's URL, headers and query, with environment variables filled in."""
 
     url: str

@@ -5,9 +5,10 @@ Horizontal places are percentages, so the chart fits any width and its text keep
 
 import math
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
 from typing import NamedTuple
+
+from msgspec import Struct
 
 from refbot.core.records.runs import MetricValue
 from refbot.core.records.status import NoiseBand, Overview, TargetStatus
@@ -40,8 +41,7 @@ class Level(NamedTuple):
     noise: NoiseBand | None
 
 
-@dataclass(frozen=True)
-class Chart:
+class Chart(Struct, frozen=True):
     status: TargetStatus
     levels: list[Level]
     marks: list[Event]

@@ -2,7 +2,8 @@
 
 import html
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass
+
+from msgspec import Struct
 
 from refbot.core.text import one_line, printable
 from refbot.wording import fence_for
@@ -10,8 +11,7 @@ from refbot.wording import fence_for
 MAX_BYTES = 59_000  # GitHub's limit is 65,536 characters; a marker goes in front
 
 
-@dataclass(frozen=True)
-class SizeLimits:
+class SizeLimits(Struct, frozen=True):
     """How much of each list is shown."""
 
     rows: int

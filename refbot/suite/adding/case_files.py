@@ -1,9 +1,10 @@
 """Works out a case file's new content, and loads the suite with it before anything is written."""
 
 import codecs
-import dataclasses
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+
+from msgspec import Struct
+from msgspec.structs import replace
 
 from refbot.core.errors import UsageError
 from refbot.core.files import Files
@@ -21,8 +22,7 @@ from refbot.wording import code_span, format_names
 TABLES = (".csv", ".tsv", ".txt")
 
 
-@dataclass(frozen=True)
-class Draft:
+class Draft(Struct, frozen=True):
     """The repository's files, with new content for one of them that is not yet written."""
 
     files: Files
@@ -74,7 +74,7 @@ def draft_new_case(files: Files, suite: Suite, path: str, new: NewCase, warn: Ca
         trimmed = [key for key, value in new.variables.items() if isinstance(value, str) and value != cells[key]]
         if trimmed:
             warn(f"A table's cells are trimmed and have plain line ends, so {format_names(trimmed)} lost white space.")
-        new = dataclasses.replace(new, variables={key: cells[key] for key in new.variables})
+        new = replace(new, variables={key: cells[key] for key in new.variables})
         draft = _edited(files, path, lambda text: append_row(path, text, cells, known_names(suite) | RESERVED))
     else:
         draft = _edited(files, path, lambda text: _document(suite, path, text).append(new.record))

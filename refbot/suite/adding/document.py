@@ -3,8 +3,9 @@
 import json
 import re
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
 from typing import Any, Literal
+
+from msgspec import Struct
 
 from refbot.core.text import normalize_name
 from refbot.suite.adding.lines import LINE_END, column, insert_lines, line_end
@@ -16,8 +17,7 @@ _PLAIN = re.compile(r"(?!(?:true|false|null|yes|no|on|off|y|n)\Z)[^\W\d][\w .'/(
 _NEEDS_ESCAPE = re.compile("[\x7f-\x9f\u2028\u2029\ufeff\ufffe\uffff]")
 
 
-@dataclass(frozen=True)
-class CaseDocument:
+class CaseDocument(Struct, frozen=True):
     """The text of a file that lists cases. If it `is_suite`, they are under `cases`, perhaps among file names."""
 
     text: str

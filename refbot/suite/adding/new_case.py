@@ -4,8 +4,9 @@ import re
 import unicodedata
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
-from dataclasses import dataclass, field
 from typing import Any
+
+from msgspec import Struct
 
 from refbot.core.calls import Message
 from refbot.core.errors import UsageError
@@ -18,12 +19,11 @@ from refbot.templates import Template, filler
 WORDS_IN_ID = 5
 
 
-@dataclass(frozen=True)
-class NewCase:
+class NewCase(Struct, frozen=True):
     id: str
     variables: dict[str, Any]
     tags: tuple[str, ...] = ()
-    history: list[Message] = field(default_factory=list)
+    history: list[Message] = []
 
     @property
     def record(self) -> dict[str, Any]:

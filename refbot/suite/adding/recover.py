@@ -2,8 +2,9 @@
 
 import re
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
 from typing import Any
+
+from msgspec import Struct
 
 from refbot.core.calls import Message
 from refbot.core.errors import UsageError
@@ -42,8 +43,7 @@ def read_log(suite: Suite, name: str, text: str, given: Mapping[str, Any], warn:
     return {key: value for key, value in found.items() if normalize_name(key) not in by_name(given)} | dict(given)
 
 
-@dataclass(frozen=True)
-class _Pairing:
+class _Pairing(Struct, frozen=True):
     """Each of the prompt's messages with the logged text in its place, and the logged turns that are left over."""
 
     pairs: list[tuple[str, str]]

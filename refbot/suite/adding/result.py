@@ -1,40 +1,38 @@
 """What `refbot add` did, and how the new case does today. These fields are its JSON output."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
 from typing import Literal
+
+from msgspec import Struct
 
 from refbot.core.records.runs import Rule, Run, Score
 
 
-@dataclass(frozen=True)
-class CheckResult:
+class CheckResult(Struct, frozen=True):
     name: str
     kind: Literal["check", "contract"]
     passed: bool
     reason: str
 
 
-@dataclass(frozen=True)
-class Trial:
+class Trial(Struct, frozen=True):
     """One target's reply to the new case."""
 
     target: str
     status: Literal["passes", "fails", "not run"]
     error: str = ""  # why it was not run
     reply: str = ""
-    checks: list[CheckResult] = field(default_factory=list)
+    checks: list[CheckResult] = []
     recorded_in: str = ""
 
 
-@dataclass(frozen=True)
-class AddedCase:
+class AddedCase(Struct, frozen=True):
     id: str
     file: str
     tags: tuple[str, ...]
-    expected: dict[str, str] = field(default_factory=dict)  # the variables that the checks read
-    targets: list[Trial] = field(default_factory=list)
-    warnings: list[str] = field(default_factory=list)
+    expected: dict[str, str] = {}  # the variables that the checks read
+    targets: list[Trial] = []
+    warnings: list[str] = []
 
     @property
     def fails(self) -> bool:

@@ -2,8 +2,9 @@
 
 import re
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
 from itertools import islice
+
+from msgspec import Struct
 
 from refbot.core.text import normalize_name
 from refbot.suite.adding.lines import LINE_END, insert_lines
@@ -13,8 +14,7 @@ _QUOTED = r' *"[^"]*(?:""[^"]*)*"'
 _NUMBER = re.compile(r"[-+]?\d+(?:[.,]\d+)?")
 
 
-@dataclass(frozen=True)
-class _Row:
+class _Row(Struct, frozen=True):
     start: int
     end: int  # before the line end
     cells: list[str]  # as they are written, with their quotes
@@ -24,8 +24,7 @@ class _Row:
         return [_unquoted(cell) for cell in self.cells]
 
 
-@dataclass(frozen=True)
-class _Table:
+class _Table(Struct, frozen=True):
     text: str
     separator: str
     can_quote: bool  # False in a TSV whose quotes are all text, as Google Sheets writes it.

@@ -2,8 +2,9 @@
 
 import posixpath
 import re
-from dataclasses import dataclass
 from itertools import islice
+
+from msgspec import Struct
 
 from refbot.core.errors import UsageError
 from refbot.core.fields import as_typed
@@ -37,15 +38,13 @@ _ROWS_READ = 200
 _LONGEST_LABEL = 60  # A reply will hardly ever equal a longer answer.
 
 
-@dataclass(frozen=True)
-class PromptFile:
+class PromptFile(Struct, frozen=True):
     name: str  # as a suite names it
     variables: frozenset[str]
     is_python: bool  # true if its placeholders are written as `{text}`
 
 
-@dataclass(frozen=True)
-class CaseFile:
+class CaseFile(Struct, frozen=True):
     name: str  # as a suite names it
     rows: list[dict[str, str]]  # the first ones, by the normalized names of their columns
     is_conversation: bool

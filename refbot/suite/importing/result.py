@@ -4,6 +4,8 @@ from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
+from msgspec import Struct
+
 from refbot.core.secrets import mask_known_keys
 from refbot.wording import code_span, format_names
 
@@ -39,8 +41,7 @@ class Losses:
         ]
 
 
-@dataclass(frozen=True)
-class Imported:
+class Imported(Struct, frozen=True):
     name: str
     prompts: list[str]  # Each is a file's name, and gets a suite of its own.
     settings: Json  # the suite's other keys

@@ -2,8 +2,9 @@
 
 import re
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
 from typing import Any
+
+from msgspec import Struct
 
 from refbot.core.errors import UsageError
 from refbot.core.fields import as_values, listed
@@ -33,8 +34,7 @@ _OWN_KEYS = {
 _DRAFT_7 = {"$schema": "http://json-schema.org/draft-07/schema#"}  # promptfoo's validator goes by this draft.
 
 
-@dataclass(frozen=True)
-class CaseChecks:
+class CaseChecks(Struct, frozen=True):
     """Converts the assertions of one case."""
 
     source: Source

@@ -3,9 +3,10 @@
 import json
 import re
 import shlex
-from dataclasses import dataclass
 from importlib import resources
 from typing import Any
+
+from msgspec import Struct
 
 from refbot.suite.importing.checks import literal
 from refbot.suite.importing.result import CannotCarry, Json
@@ -21,8 +22,7 @@ _OTHER_CONTEXT = re.compile(
 _LAST_STATEMENT = re.compile(r"""((?:const|let|var)\s(?:"(?:\\.|[^"\\])*"|'(?:\\.|[^'\\])*'|`[^`]*`|[^"'`])*;)(.+)""")
 
 
-@dataclass(frozen=True)
-class Code:
+class Code(Struct, frozen=True):
     """A function of the user's, as an adapter is told about it."""
 
     program: str  # `python3` or `node`

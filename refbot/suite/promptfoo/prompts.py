@@ -2,8 +2,9 @@
 
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass
 from typing import Any
+
+from msgspec import Struct
 
 from refbot.core.errors import UsageError
 from refbot.core.fields import as_typed, listed
@@ -24,8 +25,7 @@ _DUMPED = re.compile(r"(:\s*)\{\{\s*([\w.]+)\s*\|\s*dump\s*\}\}")
 _SINGLE_BRACE = re.compile(r"(?<!\{)\{(?= *(\w+) *\})")
 
 
-@dataclass(frozen=True)
-class _Prompt:
+class _Prompt(Struct, frozen=True):
     text: str
     file: str = ""  # the file that holds it
     is_whole_file: bool = False

@@ -1,8 +1,9 @@
 """Reads the files that a promptfoo configuration names."""
 
 import re
-from dataclasses import dataclass
 from typing import Any
+
+from msgspec import Struct
 
 from refbot.core.fields import as_values
 from refbot.suite.folder import Folder
@@ -20,8 +21,7 @@ def is_file(value: Any) -> bool:
     return isinstance(value, str) and value.startswith(FILE)
 
 
-@dataclass(frozen=True)
-class Source:
+class Source(Struct, frozen=True):
     """A configuration's folder, with the suite that is being drafted from it and the losses so far."""
 
     folder: Folder
