@@ -31,11 +31,11 @@ ACT = """async ([selector, value]) => {
 ACTIONS = {
     "the first search, at once": ("[name=q]", "question 4321 about", "#found:has-text('search')"),
     "a further search": ("[name=q]", "no-such-word", "#found:has-text('0 of')"),
-    "clearing the search": ("[name=q]", "", ".case.listed"),
+    "clearing the search": ("[name=q]", "", ".case"),
     "a filter by outcome": ("[name=outcome]", "broke", "#found:has-text('outcome: broke')"),
     "a filter by tag": ("[name=tag]", "group-3", "#found:has-text('tag: group-3')"),
     "a cell of the confusion matrix": (".matrix a.bad", None, "#found:has-text('answered as')"),
-    "opening a case": (".case.listed > summary", None, ".case[open] ins"),
+    "opening a case": (".case > summary", None, ".case[open] ins"),
 }
 
 

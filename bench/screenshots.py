@@ -105,7 +105,7 @@ def as_on_github(markdown: str) -> str:
 
 def open_a_broken_case(page: Page) -> None:
     page.select_option("[name=outcome]", "broke")
-    page.locator(".case.listed summary").nth(2).click()
+    page.locator(".case summary").nth(2).click()
     page.locator(".case[open] .body").wait_for()
     page.mouse.move(0, 0)
 

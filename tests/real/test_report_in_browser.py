@@ -144,7 +144,7 @@ def test_paper_gets_every_matching_case_in_full(visit, report):
 def test_it_fits_the_screen_follows_the_theme_and_passes_axe(visit, report, scheme, viewport):
     page = visit(report, "#tag=urgent&case=refund-2", color_scheme=scheme, viewport=viewport)
     opened(page)
-    for summary in page.locator(".fold > summary, .case.listed:not([open]) > summary").element_handles():
+    for summary in page.locator(".fold > summary, .case:not([open]) > summary").element_handles():
         summary.click()
     assert (page_width(page), is_dark(page)) == (viewport["width"], scheme == "dark")
     assert serious_problems(page) == []

@@ -55,7 +55,8 @@ function showCases() {
   const listed = new Set(matching.slice(0, limit));
   const linked = matching.find((one) => one.facets.case[0] === filters.get("case"));
   if (linked) listed.add(linked);
-  for (const one of cases) one.row.classList.toggle("listed", listed.has(one));
+  byId("list").replaceChildren(); // The other cases stay out of the page, which is much faster than hiding them.
+  for (const one of listed) byId("list").append(one.row);
   byId("list").classList.toggle("filled", listed.size > 0);
   byId("more").hidden = listed.size === matching.length;
   byId("more").textContent = `Show more (${(matching.length - listed.size).toLocaleString("en")} left)`;
@@ -113,7 +114,7 @@ function beforePrint() {
   limit = Infinity;
   showCases();
   limit = limitOnScreen;
-  openedForPrint = [...document.querySelectorAll(".fold:not([open]), .case.listed:not([open])")];
+  openedForPrint = [...document.querySelectorAll(".fold:not([open]), .case:not([open])")];
   for (const row of openedForPrint) {
     if (row.matches(".case")) buildBody(row);
     row.open = true;
@@ -148,7 +149,7 @@ function start() {
   addEventListener("afterprint", afterPrint);
   showCases();
   readAddress();
-  setTimeout(prepareSearch, 0, 0);
+  requestAnimationFrame(() => setTimeout(prepareSearch, 0, 0));
 }
 
 document.documentElement.classList.add("scripted");
