@@ -1,7 +1,6 @@
 """`make bench`: times whole processes, beside digline, the first release, and the limit that latency sets."""
 
 import argparse
-import compileall
 import json
 import math
 import os
@@ -19,7 +18,7 @@ from typing import NamedTuple
 
 HERE = Path(__file__).parent
 PEER = HERE.parent / ".tools/digline"
-REFBOT, DIGLINE = Path(sys.executable).with_name("refbot"), PEER / "bin/digline"
+REFBOT, DIGLINE = HERE.parent / ".tools/today/bin/refbot", PEER / "bin/digline"
 FIRST_RELEASE = "fbea42b"
 EARLIER = HERE.parent / f".tools/{FIRST_RELEASE}/bin/refbot"
 LABELS = ("pin", "exchange", "delivery", "refund")
@@ -120,10 +119,10 @@ def install_peer() -> None:
         subprocess.run([PEER / "bin/pip", "install", "--quiet", "digline==0.34.0"], check=True)
 
 
-def install(folder: Path, revision: str) -> None:
-    """Install a commit of refbot into a new virtual environment."""
-    subprocess.run([sys.executable, "-m", "venv", folder], check=True)
-    subprocess.run([folder / "bin/pip", "install", "--quiet", f"git+{HERE.parent.as_uri()}@{revision}"], check=True)
+def install(program: Path, package: str) -> None:
+    """Install refbot as a user would, into a new virtual environment."""
+    subprocess.run([sys.executable, "-m", "venv", "--clear", program.parents[1]], check=True)
+    subprocess.run([program.with_name("pip"), "install", "--quiet", package], check=True)
 
 
 def row(what: str, ours: object, beside: object, ratio: float, most: float) -> None:
@@ -180,8 +179,7 @@ def measure_sizes(scratch: Path, url: str) -> None:
     size, peer_size = (file.stat().st_size / 1000 for file in files)
     row("Reference, 1,000 cases", f"{size:.0f} kB", f"digline {peer_size:.0f} kB", size / peer_size, 0.42)
 
-    install(scratch / "venv", "HEAD")
-    packages = next(scratch.glob("venv/lib/*/site-packages"))
+    packages = next(REFBOT.parents[1].glob("lib/*/site-packages"))
     own = [one for one in packages.iterdir() if not re.match(r"pip\b|setuptools|pkg_resources", one.name)]
     megabytes = sum(file.stat().st_size for one in own for file in (one, *one.rglob("*")) if file.is_file()) / 1e6
     row("An install, without pip", f"{megabytes:.0f} MB", "the limit, 120 MB", megabytes / 120, 1)
@@ -202,9 +200,10 @@ def main() -> None:
     names = parser.parse_args().only or PARTS
     install_peer()
     if not EARLIER.exists():
-        install(EARLIER.parents[1], FIRST_RELEASE)
-    compileall.compile_dir(HERE.parent / "refbot", quiet=1)  # as pip does for an installed package
-    os.environ.pop("OPENAI_API_KEY", None)
+        install(EARLIER, f"git+{HERE.parent.as_uri()}@{FIRST_RELEASE}")
+    install(REFBOT, str(HERE.parent))
+    for name in ("OPENAI_API_KEY", "PYTHONPATH"):
+        os.environ.pop(name, None)
     server = subprocess.Popen([sys.executable, HERE / "provider.py"], stdout=subprocess.PIPE, text=True)
     with server, tempfile.TemporaryDirectory() as scratch:
         try:

@@ -13,8 +13,9 @@ from jinja2.runtime import Context, LoopContext
 from jinja2.sandbox import ImmutableSandboxedEnvironment
 from jinja2.visitor import NodeTransformer
 
-MAX_OUTPUT = 5_000_000  # characters in the output, and in each value on the way to it
-MAX_COMPUTED = 100_000_000  # characters in all those values together
+from refbot.core.text import MAX_TEMPLATE_OUTPUT, TEMPLATE_OUTPUT_TOO_LONG
+
+MAX_COMPUTED = 100_000_000  # characters in all the values that one rendering computes
 MAX_STEPS = 1_000_000  # turns of loops, and calls
 MAX_EXPONENT = 64
 MAX_BITS = 10_000
@@ -37,8 +38,8 @@ _work: ContextVar[_Work] = ContextVar("work")
 
 def check_size(size: int) -> None:
     """Raise `SecurityError` if a text of this many characters is too long."""
-    if size > MAX_OUTPUT:
-        raise SecurityError(f"the output exceeds the limit of {MAX_OUTPUT:,} characters")
+    if size > MAX_TEMPLATE_OUTPUT:
+        raise SecurityError(TEMPLATE_OUTPUT_TOO_LONG)
 
 
 def _count_steps(steps: int) -> None:
@@ -59,7 +60,7 @@ def _count_characters(size: int) -> None:
 def _size(value: Any) -> int:
     """Return about how long the value is as text. The count stops once it passes the limit."""
     size, waiting = 0, [value]
-    while waiting and size <= MAX_OUTPUT:
+    while waiting and size <= MAX_TEMPLATE_OUTPUT:
         item = waiting.pop()
         if isinstance(item, str | bytes):
             size += len(item)

@@ -98,7 +98,7 @@ def _run(arguments: Sequence[str], console: Console) -> int:
 def entry() -> None:
     # A cancelled job gets SIGTERM, and must end its child processes as Ctrl-C does.
     signal.signal(signal.SIGTERM, signal.default_int_handler)
-    gc.set_threshold(100_000)  # a large suite makes millions of objects, and next to no cycles
+    gc.set_threshold(700_000)  # a large suite makes millions of objects, and next to no cycles
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(encoding="utf-8", errors="replace")

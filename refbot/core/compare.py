@@ -1,6 +1,6 @@
 """Compares a run with a reference, and says how each case and each figure changed."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 
 from msgspec.structs import replace
 
@@ -49,11 +49,14 @@ def compare(
         if aggregate.of in rules or not aggregate.of
     ]
 
-    shifts = _certain(rows, now, rules)
+    varied = {case: result for case, result in now.items() if not _is_as_always(rows[case], result)}
+    shifts = _certain(rows, varied, rules)
     settled = {shift.case for shift in shifts}
     open_cases = {case: result for case, result in now.items() if case not in settled}
     by_flips = run.setup.gate == "balance" and sends_other_prompts(reference, run)
-    evidence = _weigh(reference, run, open_cases, rules, figures, look, budget, single_cases and not by_flips)
+    evidence = NoiseTestResult()
+    if varied:
+        evidence = _weigh(reference, run, open_cases, rules, figures, look, budget, single_cases and not by_flips)
     flips = _test_flips(reference, open_cases, rules, look, budget) if single_cases and by_flips else FlipTestResult()
     evidence.moved_cases += flips.confirmed
     evidence.undecided |= {flip.case: failed for flip, failed in flips.undecided if flip.direction == DOWN}
@@ -61,8 +64,8 @@ def compare(
         scores = [now[moved.case].scores[moved.check], *moved.looks]
         shifts.append(CaseScoreChange(moved.case, moved.check, _BY_DIRECTION[moved.direction], moved.past, scores))
     named = {(shift.case, shift.check) for shift in shifts}
-    for case, result in now.items():
-        statuses[case] = "unchanged"
+    statuses |= dict.fromkeys(now, "unchanged")
+    for case, result in varied.items():
         for check, score in result.scores.items():
             cell = rows[case].checks[check]
             if score != cell.score and (case, check) not in named:
@@ -73,12 +76,14 @@ def compare(
         cases = evidence.undecided if status == "could not judge" else [s.case for s in shifts if s.status == status]
         statuses |= dict.fromkeys(cases, status)
 
-    before = [_common(rows[case], rows[case].result(reference.median), rules, now[case]) for case in rows]
+    before = now | {
+        case: _common(rows[case], rows[case].result(reference.median), rules, result) for case, result in varied.items()
+    }
     moved_floors = [name for name, rule in rules.items() if rule.threshold != old_rules[name].threshold]
     comparison = Comparison(
         cases=dict(sorted(statuses.items())),
         shifts=shifts,
-        movements=[m for a in figures if (m := _movement(a, rules, before, [*now.values()], evidence, shifts))],
+        movements=[m for a in figures if (m := _movement(a, rules, before.values(), now.values(), evidence, shifts))],
         fallen=sorted(name for name, direction in evidence.moved_figures.items() if direction == DOWN),
         risen=sorted(name for name, direction in evidence.moved_figures.items() if direction == UP),
         edits=edits(reference, run),
@@ -136,6 +141,15 @@ def _common(
     return CaseResult(result.hash, today.tags, "", result.fingerprint, scores, labels or None)
 
 
+def _is_as_always(row: ReferenceCase, result: CaseResult) -> bool:
+    """Return True if a case has no labels, and the scores that it had in every run. Most cases are like this."""
+    for check, score in result.scores.items():
+        cell = row.checks[check]
+        if cell.runs.count(score) < len(cell.runs) or cell.score != score or cell.expected is not None:
+            return False
+    return True
+
+
 def _certain(
     rows: Mapping[str, ReferenceCase], now: Mapping[str, CaseResult], rules: Mapping[str, Rule]
 ) -> list[CaseScoreChange]:
@@ -144,8 +158,8 @@ def _certain(
     for case, result in now.items():
         row = rows[case]
         for check, score in result.scores.items():
-            runs = row.checks[check].runs
-            if runs.count(score) == len(runs) or not (rule := rules[check]).repeatable:
+            runs, rule = row.checks[check].runs, rules[check]
+            if min(runs) == score == max(runs) or not rule.repeatable:
                 continue
             same = [past for past, reply in zip(runs, row.replies, strict=True) if reply == result.fingerprint]
             if same and (score < min(same) - rule.tolerance or score > max(same) + rule.tolerance):
@@ -212,8 +226,8 @@ def _test_flips(
 def _movement(
     aggregate: Aggregate,
     rules: Mapping[str, Rule],
-    past: Sequence[CaseResult],
-    now: Sequence[CaseResult],
+    past: Collection[CaseResult],
+    now: Collection[CaseResult],
     evidence: NoiseTestResult,
     shifts: Sequence[CaseScoreChange],
 ) -> MetricChange | None:

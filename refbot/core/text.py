@@ -7,6 +7,9 @@ from typing import Any
 
 import msgspec
 
+MAX_TEMPLATE_OUTPUT = 5_000_000  # characters in a rendered template, and in each value on the way to it
+TEMPLATE_OUTPUT_TOO_LONG = f"the output exceeds the limit of {MAX_TEMPLATE_OUTPUT:,} characters"
+
 _UNPRINTABLE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028\u2029\ud800-\udfff]")
 _REORDERING = re.compile("[\u202a-\u202e\u2066-\u2069]")  # These change the direction of the text around them.
 # In JSON: an escaped backslash, a whole surrogate pair, or (in the group) half of one.

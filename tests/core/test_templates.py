@@ -29,8 +29,24 @@ values = st.recursive(
 @given(sources, st.fixed_dictionaries({"a": values, "b": values, "order id": values}))
 def test_a_plain_template_renders_as_jinja_does(source, variables):
     plain, jinja = Template(source, "prompt.md"), Template(FORCE_JINJA + source, "prompt.md")
-    assert (plain._compiled is None, jinja._compiled is None) == (True, False)
+    assert (plain.is_plain, jinja.is_plain, plain.names) == (True, False, jinja.names)
     assert plain.render(variables) == jinja.render(variables)
+
+
+@given(
+    st.lists(st.sampled_from(["{{ a }}", "{{b}}", "{{ none }}", "{{ dict }}", "{", "}", "\n", "\x85", " "])).map(
+        "".join
+    )
+)
+def test_stray_braces_and_jinjas_own_names_are_read_as_jinja_reads_them(source):
+    def outcome(text):
+        try:
+            template = Template(text, "prompt.md")
+            return template.names, template.render({"a": "1", "b": "2", "dict": "3"})
+        except UsageError as error:
+            return str(error)
+
+    assert outcome(source) == outcome(FORCE_JINJA + source)
 
 
 @pytest.mark.parametrize("prefix", ["", FORCE_JINJA])
