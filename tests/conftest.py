@@ -1,4 +1,5 @@
 import os
+import shutil
 import signal
 from datetime import UTC, datetime
 from pathlib import Path
@@ -46,13 +47,32 @@ def project(tmp_path, model):
     return Project.with_suite(tmp_path / "project")
 
 
+@pytest.fixture(scope="session")
+def promoted_copies():
+    """A folder for each project that has been promoted, by the id of its files."""
+    return {}
+
+
 @pytest.fixture
-def guarded(project):
-    """The same with a reference on `main`, and on a branch of its own."""
-    project.promoted()
-    project.commit()
-    project.git("switch", "-c", "change")
+def with_reference(project, model, promoted_copies, tmp_path_factory):
+    """The same with a reference on `main`. Its seven runs are made once, and later tests get a copy."""
+    files = project.git("rev-parse", "HEAD^{tree}")
+    if files in promoted_copies:
+        shutil.rmtree(project.folder)
+        shutil.copytree(promoted_copies[files], project.folder)
+    else:
+        project.promoted()
+        project.commit()
+        promoted_copies[files] = shutil.copytree(project.folder, tmp_path_factory.mktemp("promoted") / "project")
+        model.requests.clear()
     return project
+
+
+@pytest.fixture
+def guarded(with_reference):
+    """The same, on a branch of its own."""
+    with_reference.git("switch", "-c", "change")
+    return with_reference
 
 
 @pytest.fixture
@@ -68,11 +88,9 @@ def repo(project, github):
 
 
 @pytest.fixture
-def active(project, github):
+def active(with_reference, github):
     """The same, with an ACTIVE reference."""
-    project.promoted()
-    project.commit()
-    return Repository(project, github.forge)
+    return Repository(with_reference, github.forge)
 
 
 @pytest.fixture
