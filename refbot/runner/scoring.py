@@ -36,7 +36,7 @@ def shown_input(suite: Suite, case: Case, width: int = SHOWN) -> str:
     names = _input_names(tuple(case.variables), suite.input_names)
     if len(names) == 1:
         return clip(as_text(case.variables[names[0]]), width)
-    inputs = {name: as_text(case.variables[name]) for name in names}
+    inputs = {name: text for name in names if (text := as_text(case.variables[name]))}
     # Put short variables first, so that a long context does not push the question out of the clipped text.
     return clip("\n".join(f"{name}: {inputs[name]}" for name in sorted(inputs, key=lambda n: len(inputs[n]))), width)
 
