@@ -17,8 +17,13 @@ logger = logging.getLogger(__name__)
 
 
 def fetch_ref(remote: Remote, ref: str, *, contents: bool = True) -> CommitFiles | None:
-    """Fetch a full ref, or return None if it does not exist."""
-    return remote.fetch(ref, contents=contents) if remote.tip(ref) else None
+    """Fetch a full ref, or return None if it does not exist. A commit that this job pushed is not fetched again."""
+    tip = remote.tip(ref)
+    if not tip:
+        return None
+    if tip in remote.pushed:
+        return CommitFiles(remote.git, tip)
+    return remote.fetch(ref, contents=contents)
 
 
 def update_ref(
@@ -39,6 +44,7 @@ def update_ref(
             logger.debug("Another job pushed %s first. Trying again.", ref)
             time.sleep(random.uniform(0, min(3, 0.2 * attempt)))
         else:
+            remote.pushed.add(commit)
             return CommitFiles(remote.git, commit)
     raise RefbotError(
         f"Other jobs changed {code_span(ref)} {MAX_TRIES} times in a row, so this job's results were not stored."

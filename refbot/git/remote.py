@@ -54,6 +54,7 @@ class Remote:
         self._account, self._secrets = account, secrets
         self._folder = tempfile.TemporaryDirectory(prefix="refbot-", ignore_cleanup_errors=True)
         self._url = url
+        self.pushed: set[str] = set()  # The commits that `update_ref` has pushed.
         config = {
             "commit.gpgsign": "false",
             "core.hooksPath": os.devnull,
@@ -127,9 +128,7 @@ class Remote:
         for path, content in changes.items():
             files |= split_file(path, content and self._masked(content), existing.__contains__)
         entries = (
-            f"0 {'0' * len(start)}\t{path}\0"
-            if content is None
-            else f"100644 {self.git.text('hash-object', '-w', '--stdin', stdin=content)}\t{path}\0"
+            f"0 {'0' * len(start)}\t{path}\0" if content is None else f"100644 {self.git.store(content)}\t{path}\0"
             for path, content in files.items()
             if start or content is not None
         )

@@ -49,7 +49,7 @@ class Git:
     ) -> None:
         """`login` gives further settings. It is called for each command, because a token can expire."""
         self.folder, self._login = folder, login
-        self.small_files: dict[str, bytes] = {}  # The contents that were read, by their ids. Commits share most.
+        self.small_files: dict[str, bytes] = {}  # Contents by their ids. Commits share most of them.
         self._config = {"safe.directory": "*", "core.fsmonitor": "false", **(config or {})}
         self._env = {k: v for k, v in env.items() if k not in ("GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE")}
         self._env |= {"GIT_TERMINAL_PROMPT": "0", "GIT_OPTIONAL_LOCKS": "0", "LC_ALL": "C"}
@@ -103,6 +103,17 @@ class Git:
         """Return the id of the commit that `revision` names, or "" if there is none."""
         return self.try_run("rev-parse", "--verify", "--quiet", "--end-of-options", f"{revision}^{{commit}}")
 
+    def store(self, content: bytes) -> str:
+        """Write a file's content to the repository, and return its id."""
+        blob = self.text("hash-object", "-w", "--stdin", stdin=content)
+        self.remember(blob, content)
+        return blob
+
+    def remember(self, blob: str, content: bytes) -> None:
+        """Keep a file's content in memory if it is small, so that reading it again does not start git."""
+        if len(content) <= _SMALL_FILE_BYTES:
+            self.small_files[blob] = content
+
     def parents(self, commit: str) -> list[str]:
         """Return a commit's parents. They are read from the commit itself, because a shallow clone hides them."""
         header = self.text("cat-file", "commit", commit).partition("\n\n")[0]
@@ -155,8 +166,8 @@ class CommitFiles:
         if blob in self.git.small_files:
             return self.git.small_files[blob]
         content = with_retries(lambda: self._cat_file(path))  # git fetches a file when it is first read.
-        if content is not None and len(content) <= _SMALL_FILE_BYTES:
-            self.git.small_files[blob] = content
+        if content is not None:
+            self.git.remember(blob, content)
         return content
 
     def _cat_file(self, path: str) -> bytes | None:
