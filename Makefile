@@ -4,13 +4,13 @@ PIP := $(BIN)/pip install --quiet --disable-pip-version-check
 # Tests start refbot many times, and must not compile it each time.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo test lint test-real bench bench-apps bench-noise bench-report screenshots schema lock
+.PHONY: demo test lint test-slow bench bench-apps bench-noise bench-report screenshots schema lock
 
 demo: .venv/test
 	$(BIN)/refbot demo
 
 test: .venv/test
-	$(BIN)/pytest -q -n auto --dist worksteal -m "not real"
+	$(BIN)/pytest -q -n auto --dist worksteal -m "not real and not slow"
 
 lint: .venv/lint
 	$(BIN)/ruff check .
@@ -18,8 +18,8 @@ lint: .venv/lint
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-test-real: .venv/lint
-	$(BIN)/pytest -q -n 3 --dist loadgroup --durations 10 -m real
+test-slow: .venv/lint
+	$(BIN)/pytest -q -n 3 --dist loadgroup --durations 10 -m "real or slow"
 
 bench: .venv/test
 	$(BIN)/python -m bench.speed

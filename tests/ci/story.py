@@ -16,7 +16,7 @@ def unrelated_pull(repo, **options):
     return repo.open_pull(**options)
 
 
-def from_first_run_to_a_fixed_regression(repo, worsen):
+def from_first_run_to_a_fixed_regression(repo, worsen, **inputs):
     project = repo.project
     first = repo.event("push")
     (promotion,) = repo.promotions()
@@ -35,7 +35,7 @@ def from_first_run_to_a_fixed_regression(repo, worsen):
     repo.branch("edit")
     worsen()
     number = repo.open_pull()
-    assert repo.on_pull(number).code == 1
+    assert repo.on_pull(number, **inputs).code == 1
     assert "got worse: accuracy" in repo.report(number)
     assert "+ Anything about an order is delivery." in repo.report(number)
     assert "Blocks the merge" in repo.report(number)

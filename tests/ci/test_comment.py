@@ -123,7 +123,7 @@ def test_redact_keeps_scores_and_drops_inputs_replies_and_prompts(active):
         assert not any(word in text for word in ("Question", "Anything about", "Money back", "answered as"))
 
 
-@pytest.mark.real
+@pytest.mark.slow
 def test_thousands_of_broken_cases_fit_in_a_comment_that_points_to_the_full_report(repo):
     project = repo.project
     project.write({"cases.csv": cases(1, 0)})

@@ -7,7 +7,7 @@ def runs_in(repo):
     return [name for name in repo.ledger().split("\n") if "/runs/" in name]
 
 
-@pytest.mark.real
+@pytest.mark.slow
 def test_eight_jobs_at_once_lose_no_run(repo):
     jobs = [repo.prepare_event("workflow_dispatch", runs=1) for _ in range(8)]
     processes = [job.workspace.start("ci", env=job.env) for job in jobs]
@@ -24,15 +24,16 @@ def test_a_run_counts_once_however_often_it_is_submitted(repo):
     assert len(runs_in(repo)) == 2
 
 
-@pytest.mark.parametrize("nights", [14, pytest.param(365, marks=pytest.mark.real)])
-def test_nightly_runs_leave_the_ledger_no_larger_than_its_window(active, clock, nights):
+@pytest.mark.slow
+def test_nightly_runs_leave_the_ledger_no_larger_than_its_window(active, clock):
     job = active.prepare_event("schedule")
-    for _ in range(nights):
+    for night in range(1, 121):
         clock.shift(timedelta(days=1))
         job.run()
-    assert len(runs_in(active)) == 10
-    assert active.project.git("rev-list", "--count", "origin/refbot/runs") == "1"
-    assert active.ledger("trend.svg").count("<circle") == min(nights, 90)
+        if night in (14, 120):
+            assert len(runs_in(active)) == 10
+            assert active.project.git("rev-list", "--count", "origin/refbot/runs") == "1"
+            assert active.ledger("trend.svg").count("<circle") == min(night, 90)
 
 
 def test_a_deleted_ledger_costs_only_progress_and_drift_marks(active, model):

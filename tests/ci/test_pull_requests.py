@@ -44,6 +44,7 @@ def test_the_pull_request_that_adds_refbot_is_green_and_shows_live_scores(tmp_pa
     assert "key is sent" not in repo.report(number)
 
 
+@pytest.mark.slow
 def test_an_unrelated_change_costs_no_call_and_gets_no_comment_while_a_promotion_is_pending(repo, model):
     repo.event("push")
     calls, number = model.calls, unrelated_pull(repo)
@@ -83,6 +84,7 @@ def test_a_base_reference_of_over_a_megabyte_is_read_whole(active):
     assert active.on_pull(worse_pull(active)).code == 1
 
 
+@pytest.mark.slow
 def test_a_base_that_cannot_be_fetched_or_read_is_an_error_and_never_no_reference(active):
     number = worse_pull(active)
     job = active.on_pull(number, env={"GITHUB_SERVER_URL": active.forge.server_url + "/gone"})

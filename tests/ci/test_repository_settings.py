@@ -15,11 +15,13 @@ def test_a_branch_named_refbot(repo):
     stories.a_branch_named_refbot(repo)
 
 
+@pytest.mark.slow
 def test_force_pushes_are_blocked(repo, github):
     github.refuse_pushes(FORCED, "GH013: Cannot force-push to this branch")
     stories.force_pushes_are_blocked(repo)
 
 
+@pytest.mark.slow
 def test_commits_must_be_signed(repo, github):
     github.refuse_pushes(UNSIGNED, "GH013: Commits must have verified signatures.")
     assert "WARNING" not in repo.event("push").summary

@@ -7,6 +7,7 @@ def test_the_main_job(repo):
     story.from_first_run_to_a_fixed_regression(repo, repo.project.worsen)
 
 
+@pytest.mark.slow
 def test_drift(active, model):
     story.from_active_through_stale_to_retired(active, model)
 
@@ -17,7 +18,7 @@ def test_the_two_commands(active):
     assert "holds the checks" in active.comments(1)[-1]
 
 
-@pytest.mark.real
+@pytest.mark.slow
 @pytest.mark.parametrize("told", one_push.STORIES)
 def test_a_prompt_edit(project, model, github, told):
     told(project, model, github.forge)

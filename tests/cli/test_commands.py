@@ -38,7 +38,7 @@ def test_an_example_passes_offline(name):
     assert Project(ROOT).ok("check", "--suite", f"examples/{name}", "--json").json["verdict"] == "unchanged"
 
 
-@pytest.mark.real
+@pytest.mark.slow
 def test_the_example_app_passes_offline_and_its_edits_are_caught(tmp_path, github, monkeypatch):
     monkeypatch.setenv("PATH", f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}")
     monkeypatch.delenv("LLM_URL", raising=False)

@@ -83,8 +83,8 @@ def test_the_permutation_test_counts_what_enumeration_counts(pools, new):
     "setting",
     [
         Setting(20),
-        pytest.param(Setting(50), marks=pytest.mark.real),
-        pytest.param(Setting(50, 0.4, True), marks=pytest.mark.real),
+        pytest.param(Setting(50), marks=pytest.mark.slow),
+        pytest.param(Setting(50, 0.4, True), marks=pytest.mark.slow),
     ],
     ids=str,
 )

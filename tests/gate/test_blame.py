@@ -86,7 +86,7 @@ def test_a_spending_limit_cuts_blame_and_not_the_verdict(project, model, github)
 
 
 @pytest.mark.parametrize(
-    "kind", ["system", "chat", "one line", "windows", pytest.param("watch", marks=pytest.mark.real)]
+    "kind", ["system", "chat", "one line", "windows", pytest.param("watch", marks=pytest.mark.slow)]
 )
 def test_each_kind_of_prompt_is_split_into_hunks(project, model, kind):
     old, new = (text.partition("Message")[0] for text in (OLD, NEW))
@@ -157,7 +157,7 @@ def test_a_hunk_that_would_break_the_template_joins_its_neighbour(project, model
     assert blamed(project)[0] == [([], []), ([], REFUNDS)]
 
 
-@pytest.mark.real
+@pytest.mark.slow
 def test_finding_one_of_four_hunks_among_a_thousand_cases_takes_few_calls(project, model):
     files = {"prompt.md": OLD, "cases.csv": cases(10, 990)}
     promoted(project, model, files, sorts).write({"prompt.md": NEW.replace("Message:", "\nText:")})

@@ -9,7 +9,7 @@ from tests.support.project import RECORDINGS, REFERENCE
 from tests.support.server import Response
 
 
-@pytest.fixture(params=["strict", pytest.param("balance", marks=pytest.mark.real)])
+@pytest.fixture(params=["strict", pytest.param("balance", marks=pytest.mark.slow)])
 def project(project, request):
     """Every dodge is tried under both gates. The second round runs with the slow tests."""
     project.edit("refbot.yml", "targets:\n", f"gate: {request.param}\ntargets:\n")

@@ -115,6 +115,7 @@ def test_a_dry_run_estimates_without_a_call(project, model):
     assert model.calls == 0
 
 
+@pytest.mark.slow
 def test_a_run_killed_at_five_random_points_pays_only_for_calls_in_flight(project, model):
     project.write({"cases.csv": cases(50, 50)})
     points, reached = sorted(Random(1).sample(range(5, 95), 5)), threading.Event()

@@ -76,6 +76,7 @@ def test_a_module_that_a_check_imports_is_part_of_its_rule(coded):
     assert (coded.recorded_gate().code, coded.gate().findings()) == (1, {"hidden", "weaker"})
 
 
+@pytest.mark.slow
 def test_widening_ignore_is_a_loosened_rule_and_lane_b_sees_an_edit_inside_it(project, github):
     project.write({"app.py": APP, "words.py": f"PROMPT = '{RULE}'", "cases.csv": cases(1, 1)})
     project.edit("refbot.yml", "provider: openai", f"provider: command, run: ['{sys.executable}', -S, app.py]")

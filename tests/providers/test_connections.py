@@ -97,6 +97,7 @@ def test_headers_that_trickle_in_meet_the_timeout(project):
 
 
 @pytest.mark.parametrize("scheme", ["http", "https"])
+@pytest.mark.slow
 def test_a_provider_is_reached_through_a_proxys_tunnel(project, company, scheme):
     asked = []
 

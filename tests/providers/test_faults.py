@@ -9,6 +9,7 @@ from tests.support.project import cases
 from tests.support.server import DROP, Response
 
 
+@pytest.mark.slow
 def test_an_unreachable_provider_is_named_and_reads_as_an_outage(guarded):
     with FakeModel() as closed:
         pass
@@ -35,7 +36,7 @@ def test_a_final_refusal_stops_at_once_and_says_so(project, model, response, mes
     assert message in result.text
 
 
-@pytest.mark.parametrize("seconds", [1, pytest.param(15, marks=pytest.mark.real)])
+@pytest.mark.parametrize("seconds", [1, pytest.param(15, marks=pytest.mark.slow)])
 def test_a_spell_of_429s_loses_no_case_and_all_calls_back_off_together(project, model, seconds):
     ends, limited = time.monotonic() + seconds, Response({"error": "slow"}, 429, {"retry-after-ms": "500"})
     model.answer = lambda text: limited if time.monotonic() < ends else sorts(text)
@@ -43,6 +44,7 @@ def test_a_spell_of_429s_loses_no_case_and_all_calls_back_off_together(project, 
     assert model.calls <= 12 + 8 + 4 + 2 + 2 * seconds + 8
 
 
+@pytest.mark.slow
 def test_random_500s_hangs_and_drops_lose_no_case(project, model):
     dice, over = Random(7), threading.Event()
 

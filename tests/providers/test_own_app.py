@@ -117,6 +117,7 @@ def test_a_miss_is_outdated_even_if_the_app_swallows_the_error(project):
     assert project.refbot("check", "--json").findings() == {"outdated"}
 
 
+@pytest.mark.slow
 def test_a_worse_app_cannot_hide_behind_edited_expectations(project):
     plain(project, 'print(text(chat("Sort this", case["message"])))')
     project.promoted(3)

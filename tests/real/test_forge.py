@@ -45,6 +45,7 @@ def test_the_main_job_with_the_real_model(tmp_path, gitea, real_model):
     story.from_first_run_to_a_fixed_regression(
         Repository(project, gitea),
         lambda: shutil.copy(EXAMPLE / "demo/worse-prompt.yml", project.folder / "prompt.yml"),
+        blame="never",  # The next test covers blame.
     )
 
 

@@ -5,6 +5,8 @@ import json
 import re
 from base64 import b64encode
 
+import pytest
+
 from tests.support.model import Calls, always_delivery, sorts
 from tests.support.project import cases
 
@@ -33,6 +35,7 @@ def long_answer(text):
     return json.dumps({"notes": FILLER} | json.loads(sorts(text)))
 
 
+@pytest.mark.slow
 def test_every_broken_case_has_both_replies_whole_with_the_differing_word_marked(project, model):
     model.answer = long_answer
     project.write({"cases.csv": cases(55, 40)})

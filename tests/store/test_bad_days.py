@@ -61,7 +61,7 @@ def test_status_does_not_hold_the_replies_of_old_runs(project, model):
     assert peak < 4 * 12 * 100_000  # This is the size of four of the ten runs.
 
 
-@pytest.mark.real
+@pytest.mark.slow
 def test_files_over_100_mb_are_split_and_read_again(repo, model):
     project = repo.project
     model.answer = lambda text: sorts(text) + " " * 8_500_000

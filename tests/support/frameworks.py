@@ -34,7 +34,7 @@ def _installed(package_list, *commands):
 
 def python_packages():
     """Return a virtual environment with LangGraph and pydantic-ai."""
-    install = [".venv/bin/python", "-m", "pip", "install", "--quiet", "-r", "requirements.txt"]
+    install = [".venv/bin/python", "-m", "pip", "install", "--quiet", "--no-compile", "-r", "requirements.txt"]
     return _installed("requirements.txt", [sys.executable, "-m", "venv", ".venv"], install) / ".venv"
 
 
