@@ -11,6 +11,7 @@ from tests.support.model import sorts
 from tests.support.project import RECORDINGS
 from tests.support.server import Response
 
+pytestmark = pytest.mark.slow
 REF = "refs/refbot/replies"
 
 
@@ -83,7 +84,6 @@ def test_a_laptop_takes_what_ci_paid_for_and_can_draw_again(active, model):
     assert active.on_pull(number, env=NO_KEY).code == 1
 
 
-@pytest.mark.slow
 def test_old_replies_are_asked_again_and_dropped_unless_the_default_branch_replays_them(active, model, clock):
     merged = reworded(active)
     active.on_pull(merged)

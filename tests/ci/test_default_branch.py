@@ -9,6 +9,8 @@ from tests.support.model import always_delivery, sorts
 from tests.support.project import REFERENCE
 from tests.support.server import Response
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture
 def quick(repo):
@@ -30,7 +32,6 @@ def outage(_):
     return Response({"error": "no"}, 400)
 
 
-@pytest.mark.slow
 def test_pass_pass_fail_then_five_passes_is_promoted_on_the_eighth_run(repo, model):
     repo.event("workflow_dispatch", runs=2)
     model.answer = prose
@@ -44,7 +45,6 @@ def test_pass_pass_fail_then_five_passes_is_promoted_on_the_eighth_run(repo, mod
     assert "+ Money back is a refund." in promotion["body"]
 
 
-@pytest.mark.slow
 def test_an_outage_neither_counts_nor_resets_and_an_eleven_day_old_run_drops_out(repo, model, clock):
     repo.event("schedule", runs=1)
     clock.shift(timedelta(days=6))
@@ -89,7 +89,6 @@ def test_a_push_that_brings_a_loss_is_red_and_gets_an_issue_in_place_of_a_promot
     assert ("The candidate's median run is a loss" in issue["body"], active.promotions()) == (True, [])
 
 
-@pytest.mark.slow
 def test_worse_scores_alone_keep_one_issue_until_recovery_and_never_make_it_stale(active, model):
     model.answer = always_delivery
     active.event("schedule")
@@ -105,7 +104,6 @@ def test_worse_scores_alone_keep_one_issue_until_recovery_and_never_make_it_stal
     assert (active.issues(), len(active.issues("closed"))) == ([], 1)
 
 
-@pytest.mark.slow
 def test_accepting_on_the_issue_opens_the_promotion_which_later_jobs_leave_open(active, model):
     model.answer = always_delivery
     active.event("schedule")
@@ -119,7 +117,6 @@ def test_accepting_on_the_issue_opens_the_promotion_which_later_jobs_leave_open(
     assert active.issues() == []
 
 
-@pytest.mark.slow
 def test_the_promotion_shows_the_sum_of_small_losses_since_the_first_reference(active, model):
     model.answer = lambda text: (always_delivery if "1 about a refund" in text else sorts)(text)
     active.project.refbot("run", "--runs", 10)
@@ -139,7 +136,6 @@ def test_a_pull_requests_run_changes_no_state(active, model):
     assert "refbot/runs" not in active.project.git("ls-remote", "origin")
 
 
-@pytest.mark.slow
 def test_only_a_latency_shift_that_lasts_on_the_runner_is_drift(quick, model, clock):
     def slow(text):
         time.sleep(0.6)
@@ -155,7 +151,6 @@ def test_only_a_latency_shift_that_lasts_on_the_runner_is_drift(quick, model, cl
     assert "the median reply takes" in quick.ledger("README.md")
 
 
-@pytest.mark.slow
 def test_the_promotion_is_left_alone_then_updated_then_closed_as_things_move(quick, clock):
     quick.event("push")
     (first,) = quick.promotions()
@@ -173,7 +168,6 @@ def test_the_promotion_is_left_alone_then_updated_then_closed_as_things_move(qui
     assert first["head"]["ref"] not in quick.project.git("ls-remote", "origin")
 
 
-@pytest.mark.slow
 def test_a_promotion_that_a_person_closed_waits_for_a_whole_new_set_of_runs(quick, clock):
     quick.event("push")
     clock.shift(timedelta(minutes=1))
@@ -223,7 +217,6 @@ def test_auto_merge_is_asked_for_and_its_refusal_is_explained(quick, github):
     assert (job.code, "Allow auto-merge" in job.summary) == (0, True)
 
 
-@pytest.mark.slow
 def test_each_target_and_tenant_gets_its_own_promotion_and_one_drift_is_partial(quick, model):
     quick.project.write({"acme.yml": quick.project.read("refbot.yml") + "tenant: acme\n"})
     quick.push()

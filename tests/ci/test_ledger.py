@@ -2,12 +2,13 @@ from datetime import timedelta
 
 import pytest
 
+pytestmark = pytest.mark.slow
+
 
 def runs_in(repo):
     return [name for name in repo.ledger().split("\n") if "/runs/" in name]
 
 
-@pytest.mark.slow
 def test_eight_jobs_at_once_lose_no_run(repo):
     jobs = [repo.prepare_event("workflow_dispatch", runs=1) for _ in range(8)]
     processes = [job.workspace.start("ci", env=job.env) for job in jobs]
@@ -24,7 +25,6 @@ def test_a_run_counts_once_however_often_it_is_submitted(repo):
     assert len(runs_in(repo)) == 2
 
 
-@pytest.mark.slow
 def test_nightly_runs_leave_the_ledger_no_larger_than_its_window(active, clock):
     job = active.prepare_event("schedule")
     for night in range(1, 121):

@@ -7,6 +7,7 @@ from tests.ci import repository_settings as stories
 from tests.support.github import APP, BOT, BOT_EMAIL
 from tests.support.project import REFERENCE
 
+pytestmark = pytest.mark.slow
 FORCED = "git cat-file -e $old 2>/dev/null && ! git merge-base --is-ancestor $old $new"
 UNSIGNED = "! git cat-file commit $new | grep -q ^gpgsig"
 
@@ -15,13 +16,11 @@ def test_a_branch_named_refbot(repo):
     stories.a_branch_named_refbot(repo)
 
 
-@pytest.mark.slow
 def test_force_pushes_are_blocked(repo, github):
     github.refuse_pushes(FORCED, "GH013: Cannot force-push to this branch")
     stories.force_pushes_are_blocked(repo)
 
 
-@pytest.mark.slow
 def test_commits_must_be_signed(repo, github):
     github.refuse_pushes(UNSIGNED, "GH013: Commits must have verified signatures.")
     assert "WARNING" not in repo.event("push").summary

@@ -12,6 +12,7 @@ from tests.support.model import FakeModel, sorts
 from tests.support.project import RECORDINGS, cases
 from tests.support.server import Response
 
+pytestmark = pytest.mark.slow
 ASK = "print(text(chat(case['message'])))\n"
 HELPERS = PLAIN.replace("case = json.load(sys.stdin)\n", "")
 
@@ -51,7 +52,6 @@ def test_a_loss_is_not_inherited_from_a_base_that_ran_the_changes_code(project, 
     assert project.git("status", "--short") == "M src/parse.py"
 
 
-@pytest.mark.slow
 def test_a_loss_that_the_base_really_has_is_still_inherited(project):
     plain(project, ASK)
     branch(project)
@@ -73,7 +73,6 @@ def test_an_app_that_goes_round_the_proxy_is_refused_or_warned_about(project):
     assert "The app made no model call through refbot" in project.ok("check").out.split("\n")[1]
 
 
-@pytest.mark.slow
 def test_packages_inside_the_checkout_reach_the_base_and_commands(project, github):
     plain(project, "sys.path.append('node_modules')\nimport words\nprint(text(chat(words.LEAD, case['message'])))")
     project.write({"node_modules/words.py": "LEAD = 'Sort'", ".gitignore": "node_modules\n"})
@@ -186,7 +185,6 @@ def test_a_miss_says_where_the_request_differs_and_what_to_ignore(project):
     project.ok("check", env={"DAY": "14 June"})
 
 
-@pytest.mark.slow
 def test_what_many_calls_share_is_stored_once(project, model):
     long = " ".join(f"Rule {number} \ue000." for number in range(2000))
     project.write({"rules.txt": long})
@@ -198,7 +196,6 @@ def test_what_many_calls_share_is_stored_once(project, model):
 
 
 @pytest.mark.parametrize("kind", ["def", "async def"])
-@pytest.mark.slow
 def test_a_function_starts_once_and_a_crash_or_hang_costs_one_case(project, kind):
     source = f"""
 open("starts", "a").write("x")

@@ -11,6 +11,7 @@ from tests.support.model import always_delivery, sorts
 from tests.support.project import SUITE, WORSE, Project
 from tests.support.server import Response
 
+pytestmark = pytest.mark.slow
 STATE = "targets/default/triage/main/state.json"
 
 
@@ -152,7 +153,6 @@ def test_old_data_keeps_its_own_date(hosted, clock):
     assert ("Latest live run, 40 days ago" in text, "There is no recent live run of triage" in text) == (True, True)
 
 
-@pytest.mark.slow
 def test_an_accepted_loss_stays_on_the_page_through_its_promotion(hosted, tmp_path):
     project = hosted.project
     hosted.branch("edit")
