@@ -51,7 +51,7 @@ class Sample:
     variables: Variables
     reply: Reply
     profile: Profile
-    cost: float | None = None
+    call_costs: Sequence[float | None] = ()
     latency_ms: int | None = None
     model_calls: int | None = None  # None for a service, whose calls refbot cannot see.
     judge_replies: Mapping[str, Sequence[Reply]] | None = None

@@ -6,6 +6,7 @@ from pydantic import Field, model_validator
 
 from refbot.checks.base import CheckContext, CheckSpec, Sample, Scorer
 from refbot.core.errors import CannotScore
+from refbot.core.records.replies import total_cost
 from refbot.core.records.runs import Score
 
 
@@ -28,9 +29,10 @@ class Cost(_Budget):
 
     def scorer(self, context: CheckContext) -> Scorer:
         def score(sample: Sample) -> Score:
-            if sample.cost is None:
+            cost = total_cost(sample.call_costs)
+            if cost is None:
                 raise CannotScore("the cost is unknown; give the target a `price`")
-            return _graded(sample.cost, self.max, "${:.3g}")
+            return _graded(cost, self.max, "${:.3g}")
 
         return score
 

@@ -7,6 +7,17 @@ from typing import TypeVar
 
 Item = TypeVar("Item")
 Done = TypeVar("Done")
+BATCH = 100
+
+
+def in_batches(function: Callable[[Item], Done], items: Sequence[Item]) -> Iterator[tuple[Item, Done]]:
+    """Call a quick `function` on a batch of items, and then yield each item with its result.
+
+    The processor's caches make this faster than taking turns with the caller for each item.
+    """
+    for start in range(0, len(items), BATCH):
+        batch = items[start : start + BATCH]
+        yield from zip(batch, list(map(function, batch)), strict=True)
 
 
 def as_they_finish(

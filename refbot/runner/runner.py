@@ -12,11 +12,11 @@ from refbot.checks.base import Sample
 from refbot.core import aggregates
 from refbot.core.calls import Provider, Request, TargetOutput
 from refbot.core.model_versions import VersionCounter
-from refbot.core.records.replies import Recording, Reply, Usage
+from refbot.core.records.replies import Recording, Reply, Usage, total_cost
 from refbot.core.records.runs import Breach, CaseResult, Origin, Run, Spend, TotalSpend
 from refbot.core.targets import AnyTarget, HttpTarget, ModelTarget
 from refbot.runner import sent_prompts
-from refbot.runner.pool import as_they_finish
+from refbot.runner.pool import as_they_finish, in_batches
 from refbot.runner.replies import Replies, address_of
 from refbot.runner.scoring import OTHER, Breaches, score_case, shown_input
 from refbot.suite.model import Case, Check, Target
@@ -129,7 +129,7 @@ class Runner:
         counted = [response for response in unanswered if response]
         costs = self._costs + [response.price(response.reply) for response in counted]
         usage = _total_usage(self._usages + [response.reply.usage or Usage() for response in counted])
-        return TotalSpend(len(self._costs) + len(unanswered), usage, _total(costs), len(unanswered) - len(counted))
+        return TotalSpend(len(self._costs) + len(unanswered), usage, total_cost(costs), len(unanswered) - len(counted))
 
     def _with_known_labels(self, result: CaseResult) -> CaseResult:
         """Replace each answer that no case expects with `(other)`, so that no model output reaches a reference."""
@@ -188,9 +188,12 @@ class Runner:
         """Yield each case as soon as all of its samples, and the judges' answers on them, are in."""
         samples = self._suite.spec.samples
         jobs = [(case, draw) for case in cases for draw in range(look * samples, (look + 1) * samples)]
-        workers = self.concurrency if self.replies.can_call or self._provider.runs_code else 1
+        if self.replies.can_call or self._provider.runs_code:
+            answered = as_they_finish(self._ask, jobs, self.concurrency)
+        else:
+            answered = in_batches(self._ask, jobs)
         partial: dict[str, dict[int, tuple[TargetOutput, dict[str, list[TargetOutput]]]]] = {}
-        for (case, draw), done in as_they_finish(self._ask, jobs, workers):
+        for (case, draw), done in answered:
             if samples == 1:
                 yield case, [done[0]], [done[1]] if done[1] else []
                 continue
@@ -235,7 +238,7 @@ class Runner:
             tally.latencies.append(latency)
         calls = None if self._is_service else len(answer.calls)
         profile = self._suite.spec.normalization
-        sample = Sample(case.variables, answer.reply, profile, _total(costs), latency, calls, tools=case.tool_schemas)
+        sample = Sample(case.variables, answer.reply, profile, costs, latency, calls, tools=case.tool_schemas)
         return self._as_read(sample)
 
     def _as_read(self, sample: Sample) -> Sample:
@@ -266,16 +269,12 @@ class Runner:
         return call.cost
 
 
-def _total(costs: Sequence[float | None]) -> float | None:
-    if not costs or None in costs:
-        return None
-    return round(sum(sorted(filter(None, costs)), 0.0), 9)
-
-
 def _total_usage(usages: Sequence[Usage]) -> Usage:
     return Usage(*(sum(map(attrgetter(part), usages)) for part in ("input", "output", "cached")))
 
 
 def _spend(tally: _Tally) -> Spend:
     usage = _total_usage(tally.usages)
-    return Spend(len(tally.costs), usage, _total(tally.costs), median_low(tally.latencies) if tally.latencies else None)
+    return Spend(
+        len(tally.costs), usage, total_cost(tally.costs), median_low(tally.latencies) if tally.latencies else None
+    )

@@ -111,7 +111,7 @@ class CaseReader(Struct, frozen=True):
                 variables[key] = value
                 # An empty cell is left out of the hash, so a new column edits only the cases that fill it.
                 if value != "":
-                    texts[name] = value if isinstance(value, str | list | dict) else as_text(value)
+                    texts[name] = value if isinstance(value, (str, list, dict)) else as_text(value)
         history = read_messages(_nested(place, special["history"])) if special.get("history") else []
         inputs = {
             name: text for name, text in texts.items() if name in self.inputs or not (self.inputs or name in self.used)

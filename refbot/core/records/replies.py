@@ -1,5 +1,7 @@
 """The structs in which a model's replies are recorded."""
 
+from collections.abc import Sequence
+
 from msgspec import Struct
 
 REFUSED = "refused"  # The `finish` of a reply to a request that the provider refused.
@@ -49,3 +51,10 @@ class Recording(Struct, omit_defaults=True, gc=False):
     sent: dict[str, str] | None = None  # The parts of an app's request by their place, to explain a later miss.
     as_first: bool = False  # The app gets the reply to the first of its identical requests in place of this one.
     step: int = 0  # Set if the app made calls in parallel, to keep their order. Calls sent together share a step.
+
+
+def total_cost(costs: Sequence[float | None]) -> float | None:
+    """Return the sum of some calls' costs, or None if there is no call or a cost is unknown."""
+    if not costs or None in costs:
+        return None
+    return round(sum(sorted(filter(None, costs)), 0.0), 9)

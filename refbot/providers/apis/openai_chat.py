@@ -20,6 +20,8 @@ from refbot.suite.spec import Tool
 
 
 def _message(message: Message) -> Message:
+    if "tool_calls" not in message:
+        return message
     calls = [
         {"id": call_id, "type": "function", "function": {"name": call.name, "arguments": call.arguments}}
         for call_id, call in past_calls(message)
@@ -28,8 +30,10 @@ def _message(message: Message) -> Message:
 
 
 def _request(messages: Sequence[Message], tools: Sequence[Tool]) -> Json:
-    functions = [{"type": "function", "function": tool_definition(tool)} for tool in tools]
-    return {"messages": list(map(_message, messages))} | ({"tools": functions} if tools else {})
+    request: Json = {"messages": list(map(_message, messages))}
+    if tools:
+        request["tools"] = [{"type": "function", "function": tool_definition(tool)} for tool in tools]
+    return request
 
 
 def _file_part(file: Attachment, base64: str) -> Json:
