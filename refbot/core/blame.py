@@ -28,6 +28,7 @@ class HunkEffect(Struct, frozen=True):
     hunk: Hunk
     fixed: list[str]
     broke: list[str]
+    line: int = 0  # Where the hunk starts in its file's new text, counted from 1. It is 0 if that is not known.
 
 
 class Fix(Struct, frozen=True):
@@ -87,10 +88,11 @@ def find_blame(hunks: Sequence[Hunk], trade: Trade, rules: Mapping[str, Rule], a
         # A borderline case often fails with any hunk, so several cases must point at the same hunks.
         sufficient = {case: list(own) for own, cases in _groups(sufficient).items() if len(cases) > 1 for case in cases}
     blamed = causes | sufficient
-    effects = [
-        HunkEffect(hunk, *([case for case in cases if index in blamed.get(case, ())] for cases in (fixed, broke)))
-        for index, hunk in enumerate(hunks)
-    ]
+
+    def moved_by(index: int, cases: Iterable[str]) -> list[str]:
+        return [case for case in cases if index in blamed.get(case, ())]
+
+    effects = [HunkEffect(hunk, moved_by(index, fixed), moved_by(index, broke)) for index, hunk in enumerate(hunks)]
     return Blame(
         effects=effects,
         asked=len(moved),
@@ -152,5 +154,11 @@ def sets_to_undo(blame: Blame) -> list[frozenset[int]]:
             undone |= {index, *(other for group in blame.each_alone if index in group for other in group)}
             mended.update(effects[index].broke)
             sets.append(frozenset(undone))
-    # Each try costs a whole run, so only the worst hunk alone and all of them together are tried.
-    return [one for one in dict.fromkeys(sets[:1] + sets[-1:]) if len(one) < len(effects)]
+    # If the worst hunk does harm only with another one, that other one may be the real cause.
+    partners = [
+        frozenset([index])
+        for index in harmful[1:]
+        if any(harmful[0] in group and index in group for group in blame.together)
+    ]
+    # Each try costs a whole run, so only the worst hunk, its worst partner and all of them together are tried.
+    return [one for one in dict.fromkeys(sets[:1] + partners[:1] + sets[-1:]) if len(one) < len(effects)]

@@ -46,13 +46,19 @@ def _target_annotations(target: TargetReport) -> Iterator[Annotation]:
     for edit in target.diff.prompt_edits:
         is_file = edit.name != SETTINGS and "." in edit.name and not edit.name.startswith("check ")
         if is_file and edit.new and not edit.on_base:
-            yield Annotation(level, target.headline, edit.name, _first_changed_line(edit))
+            yield Annotation(level, target.headline, edit.name, _blamed_line(target, edit) or _first_changed_line(edit))
     findings = [finding for finding in target.findings if finding.effect in _EFFECT_LEVELS]
     for finding in findings:
         yield Annotation(_EFFECT_LEVELS[finding.effect], finding.message_with_effect, finding.location)
     for finding in findings:
         for mark in finding.case_marks:
             yield _at(mark.location, level, mark.message)
+
+
+def _blamed_line(target: TargetReport, edit: PromptEdit) -> int:
+    """Return the line of this file's hunk that broke the most cases, or 0 if no hunk is blamed."""
+    harmful = [hunk for hunk in target.diff.hunks if hunk.file == edit.name and hunk.broke]
+    return max(harmful, key=lambda hunk: len(hunk.broke)).line if harmful else 0
 
 
 def _first_changed_line(edit: PromptEdit) -> int:

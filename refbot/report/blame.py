@@ -14,7 +14,7 @@ def build_blame_report(target: TargetOutcome) -> BlameReport | None:
     blame = target.blame
     if blame is None:
         return None
-    hunks = [HunkReport(effect.hunk.file, effect.hunk.diff, effect.fixed, effect.broke) for effect in blame.effects]
+    hunks = [HunkReport(one.hunk.file, one.hunk.diff, one.fixed, one.broke, one.line) for one in blame.effects]
     if blame.stopped and not blame.asked:
         hunks = []
     spend = ""
@@ -23,7 +23,8 @@ def build_blame_report(target: TargetOutcome) -> BlameReport | None:
         price = "" if cost is None else f", which cost {formatting.money(cost)}"
         spend = f"{pluralize(calls, 'live call')} in all{price}, {blame.calls:,} of them for blame"
     fix = blame.fix
-    return BlameReport(hunks, _sentences(blame), fix.patch if fix else "", spend)
+    title = "A patch that undoes part of the harm" if fix and fix.broke else "A patch that undoes the harm"
+    return BlameReport(hunks, _sentences(blame), fix.patch if fix else "", title, spend)
 
 
 def _named(positions: Sequence[int]) -> str:

@@ -96,7 +96,7 @@ def _candidate_report(candidate: Candidate) -> CandidateReport:
             f"{code_span(run.id)} **← median**" if run is found.run else code_span(run.id),
             formatting.moment(run.origin.at),
             formatting.score_with_ratio(run.figures[0]) if run.figures else "",
-            f"{found.points[run.id]:,}",
+            f"{found.points[run.id]:,} of {found.contested:,}" if found.contested else "all",
             formatting.money(run.spend.cost),
         ]
         for run in candidate.qualifying

@@ -4,7 +4,7 @@ In sentences, titles and `Table` cells, text from users and models is already in
 `NameList.names` and `Diff` it is raw, and the renderer must shorten and escape it.
 """
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from datetime import datetime
 from typing import Literal
 
@@ -29,6 +29,7 @@ class ReportContext(Struct, frozen=True):
     commit: str = ""
     run_url: str = ""
     artifact: str = ""  # The name under which the workflow uploads this run's HTML report.
+    promotions: Mapping[TargetId, str] = {}  # The address of each target's open promotion pull request.
 
 
 class CaseMark(Struct, frozen=True):
@@ -123,6 +124,7 @@ class HunkReport(Struct, frozen=True):
     diff: str  # Raw lines, each led by "-" or "+".
     fixed: list[str]
     broke: list[str]
+    line: int
 
     def lines(self, sign: str) -> list[str]:
         """Return the removed lines for "-", or the added ones for "+", without that sign."""
@@ -133,6 +135,7 @@ class BlameReport(Struct, frozen=True):
     hunks: list[HunkReport]  # Empty if blame stopped before it knew anything.
     sentences: list[str]
     patch: str  # Raw, and empty if there is none to show.
+    patch_title: str
     spend: str
 
 
@@ -190,7 +193,7 @@ class TargetReport(Struct, frozen=True):
     main_cases: list[CaseRow]  # For a report with room for one list only.
     notes: list[str]  # For a report with no room for the lane table, the sections and the footer.
     next_step: str
-    local_next_step: str  # The next step for a reader who cannot comment `/refbot`.
+    local_next_step: str  # The next step for a reader at a terminal, who sees no patch and cannot comment.
     reference: ReferenceInfo | None
     detection_limits: list[str]  # The footer says these after describing the reference.
     accepted: Acceptance | None

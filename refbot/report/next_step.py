@@ -4,21 +4,22 @@ import shlex
 
 from refbot.core.gate.findings import EffectHidden, ReferenceRepaired, TargetRemoved
 from refbot.core.outcome import TargetOutcome
-from refbot.core.records.runs import KNOWN_FAILURE
+from refbot.core.records.runs import KNOWN_FAILURE, Run
+from refbot.report.model import ReportContext
 from refbot.report.selection import shown_lane
 from refbot.report.suite_changes import failing_cases
-from refbot.wording import code_span
+from refbot.wording import code_span, format_names
 
 
-def next_step(target: TargetOutcome, *, commands: bool, base: str = "") -> str:
-    """Return what to do next, or an empty string. `commands` says whether the reader can comment `/refbot`."""
-    blocking = target.decision.blocking_kinds
+def next_step(target: TargetOutcome, context: ReportContext, *, in_terminal: bool = False) -> str:
+    """Return what to do next, or an empty string. A reader at a terminal sees no patch, and cannot comment."""
+    blocking, base = target.decision.blocking_kinds, context.base
     flags = f" --suite {shlex.quote(target.suite_path)}" if target.suite_path not in ("refbot.yml", "") else ""
     if base:
         flags += f" --base {shlex.quote(base)}"
     record = f"run {code_span('refbot record' + flags, 300)}"
     accept = f"run {code_span(f'refbot accept{flags} REASON', 300)}"
-    if commands:
+    if context.commands and not in_terminal:
         record += " or comment `/refbot record`"
         accept = "comment `/refbot accept <reason>`"
     fix = f"fix the cause. If that changes a request, {record}."
@@ -27,7 +28,8 @@ def next_step(target: TargetOutcome, *, commands: bool, base: str = "") -> str:
     elif "worse" in blocking and any(not edit.on_base for edit in target.explanation.prompt_edits):
         fix = f"fix the cause, then {record}."
     if target.blame and target.blame.fix and target.blame.fix.passes and target.blame.fix.patch:
-        fix = "apply the patch above, or fix the cause in another way, and push."
+        place = "in the job's summary" if in_terminal else "above"
+        fix = f"apply the patch {place}, or fix the cause in another way, and push."
     if "reference" in blocking:
         return "restore the reference file from the base branch. Only a promotion may change it."
     if any(isinstance(f, TargetRemoved) and f.moved_to is not None for f in target.decision.blocking):
@@ -55,8 +57,24 @@ def next_step(target: TargetOutcome, *, commands: bool, base: str = "") -> str:
         return f"{undo}. If it is intended, {accept}."
     if blocking:
         return "fix what stopped the judging, and run again."
+    if url := context.promotions.get(target.target_id):
+        return f"review and merge the promotion pull request, {url}"
     if target.reference is None and not (target.removed or target.change.promoted):
+        if lane and (never_passed := _never_passed(lane.run)):
+            return (
+                f"every case fails {format_names(never_passed)}, so compare the replies with what is expected. "
+                "If the answer is one field of a JSON reply, name it in the check, as in `path: $.label`."
+            )
         if base:
             return "merge this. refbot then collects runs on the default branch, and proposes a reference."
         return f"{code_span('refbot promote' + flags, 300)} makes a reference of three or more runs. So will the bot."
     return ""
+
+
+def _never_passed(run: Run) -> list[str]:
+    """Return the suite's checks on which every case scored 0. A run of a few chosen cases says nothing about that."""
+    if run.narrowed:
+        return []
+    names = (rule.name for rule in run.setup.rules if not rule.case)
+    scores = {name: [one.scores[name] for one in run.cases.values() if name in one.scores] for name in names}
+    return [name for name, own in scores.items() if own and not any(own)]

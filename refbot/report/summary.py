@@ -85,7 +85,7 @@ def explanation(target: TargetOutcome, about_blame: Sequence[str] = ()) -> list[
         lines.append(f"The reference is STALE, so lower scores do not block: {target.drift.detail}.")
     progress = target.progress
     if progress and not target.change.promoted:
-        lines.append(f"The candidate has {progress.qualifying_runs}/{progress.needed} qualifying runs.")
+        lines.append(f"refbot has {progress.qualifying_runs}/{progress.needed} qualifying runs for the next reference.")
     return lines
 
 
@@ -185,7 +185,7 @@ def detection_limits(target: TargetOutcome) -> list[str]:
     at_zero = target.reference.at_zero if target.reference else []
     if limits.drop is not None:
         decimals = 2 if limits.drop >= 0.01 else 3
-        phrases = [f"this suite can detect a fall of about {limits.drop:.{decimals}f} or more"]
+        phrases = [f"this suite can reliably detect a fall of about {limits.drop:.{decimals}f} or more"]
     elif at_zero:
         phrases = ["this suite cannot reliably detect a fall in its overall score"]
     else:

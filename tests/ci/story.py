@@ -21,6 +21,7 @@ def from_first_run_to_a_fixed_regression(repo, worsen, **inputs):
     first = repo.event("push")
     (promotion,) = repo.promotions()
     assert (first.code, first.outputs["promotion_pr"]) == (0, promotion["html_url"])
+    assert f"review and merge the promotion pull request, {promotion['html_url']}" in first.summary
     assert "median of 7 qualifying runs" in promotion["body"]
     assert "is the median" in promotion["body"]
     assert repo.on_pull(promotion["number"]).code == 0

@@ -53,7 +53,9 @@ def test_the_comment_marks_the_hunk_and_its_patch_turns_the_pull_request_green(p
     repo.branch("edit")
     project.write({"prompt.md": NEW})
     number, before = repo.open_pull(), model.calls
-    assert repo.on_pull(number).code == 1
+    job = repo.on_pull(number)
+    assert (job.code, "::error file=prompt.md,line=3," in job.out) == (1, True)
+    assert "Next: apply the patch in the job's summary" in job.text
     comment, paid = repo.report(number), model.calls - before
     assert "@@ hunk 1: fixed 1 · broke 0 @@" in comment
     assert "@@ hunk 2: fixed 0 · broke 4 @@\n- Money back" in comment
@@ -148,6 +150,30 @@ def test_hunks_that_act_together_are_told_apart_from_those_that_act_alone(projec
     text = project.ok("blame", "--base", "main").text
     assert re.search(sentence, text)
     assert f"Without {undone}" in text if undone else "diff --git" not in text
+
+
+def test_both_hunks_of_a_pair_are_tried_for_the_patch(project, model):
+    def answer(text):
+        """Hunk 3 always breaks a case, and hunk 1 only decides which."""
+        victim = "Question 1 about" if "Mind" in text else "Question 2 about"
+        return sorts(text + " is delivery" * ("briefly" in text and victim in text))
+
+    promoted(project, model, {"prompt.md": OLD}, answer).write({"prompt.md": NEW.replace(WORSE, "Think.")})
+    text = project.ok("blame", "--base", "main").text
+    assert "Hunks 1 and 3 break `refund-1` only together" in text
+    assert "Without hunk 3: accuracy 1.00, 0 fixed, nothing broken" in text
+
+
+def test_a_patch_that_leaves_a_case_broken_says_so(project, model, github):
+    def answer(text):
+        return sorts(text + " is delivery" * ("Question 1 about" in text and not text.startswith(OLD[:-14])))
+
+    repo = Repository(promoted(project, model, {"prompt.md": OLD}, answer), github.forge)
+    repo.branch("edit")
+    project.write({"prompt.md": NEW})
+    summary = repo.on_pull(repo.open_pull()).summary
+    assert "Without hunk 2: accuracy 0.92, 0 fixed, 1 broke, but still blocked" in summary
+    assert "A patch that undoes part of the harm" in summary
 
 
 def test_a_hunk_that_would_break_the_template_joins_its_neighbour(project, model):

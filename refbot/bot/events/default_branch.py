@@ -12,7 +12,7 @@ from refbot.bot.services import Services
 from refbot.core.outcome import Skipped, TargetOutcome
 from refbot.core.paths import TargetPaths
 from refbot.core.records.replies import Recording
-from refbot.core.records.runs import Run
+from refbot.core.records.runs import Run, TargetId
 from refbot.core.records.status import Links
 from refbot.git.remote import Remote
 from refbot.git.repository import CommitFiles, GitError, same_file
@@ -38,7 +38,8 @@ def on_default_branch(services: Services, workspace: Workspace) -> JobResult:
     )
     base = repository.base_at(before, workspace.suites)
     targets = workspace.selection.targets(workspace.suites)
-    results, promotion_url = OutcomeCollector(base, checkout.git), ""
+    results = OutcomeCollector(base, checkout.git)
+    promotions: dict[TargetId, str] = {}
     replayed: dict[TargetPaths, set[str]] = {}
     for target in targets:
         with results.noting_corrupt_files():
@@ -48,14 +49,14 @@ def on_default_branch(services: Services, workspace: Workspace) -> JobResult:
             with services.step.warn_on_error():
                 ledger = open_target_ledger(services, workspace, target, checked.now.run)
                 outcome = _run_lane_b(services, workspace, ledger, outcome, recorded.paid)
-                if not services.shard:
-                    url = _sync_pull_and_issue(services, workspace, ledger)
-                    promotion_url = promotion_url or url
+                if not services.shard and (url := _sync_pull_and_issue(services, workspace, ledger)):
+                    promotions[target.setup.slot] = url
             results.add(workspace.explainer(base).explain_checked(checked, outcome))
     if not services.shard:
         with services.step.warn_on_error():
             pin_and_prune(repository.remote, replayed, workspace.clock())
-    return JobResult(results.outcome(workspace.clock()), ReportContext(commit=checkout.commit), promotion_url)
+    context = ReportContext(commit=checkout.commit, promotions=promotions)
+    return JobResult(results.outcome(workspace.clock()), context, next(iter(promotions.values()), ""))
 
 
 def open_target_ledger(services: Services, workspace: Workspace, target: Target, replay: Run) -> TargetLedger:

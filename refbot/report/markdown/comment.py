@@ -85,7 +85,7 @@ def _patch(blame: BlameReport, sizes: SizeLimits) -> str:
     if len(blame.patch) > PATCH_CHARACTERS_PER_LINE * sizes.diff_lines:
         return "The patch is too long for this comment. `refbot blame --patch` prints it."
     body = blocks("Copy this into `git apply`, and push.", fenced([blame.patch.removesuffix("\n")], "diff"))
-    return details("A patch that undoes the harm", body, opened=True)
+    return details(blame.patch_title, body, opened=True)
 
 
 def _describe_reference(reference: ReferenceInfo, now: datetime) -> list[str]:
