@@ -30,5 +30,6 @@ def test_each_provider_gets_an_answer(tmp_path, real_model, provider, limit):
 def test_the_examples_worse_prompt_is_caught_live(tmp_path, real_model):
     shutil.copytree(ROOT / "examples/triage", tmp_path, dirs_exist_ok=True)
     shutil.copy(tmp_path / "demo/worse-prompt.yml", tmp_path / "prompt.yml")
-    result = Project(tmp_path).refbot("run", "--json")
+    refunds = [f"--case=refund-{number:02}" for number in range(1, 11)]  # The edit harms these.
+    result = Project(tmp_path).refbot("run", "--json", *refunds)
     assert (result.code, "worse" in result.findings()) == (1, True)
