@@ -147,8 +147,9 @@ def _draft_workflows(
             notes.append(f"In both workflows, replace `{PLACEHOLDER}` with the repository that holds refbot.")
         if is_local:
             notes.append(
-                "The model is on localhost. In both workflows, start it in a step before refbot's, or set `runs-on` "
-                "to a self-hosted runner on which it is running."
+                "The model is on localhost, which the action's container cannot reach, so the workflows install refbot "
+                "on the runner. In both, start the model in a step before refbot's, or set `runs-on` to a "
+                "self-hosted runner on which it is running."
             )
     else:
         notes.append(f"{WORKFLOW} exists and was left alone. Add {format_names(paths)} to its `suite` input.")
@@ -162,6 +163,8 @@ def _draft_workflows(
         notes.append(
             f"Add {format_names(variables, 20)} to the repository's secrets, and export the same to run it here."
         )
+    else:
+        notes.append("The suite reads no API key, so there is no secret to add.")
     return notes
 
 

@@ -93,6 +93,25 @@ def test_init_offers_the_repositorys_own_files_before_its_sample(empty, model):
     assert 'Sort A refund as {"label": 1}' in map(said, model.requests)
 
 
+@pytest.mark.parametrize(
+    ("name", "prompt", "path"),
+    [
+        ("prompt.md", 'Answer like {"why": "a card", "team": "billing"}. {{ ticket }}', "$.team"),
+        ("prompt.json", json.dumps([{"assistant": '{"team": "Billing"}'}, {"user": "{{ ticket }}"}]), "$.team"),
+        ("prompt.json", json.dumps([{"role": "assistant", "content": "Billing"}, {"user": "{{ ticket }}"}]), None),
+    ],
+)
+def test_the_first_check_reads_the_field_that_the_prompts_examples_answer_in(empty, model, name, prompt, path):
+    empty.write({name: prompt, "tickets.csv": OWN_FILES["evals/tickets.csv"]})
+    empty.ok("init", "--prompt", name, "--cases", "tickets.csv", "--base-url", "${LLM_URL}")
+    assert yaml.safe_load(empty.read("refbot.yml"))["checks"][0].get("path") == path
+    empty.edit("refbot.yml", "# params", "params")
+    model.answer = lambda _: '{"team": "billing"}'
+    told = empty.ok("run").text
+    assert ("answer 0.50" in told, "Next: every case fails `answer`" in told) == (bool(path), not path)
+    assert model.requests[0].body["temperature"] == 0
+
+
 def test_a_script_gets_the_sample_and_commands_that_work(empty, model):
     conversation = {"messages": [{"role": "user", "content": "Hi"}, {"role": "assistant", "content": "Hello"}]}
     others = {"chats.jsonl": json.dumps(conversation), "promptfooconfig.yaml": "prompts: [Hi]"}

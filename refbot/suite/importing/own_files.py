@@ -36,12 +36,16 @@ _ANSWERS = (
 )
 _ROWS_READ = 200
 _LONGEST_LABEL = 60  # A reply will hardly ever equal a longer answer.
+_JSON_FIELD = re.compile(r'"([A-Za-z_]\w*)\\?" *: *\\?"([^"\\]+)')  # Its quotes are escaped inside a JSON string.
+_MESSAGE_KEYS = ("role", "content", "system", "user", "assistant")
+_PARAMS_HINT = "    # params: {temperature: 0} # sent to the model's API unchanged; see docs/providers.md\n"
 
 
 class PromptFile(Struct, frozen=True):
     name: str  # as a suite names it
     variables: frozenset[str]
     is_python: bool  # true if its placeholders are written as `{text}`
+    text: str
 
 
 class CaseFile(Struct, frozen=True):
@@ -72,10 +76,11 @@ def read_prompt(draft: Draft, path: str) -> PromptFile:
     except UsageError:
         if ".py:" not in path:
             raise
-        return PromptFile(name, read("python")[0], is_python=True)
+        variables, text = read("python")
+        return PromptFile(name, variables, is_python=True, text=text)
     if not variables and re.search(r"\{[a-zA-Z_]\w*\}", text):
-        return PromptFile(name, read("python")[0], is_python=True)
-    return PromptFile(name, variables, is_python=False)
+        return PromptFile(name, read("python")[0], is_python=True, text=text)
+    return PromptFile(name, variables, is_python=False, text=text)
 
 
 def read_cases(draft: Draft, path: str, variables: frozenset[str]) -> CaseFile:
@@ -100,9 +105,9 @@ def draft_suite(draft: Draft, prompt: PromptFile | None, cases: CaseFile, target
     suite: Json = {"name": name, **_prompt_keys(draft, prompt, cases)}
     if prompt and prompt.is_python:
         suite["placeholders"] = "python"
-    checks, note = _checks(cases, prompt.variables if prompt else frozenset())
-    suite |= {"cases": cases.name, "gate": "balance", "targets": {"main": target}, "checks": checks}
-    draft.new[draft.suite_path] = to_yaml(suite)
+    checks, note = _checks(cases, prompt)
+    suite |= {"cases": cases.name, "gate": "balance", "targets": {"main": target}}
+    draft.new[draft.suite_path] = to_yaml(suite) + _PARAMS_HINT + to_yaml({"checks": checks})
     return [note]
 
 
@@ -122,11 +127,22 @@ def _prompt_keys(draft: Draft, prompt: PromptFile | None, cases: CaseFile) -> Js
     return system | {"prompt": draft.add("message.md", f"{{{{ {column} }}}}\n")}
 
 
-def _checks(cases: CaseFile, inputs: frozenset[str]) -> tuple[list[Json], str]:
+def _checks(cases: CaseFile, prompt: PromptFile | None) -> tuple[list[Json], str]:
     """Return a first check for these cases, and a sentence about it."""
+    inputs = prompt.variables if prompt else frozenset()
     column = next((name for name in _ANSWERS if name in cases.columns - inputs), "")
     if column and all(len(row.get(column, "")) <= _LONGEST_LABEL for row in cases.rows):
         check = {"name": "answer", "type": "equals", "value": f"{{{{ {column} }}}}", "ignore_case": True}
-        return [check], f"The suite checks that each reply equals {code_span(column)}. docs/checks.md has other checks."
+        what = "each reply"
+        if field := _answer_field(prompt.text if prompt else "", {row.get(column, "") for row in cases.rows}):
+            check["path"], what = f"$.{field}", f"the field {code_span(field)} of each reply"
+        return [check], f"The suite checks that {what} equals {code_span(column)}. docs/checks.md has other checks."
     note = "The suite checks only that there is a reply, which guards little. Add checks from docs/checks.md."
     return [{"name": "answers", "type": "length", "min": 1}], note
+
+
+def _answer_field(prompt: str, answers: set[str]) -> str:
+    """Return the JSON field in which the prompt's examples give one of these answers, or "" if they do not."""
+    known = {answer.casefold() for answer in answers}
+    fields = (name for name, value in _JSON_FIELD.findall(prompt) if value.casefold() in known)
+    return next((name for name in fields if name not in _MESSAGE_KEYS), "")
