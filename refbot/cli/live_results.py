@@ -2,6 +2,7 @@
 
 from refbot.cli import options
 from refbot.cli.tables import print_tables
+from refbot.core.case_details import case_tallies
 from refbot.core.errors import Exit
 from refbot.core.ranking import Ranking
 from refbot.report import tables, terminal
@@ -25,7 +26,7 @@ def show_live_results(results: LiveResults, base: str, *, failing: bool, as_json
     if outcome.exit_code != Exit.FINE or not (results.cases or failing):
         texts.append(terminal.render(report))
     console.print_result("\n\n".join(texts))
-    drawn = [tables.failing_table(target, tallies) for target, tallies in results.tallies] if failing else []
+    drawn = [tables.failing_table(target, case_tallies(runs)) for target, runs in results.runs] if failing else []
     drawn += [table for ranking in results.rankings for table in tables.ranking_tables(ranking)]
     print_tables(drawn, console, after_text=bool(texts))
     return outcome.exit_code

@@ -75,6 +75,9 @@ def _never_passed(run: Run) -> list[str]:
     """Return the suite's checks on which every case scored 0. A run of a few chosen cases says nothing about that."""
     if run.narrowed:
         return []
-    names = (rule.name for rule in run.setup.rules if not rule.case)
-    scores = {name: [one.scores[name] for one in run.cases.values() if name in one.scores] for name in names}
-    return [name for name, own in scores.items() if own and not any(own)]
+    results, names = run.cases.values(), (rule.name for rule in run.setup.rules if not rule.case)
+    return [
+        name
+        for name in names
+        if any(name in one.scores for one in results) and not any(one.scores.get(name) for one in results)
+    ]

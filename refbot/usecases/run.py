@@ -6,7 +6,7 @@ from pathlib import Path
 from msgspec import Struct
 from msgspec.structs import replace
 
-from refbot.core.case_details import CaseDetail, Tally, case_tallies
+from refbot.core.case_details import CaseDetail
 from refbot.core.errors import RefbotError
 from refbot.core.outcome import Outcome, TargetOutcome
 from refbot.core.ranking import Ranking, rank
@@ -34,7 +34,7 @@ Selected = Sequence[tuple[Target, Selection]]
 class LiveResults(Struct, frozen=True):
     outcome: Outcome
     cases: list[CaseDetail]  # The cases that `--case` names, in full.
-    tallies: list[tuple[TargetId, dict[str, Tally]]]  # How often each case of each target passed.
+    runs: list[tuple[TargetId, list[Run]]]
     rankings: list[Ranking]  # One for each suite with several targets.
 
 
@@ -57,7 +57,7 @@ def select_cases(workspace: Workspace, base: BaseBranch, *, failing: bool) -> Se
 
 def run_live(workspace: Workspace, base: BaseBranch, selected: Selected, runs: int) -> LiveResults:
     """Make this many live runs of every selected target."""
-    outcomes, details, tallies = [], [], []
+    outcomes, details, runs_by_target = [], [], []
     by_suite: dict[tuple[str, str, frozenset[str]], dict[str, list[Run]]] = {}
     for target, selection in selected:
         slot, reference = target.setup.slot, base.reference(target)
@@ -66,11 +66,11 @@ def run_live(workspace: Workspace, base: BaseBranch, selected: Selected, runs: i
         outcomes.append(_live_outcome(target, reference, representative_run(made), workspace.explainer(base)))
         details += _describe_named_cases(workspace, target, made, reference)
         finished = [evaluation.run for evaluation in made]
-        tallies.append((slot, case_tallies(finished)))
+        runs_by_target.append((slot, finished))
         # Targets can be ranked only on the same cases, and `--failing` may give each its own.
         by_suite.setdefault((target.suite.path, slot.suite, frozenset(finished[0].cases)), {})[slot.target] = finished
     rankings = [rank(suite, entries) for (_, suite, _), entries in by_suite.items() if len(entries) > 1]
-    return LiveResults(Outcome(outcomes, workspace.clock()), details, tallies, rankings)
+    return LiveResults(Outcome(outcomes, workspace.clock()), details, runs_by_target, rankings)
 
 
 def _describe_named_cases(

@@ -5,6 +5,7 @@ each read by itself, so that a server that sends a byte now and then would never
 """
 
 import io
+import math
 import selectors
 import socket
 import ssl
@@ -146,6 +147,7 @@ class _TimedSocket:
     """Stands in for a socket in `http.client`, and gives each read and write only the time that is left."""
 
     deadline = 0.0
+    _timeout = 0.0
 
     def __init__(self, connected: Any) -> None:
         self._socket = connected
@@ -184,7 +186,9 @@ class _TimedSocket:
         left = self.deadline - time.monotonic()
         if left <= 0:
             raise TimeoutError
-        self._socket.settimeout(left)
+        if not math.isclose(left, self._timeout, rel_tol=0.001):  # Setting it costs a system call.
+            self._socket.settimeout(left)
+            self._timeout = left
         return self._socket
 
 
