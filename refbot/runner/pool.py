@@ -1,6 +1,7 @@
 """Runs one function over many items at once."""
 
 import threading
+import time
 from collections.abc import Callable, Iterator, Sequence
 from queue import SimpleQueue
 from typing import TypeVar
@@ -8,6 +9,7 @@ from typing import TypeVar
 Item = TypeVar("Item")
 Done = TypeVar("Done")
 BATCH = 100
+GATHER_SECONDS = 0.03
 
 
 def in_batches(function: Callable[[Item], Done], items: Sequence[Item]) -> Iterator[tuple[Item, Done]]:
@@ -23,7 +25,7 @@ def in_batches(function: Callable[[Item], Done], items: Sequence[Item]) -> Itera
 def as_they_finish(
     function: Callable[[Item], Done], items: Sequence[Item], workers: int
 ) -> Iterator[tuple[Item, Done]]:
-    """Call `function` on the items in threads, and yield each item with its result as soon as it is ready.
+    """Call `function` on the items in threads, and yield each item with its result in the order in which they finish.
 
     Unlike `ThreadPoolExecutor`, this keeps no future for each item, and Ctrl-C does not wait for running calls.
     """
@@ -45,7 +47,9 @@ def as_they_finish(
     for _ in range(min(workers, len(items))):
         threading.Thread(target=work, daemon=True).start()
     try:
-        for _ in items:
+        for left in range(len(items), 0, -1):
+            if left > BATCH and finished.empty():
+                time.sleep(GATHER_SECONDS)  # Waking for a few results at once takes less CPU than waking for each.
             if isinstance(result := finished.get(), BaseException):
                 raise result
             yield result
