@@ -101,3 +101,11 @@ def test_a_terminal_gets_a_bar_with_the_spend_and_a_table_that_reads_no_markup(p
     assert process.wait() == 0
     assert "24 calls, $0.024 so far" in printed.decode()
     assert "[bold]x.md" in printed.decode().partition("╭")[2]
+
+
+def test_a_cases_shown_input_leaves_out_its_empty_variables(project, model):
+    project.write({"cases.csv": "id,message,note,expected\na,Hello,,refund\nb,Goodbye,Urgent,refund\n"})
+    project.append("prompt.md", "{{ note }}")
+    model.answer = lambda _: '{"label": "other"}'
+    text = project.refbot("run").text
+    assert (text.count("note:"), "note: Urgent" in text, "message: Hello" in text) == (1, True, True)
