@@ -28,7 +28,6 @@ class HunkEffect(Struct, frozen=True):
     hunk: Hunk
     fixed: list[str]
     broke: list[str]
-    line: int = 0  # Where the hunk starts in its file's new text, counted from 1. It is 0 if that is not known.
 
 
 class Fix(Struct, frozen=True):

@@ -16,6 +16,7 @@ class Span(Struct, frozen=True):
     """A stretch of a file's new text, and the old text that it replaced."""
 
     file: str
+    line: int  # The new text's line on which it starts, counted from 1. It is the last one if the end was removed.
     start: int
     new: str
     old: str
@@ -29,6 +30,10 @@ class Hunk(Struct, frozen=True):
     @property
     def file(self) -> str:
         return self.spans[0].file
+
+    @property
+    def line(self) -> int:
+        return self.spans[0].line
 
     @property
     def diff(self) -> str:
@@ -55,9 +60,10 @@ def find_spans(file: str, old: str, new: str, piece_start: re.Pattern[str] = SEN
         )
         if len(was) == len(now) and line_by_line:
             for offset, pair in enumerate(zip(was, now, strict=True)):
-                spans += _spans_in_line(file, starts[first + offset], *pair, piece_start)
+                spans += _spans_in_line(file, first + offset + 1, starts[first + offset], *pair, piece_start)
         else:
-            spans.append(Span(file, starts[first], "".join(now), "".join(was)))
+            line = min(first + 1, len(new_lines) or 1)
+            spans.append(Span(file, line, starts[first], "".join(now), "".join(was)))
     return spans
 
 
@@ -65,7 +71,9 @@ def _has_pieces(old: str, new: str, piece_start: re.Pattern[str]) -> bool:
     return any(len(line) > LONG_LINE and len(piece_start.split(line.rstrip())) > 1 for line in (old, new))
 
 
-def _spans_in_line(file: str, start: int, old: str, new: str, piece_start: re.Pattern[str]) -> Iterator[Span]:
+def _spans_in_line(
+    file: str, line: int, start: int, old: str, new: str, piece_start: re.Pattern[str]
+) -> Iterator[Span]:
     old_pieces, new_pieces = piece_start.split(old), piece_start.split(new)
     starts = list(accumulate(map(len, new_pieces), initial=start))
     matcher = SequenceMatcher(
@@ -91,7 +99,7 @@ def _spans_in_line(file: str, start: int, old: str, new: str, piece_start: re.Pa
         kept = new_pieces[last - 1].lstrip(" ") if last > first else ""
         if old_end > old_start and old_pieces[old_end - 1].lstrip(" ") == kept:  # Only its space belongs to the edit.
             was_text, now_text = was_text.removesuffix(kept), now_text.removesuffix(kept)
-        yield Span(file, starts[first], now_text, was_text)
+        yield Span(file, line, starts[first], now_text, was_text)
 
 
 def undo(texts: Mapping[str, str], hunks: Iterable[Hunk]) -> dict[str, str]:

@@ -32,7 +32,9 @@ def redact(outcome: TargetOutcome) -> TargetOutcome:
 
 def redact_blame(blame: Blame) -> Blame:
     """Return the blame with its counts and case ids, and without the hunks' text and the patch."""
-    effects = [replace(effect, hunk=Hunk((Span(effect.hunk.file, 0, "(redacted)", ""),))) for effect in blame.effects]
+    effects = [
+        replace(one, hunk=Hunk((Span(one.hunk.file, one.hunk.line, 0, "(redacted)", ""),))) for one in blame.effects
+    ]
     fix = blame.fix and replace(blame.fix, patch="")
     return replace(blame, effects=effects, fix=fix, stopped=blame.stopped and WITHHELD)
 

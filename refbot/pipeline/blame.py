@@ -47,9 +47,6 @@ class Blamer(Struct, frozen=True, dict=True):
         found = Blame([HunkEffect(hunk, [], []) for hunk in self.variants.hunks])
         try:
             found = find_blame(self.variants.hunks, trade, {rule.name: rule for rule in target.setup.rules}, self._ask)
-            found = replace(
-                found, effects=[replace(one, line=self.variants.line_of(one.hunk)) for one in found.effects]
-            )
             return replace(found, fix=self._find_fix(found, trade))
         except (_Stopped, RefbotError, OSError) as error:
             logger.debug("Blame stopped.", exc_info=True)

@@ -31,11 +31,6 @@ class Variants:
         """Return the target and the files with these hunks undone, or None if that suite is not valid."""
         return self._load(Hunk(tuple(span for index in sorted(undone) for span in self.hunks[index].spans)))
 
-    def line_of(self, hunk: Hunk) -> int:
-        """Return the number of the line on which a hunk starts, or of the last line if it removed the file's end."""
-        text = self.texts[hunk.file].removesuffix("\n")
-        return text.count("\n", 0, hunk.spans[0].start) + 1
-
     def _load(self, hunk: Hunk) -> tuple[Target, OverlayFiles] | None:
         key, target = frozenset(hunk.spans), self._target
         if key not in self._loaded:

@@ -14,7 +14,7 @@ def build_blame_report(target: TargetOutcome) -> BlameReport | None:
     blame = target.blame
     if blame is None:
         return None
-    hunks = [HunkReport(one.hunk.file, one.hunk.diff, one.fixed, one.broke, one.line) for one in blame.effects]
+    hunks = [HunkReport(one.hunk.file, one.hunk.diff, one.fixed, one.broke, one.hunk.line) for one in blame.effects]
     if blame.stopped and not blame.asked:
         hunks = []
     spend = ""

@@ -212,3 +212,9 @@ texts = st.lists(st.sampled_from(["One. ", "Two!", "A sentence that is long enou
 def test_undoing_every_hunk_gives_the_old_text(old, new):
     hunks = [Hunk((span,)) for span in find_spans("file", old, new)]
     assert undo({"file": new}, hunks).get("file", new) == old
+
+
+@given(texts, texts)
+def test_a_hunk_knows_the_line_on_which_it_starts(old, new):
+    for span in find_spans("file", old, new):
+        assert span.line == new.removesuffix("\n").count("\n", 0, span.start) + 1
