@@ -4,7 +4,7 @@ import shlex
 
 from refbot.core.gate.findings import EffectHidden, ReferenceRepaired, TargetRemoved
 from refbot.core.outcome import TargetOutcome
-from refbot.core.records.runs import KNOWN_FAILURE, Run
+from refbot.core.records.runs import KNOWN_FAILURE
 from refbot.report.model import ReportContext
 from refbot.report.selection import shown_lane
 from refbot.report.suite_changes import failing_cases
@@ -60,24 +60,12 @@ def next_step(target: TargetOutcome, context: ReportContext, *, in_terminal: boo
     if url := context.promotions.get(target.target_id):
         return f"review and merge the promotion pull request, {url}"
     if target.reference is None and not (target.removed or target.change.promoted):
-        if lane and (never_passed := _never_passed(lane.run)):
+        if lane and not lane.run.narrowed and (at_zero := lane.run.at_zero):
             return (
-                f"every case fails {format_names(never_passed)}, so compare the replies with what is expected. "
+                f"every case fails {format_names(at_zero)}, so compare the replies with what is expected. "
                 "If the answer is one field of a JSON reply, name it in the check, as in `path: $.label`."
             )
         if base:
             return "merge this. refbot then collects runs on the default branch, and proposes a reference."
         return f"{code_span('refbot promote' + flags, 300)} makes a reference of three or more runs. So will the bot."
     return ""
-
-
-def _never_passed(run: Run) -> list[str]:
-    """Return the suite's checks on which every case scored 0. A run of a few chosen cases says nothing about that."""
-    if run.narrowed:
-        return []
-    results, names = run.cases.values(), (rule.name for rule in run.setup.rules if not rule.case)
-    return [
-        name
-        for name in names
-        if any(name in one.scores for one in results) and not any(one.scores.get(name) for one in results)
-    ]

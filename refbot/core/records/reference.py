@@ -7,7 +7,17 @@ import msgspec
 from msgspec import UNSET, Struct, UnsetType
 from msgspec.structs import replace
 
-from refbot.core.records.runs import CaseResult, MetricValue, Origin, Prompt, Run, RunConfig, Spend, VersionCounts
+from refbot.core.records.runs import (
+    CaseResult,
+    MetricValue,
+    Origin,
+    Prompt,
+    Run,
+    RunConfig,
+    Spend,
+    VersionCounts,
+    checks_at_zero,
+)
 from refbot.core.text import digest
 
 FORMAT = 1
@@ -108,13 +118,10 @@ class Reference(Struct, frozen=True):
     @property
     def at_zero(self) -> list[str]:
         """The suite's checks that scored 0 on every case in every run, and so cannot get worse."""
-
-        def never_scored(name: str) -> bool:
-            rows = self.cases.values()
-            scored = any(any(row.checks[name].runs) for row in rows if name in row.checks)
-            return not scored and any(name in row.checks for row in rows)
-
-        return [rule.name for rule in self.setup.rules if not rule.case and never_scored(rule.name)]
+        rows = self.cases.values()
+        return checks_at_zero(
+            self.setup, lambda name: (score for row in rows if name in row.checks for score in row.checks[name].runs)
+        )
 
     def run(self, column: int) -> Run:
         """Rebuild the run at index `column`. Its scores are its own; its origin and figures are the median run's."""

@@ -1,6 +1,6 @@
 """The stored form of a run: the results of one pass over a suite's cases, and the settings that it used."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Iterator, Mapping
 from datetime import datetime
 from typing import Literal
 
@@ -245,11 +245,23 @@ class Run(Struct, frozen=True):
         return all(result.suspended for result in self.cases.values())
 
     @property
+    def at_zero(self) -> list[str]:
+        """The suite's checks that scored 0 on every case."""
+        results = self.cases.values()
+        return checks_at_zero(self.setup, lambda name: (one.scores[name] for one in results if name in one.scores))
+
+    @property
     def status(self) -> Status:
         if self.errors or self.judged_nothing:
             return "non-reproducible"
         broken = any(breach.too_many for breach in self.breaches)
         return "failed" if broken or any(figure.under_floor for figure in self.figures) else "succeeded"
+
+
+def checks_at_zero(setup: RunConfig, scores_of: Callable[[str], Iterator[float]]) -> list[str]:
+    """Return the suite's checks that have scores, all of which are 0. `scores_of` takes a check's name."""
+    names = (rule.name for rule in setup.rules if not rule.case)
+    return [name for name in names if next(scores_of(name), None) == 0 and not any(scores_of(name))]
 
 
 def same_case(one: str, other: str) -> bool:
