@@ -159,6 +159,7 @@ def measure_replay(scratch: Path, url: str) -> None:
         theirs = peer_replayed(jobs[0][0])
         row(f"Replay and compare, {cases:,} cases", took, f"digline {theirs}", took.seconds / theirs.seconds, most)
     row("Replay and compare, 10,000 cases", took, f"`{FIRST_RELEASE}` {earlier}", took.seconds / earlier.seconds, 0.8)
+    row("Memory for that replay", f"{took.megabytes:.0f} MB", "the limit, 150 MB", took.megabytes / 150, 1)
 
 
 def measure_growth(scratch: Path, url: str) -> None:
