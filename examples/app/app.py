@@ -19,7 +19,7 @@ client = OpenAI()
 
 
 def ask(messages, **options):
-    model = os.environ.get("REFBOT_MODEL", "gpt-4o-mini")
+    model = os.environ["REFBOT_MODEL"]
     reply = client.chat.completions.create(model=model, messages=messages, temperature=0.3, max_tokens=24, **options)
     return reply.choices[0].message.content
 

@@ -147,7 +147,7 @@ def _explain(model: type[BaseModel], detail: ErrorDetails, path: Path, also: Seq
         case "string_pattern_mismatch":
             return f"{name} is {code_span(detail['input'])}. Write it like `checks.py:my_check`."
         case "model_type" if path[-1] == "target":
-            return "a judge needs a whole `target` of its own, such as `{provider: openai, model: gpt-4o-mini}`."
+            return "a judge needs a whole `target` of its own, such as `{provider: openai, model: gpt-6-luna}`."
         case "model_type" | "dict_type" | "model_attributes_type":
             return f"{name} must be a set of `key: value` lines, and is {code_span(detail['input'], 40)}."
     return f"{name} is {code_span(detail['input'], 40)}. {detail['msg'].replace('Input', 'It')}."

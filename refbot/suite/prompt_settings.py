@@ -31,7 +31,7 @@ def unsent_settings(path: str, settings: Mapping[str, Any], spec: SuiteSpec) -> 
 
 
 def _has(spec: SuiteSpec, target: ModelTarget, name: str, value: Any) -> bool:
-    if name == "model":  # These files write the vendor before the model, as in `openai/gpt-4o-mini`.
+    if name == "model":  # These files write the vendor before the model, as in `openai/gpt-6-luna`.
         return str(value).rpartition("/")[2].casefold() == target.model.rpartition("/")[2].casefold()
     if name == "tools":
         return bool(spec.tools) or not value

@@ -18,11 +18,17 @@ from refbot.providers.transport.endpoint import needed_variables
 from refbot.report.terminal import paragraph
 from refbot.suite.importing import own_files
 from refbot.suite.importing.draft import Draft, to_yaml
+from refbot.suite.importing.result import Json
 from refbot.suite.model import Suite
 from refbot.wording import format_names
 from refbot.workspace import Workspace
 
-_MODELS = {"openai": "gpt-4o-mini", "openai-responses": "gpt-4o-mini", "anthropic": "claude-haiku-4-5"}
+# At any other reasoning effort, OpenAI's model refuses `temperature`, and tools on Chat Completions.
+_DEFAULT_MODELS: dict[str, Json] = {
+    "openai": {"model": "gpt-6-luna", "params": {"reasoning_effort": "none"}},
+    "openai-responses": {"model": "gpt-6-luna", "params": {"reasoning": {"effort": "none"}}},
+    "anthropic": {"model": "claude-haiku-4-5"},
+}
 
 
 class Starter(Struct, frozen=True):
@@ -33,9 +39,11 @@ class Starter(Struct, frozen=True):
     action: ActionAddress | None
 
     @property
-    def target(self) -> dict[str, str]:
+    def target(self) -> Json:
         optional = {"base_url": self.base_url, "api_key_env": self.api_key_env}
-        named = {"provider": self.provider, "model": self.model or _MODELS[self.provider]}
+        named = {"provider": self.provider} | _DEFAULT_MODELS[self.provider]
+        if self.model not in ("", named["model"]):
+            named = {"provider": self.provider, "model": self.model}
         return named | {key: value for key, value in optional.items() if value}
 
 
@@ -123,6 +131,8 @@ def _template(name: str) -> str:
 
 def _draft_starter(draft: Draft, starter: Starter) -> DraftedSuites:
     target = "\n".join(f"    {line}" for line in to_yaml(starter.target).splitlines())
+    if "params" not in starter.target:
+        target += "\n    # params: {temperature: 0} # sent to the model's API unchanged; see docs/providers.md"
     suite = Template(_template("refbot.yml")).substitute(target=target)
     for name in ("prompt.md", "cases.csv"):
         suite = suite.replace(f": {name}\n", f": {draft.add(name, _template(name))}\n")

@@ -26,6 +26,17 @@ def test_the_starter_is_valid_and_its_workflow_passes_the_key(empty, provider, k
     assert step(empty)["env"] == {key: f"${{{{ secrets.{key} }}}}"}
 
 
+@pytest.mark.parametrize(
+    ("provider", "params"),
+    [("openai", {"reasoning_effort": "none"}), ("openai-responses", {"reasoning": {"effort": "none"}})],
+)
+def test_the_default_model_is_asked_without_reasoning(empty, model, provider, params):
+    model.answer = lambda _: "billing"
+    empty.ok("init", "--provider", provider, "--base-url", "${LLM_URL}")
+    empty.ok("run")
+    assert model.requests[0].body.items() >= ({"model": "gpt-6-luna"} | params).items()
+
+
 def test_the_starter_runs(empty, model):
     empty.git("init", "-b", "master")
     empty.ok("init", "--base-url", "${LLM_URL}", "--suite", "evals/refbot.yml", "--action", "acme/refbot@v1")
@@ -103,7 +114,7 @@ def test_init_offers_the_repositorys_own_files_before_its_sample(empty, model):
 )
 def test_the_first_check_reads_the_field_that_the_prompts_examples_answer_in(empty, model, name, prompt, path):
     empty.write({name: prompt, "tickets.csv": OWN_FILES["evals/tickets.csv"]})
-    empty.ok("init", "--prompt", name, "--cases", "tickets.csv", "--base-url", "${LLM_URL}")
+    empty.ok("init", "--prompt", name, "--cases", "tickets.csv", "--base-url", "${LLM_URL}", "--model", "tiny")
     assert yaml.safe_load(empty.read("refbot.yml"))["checks"][0].get("path") == path
     empty.edit("refbot.yml", "# params", "params")
     model.answer = lambda _: '{"team": "billing"}'

@@ -107,7 +107,8 @@ def draft_suite(draft: Draft, prompt: PromptFile | None, cases: CaseFile, target
         suite["placeholders"] = "python"
     checks, note = _checks(cases, prompt)
     suite |= {"cases": cases.name, "gate": "balance", "targets": {"main": target}}
-    draft.new[draft.suite_path] = to_yaml(suite) + _PARAMS_HINT + to_yaml({"checks": checks})
+    hint = "" if "params" in target else _PARAMS_HINT
+    draft.new[draft.suite_path] = to_yaml(suite) + hint + to_yaml({"checks": checks})
     return [note]
 
 

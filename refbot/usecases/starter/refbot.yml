@@ -5,7 +5,6 @@ gate: balance # weigh the cases that a change fixes against those that it breaks
 targets:
   main:
 $target
-    # params: {temperature: 0} # sent to the model's API unchanged; see docs/providers.md
 checks:
   - {name: team, type: equals, value: "{{ expected }}", ignore_case: true}
 aggregates:
