@@ -21,7 +21,7 @@ jobs:
           python-version: "3.12"
       - name: Test, and build the wheel
         run: |
-          make test
+          .ci/run
           .venv/bin/pip wheel --no-deps --no-build-isolation --wheel-dir dist .
       - name: Publish the image, and tag a commit that runs it
         env:

@@ -16,7 +16,6 @@ from refbot.core.records.reference import FORMAT
 from refbot.core.records.replies import Recording
 from refbot.core.records.runs import CaseResult, Run
 from refbot.core.records.status import Links
-from refbot.core.rescoring import is_rescored
 from refbot.git.remote import WHOLE_HISTORY, branch_ref
 from refbot.git.repository import CommitFiles, same_file
 from refbot.github.step import Step
@@ -62,7 +61,6 @@ class TargetLedger:
         self._sent_hash = None if replay.errors else replay.sent_hash
         self._since: datetime | None = None
         self.reference = reference_under_todays_names(references.read_active(suites.files, target.paths), target)
-        self._rescored = is_rescored(self.reference, replay)
         self.acceptances = read_acceptances(suites.files, target.paths)
         self.history = self._read(repository.ledger)
         state = repository.ledger.state(target.paths)
@@ -114,7 +112,7 @@ class TargetLedger:
 
     def _read(self, ledger: Ledger) -> RunHistory:
         history = RunHistory.from_ledger(self.target, self.reference, ledger, self._clock(), self._sent_hash)
-        return replace(history, acceptances=self.acceptances, rescored=self._rescored)
+        return replace(history, acceptances=self.acceptances)
 
     def _update(self, change: Callable[[Ledger], Changes]) -> None:
         self._repository.update_ledger(change)

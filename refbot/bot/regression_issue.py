@@ -11,7 +11,7 @@ from refbot.pipeline.run_history import RunHistory
 from refbot.report.build import build_target_report
 from refbot.report.markdown.issue import issue_body, issue_title
 from refbot.report.markdown.syntax import alert
-from refbot.report.messages import RESCORED, describe_finding
+from refbot.report.messages import describe_finding
 from refbot.report.model import ReportContext
 
 RESOLVED = "**Resolved:** the latest runs show no loss against the reference."
@@ -37,9 +37,8 @@ def find_regression(history: RunHistory, proposal: Proposal | None, explainer: E
     Only the ledger is read, so every job comes to the same view. A run that could not be judged is left out.
     """
     target, reference = history.target, history.reference
-    upgrade = f" {RESCORED}" if history.rescored else ""
     if proposal and proposal.needs_reason:
-        return Regression(f"The candidate's median run is a loss against the reference.{upgrade}", proposal.outcome)
+        return Regression("The candidate's median run is a loss against the reference.", proposal.outcome)
     lane = None if proposal else find_latest_loss(history)
     if lane is None or reference is None:
         return None
@@ -47,7 +46,7 @@ def find_regression(history: RunHistory, proposal: Proposal | None, explainer: E
     if not reference.setup.matches(target.setup):
         cause = "The candidate's latest live run is worse than the reference."
     outcome = TargetOutcome(target.paths, lane.decision, reference, history.drift, live=lane)
-    return Regression(cause + upgrade, explainer.explain(target, outcome, lane.run))
+    return Regression(cause, explainer.explain(target, outcome, lane.run))
 
 
 def sync_regression_issue(

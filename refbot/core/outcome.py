@@ -25,7 +25,7 @@ from refbot.core.records.runs import Run, TargetId
 from refbot.core.records.status import Drift, Progress
 from refbot.core.suite_changes import SuiteChanges
 
-AppWarning = Literal["bypasses proxy", "base cannot run", "base code unsure", "rescored"]
+AppWarning = Literal["bypasses proxy", "base cannot run", "base code unsure"]
 
 
 class LaneResult(Struct, frozen=True):

@@ -37,8 +37,9 @@ def call(doing: str, permission: str, request: Callable[[], T], made: Callable[[
         except (GithubException, RequestException) as error:
             wait = _wait(error, tries)
             if wait is not None and wait <= MAX_WAIT:
-                logger.debug("Try %d to %s failed; waiting %.1f s", tries, doing, wait)
-                time.sleep(wait)
+                if tries < TRIES:
+                    logger.debug("Try %d to %s failed; waiting %.1f s", tries, doing, wait)
+                    time.sleep(wait)
                 if made and (found := made()):
                     return found
                 if tries < TRIES:

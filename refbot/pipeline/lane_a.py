@@ -11,7 +11,6 @@ from refbot.core.gate.inputs import needs_pre_change_run
 from refbot.core.outcome import CiRecordingResult, LaneResult, TargetOutcome
 from refbot.core.records.reference import Reference
 from refbot.core.records.replies import Recording
-from refbot.core.rescoring import is_rescored
 from refbot.core.targets import CommandTarget
 from refbot.pipeline.base_branch import BaseBranch, ci_lookup
 from refbot.pipeline.change_analysis import analyse_change
@@ -66,8 +65,6 @@ def check_target(
     needs_base = change.touched or needs_pre_change_run(now.comparison) or _code_may_differ(target, reference, replies)
     judged = judge.judge(target, reference, change, now, stale=bool(drift), needs_base=needs_base)
     warnings = judged.warnings
-    if is_rescored(reference, (judged.before or now).run):
-        warnings = ("rescored", *warnings)
     outcome = TargetOutcome(
         target.paths,
         GateDecision(),

@@ -27,7 +27,6 @@ class RunHistory(Struct, frozen=True, dict=True):
     for_bot: bool
     sent_hash: str | None = None  # The hash of the prompts that an application sends today, if it is known.
     acceptances: Mapping[str, AcceptedLosses] = {}  # Those that wait for a promotion.
-    rescored: bool = False  # An upgrade changed how the reference's replies score.
 
     @classmethod
     def from_ledger(
@@ -70,7 +69,7 @@ class RunHistory(Struct, frozen=True, dict=True):
     @property
     def wants_candidate(self) -> bool:
         """Whether a new reference is due."""
-        if self.acceptances or self.rescored:
+        if self.acceptances:
             return True
         return wants_candidate(self.reference, self.target.setup, self.drift, self.sent_hash)
 
@@ -88,7 +87,6 @@ class RunHistory(Struct, frozen=True, dict=True):
             for_bot=self.for_bot,
             since=since,
             sent_hash=self.sent_hash,
-            rescored=self.rescored,
         )
 
     def progress(self) -> Progress | None:

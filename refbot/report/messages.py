@@ -165,10 +165,3 @@ def _edit_detail(edit: Edit) -> str:
     if edit.left_out:
         return f" to leave out {format_names(edit.left_out)}"
     return f" ({code_span(edit.reason)})" if edit.reason else ""
-
-
-RESCORED = (
-    "An upgrade of refbot changed the scores of some replies in the reference: checks no longer read a model's "
-    "reasoning, a filtered reply fails, and words are counted in scripts that use no spaces. "
-    "The bot collects runs for a new reference."
-)

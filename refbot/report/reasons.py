@@ -17,7 +17,6 @@ _CAUSES: dict[Exclusion | InvalidCause, str] = {
     "other corpus": "it used other prompts or cases than today's",
     "before drift": "it was made before the provider drifted",
     "unclean": "it was not made from a clean commit of the default branch; an earlier step changed files",
-    "old scoring": "it was scored before an upgrade of refbot that changed this suite's scores",
     "old prompts": "the application sent other prompts than today's",
     "other prompts": "the application sent other prompts than in the latest run",
     "edited": "it was edited by hand",

@@ -11,7 +11,7 @@ from refbot.core.systems import sends_other_prompts
 from refbot.report import formatting
 from refbot.report.calibration import describe_judge_change
 from refbot.report.confusion import find_confusion
-from refbot.report.messages import RESCORED, describe_edits, describe_finding, describe_with_effect
+from refbot.report.messages import describe_edits, describe_finding, describe_with_effect
 from refbot.report.selection import leading_figure, shown_changes, shown_comparison, shown_lane, shown_trade
 from refbot.report.suite_changes import describe_suite_changes
 from refbot.wording import code_span, format_names, pluralize
@@ -30,7 +30,6 @@ _APP_WARNINGS: dict[AppWarning, str] = {
         "The base branch shows a loss too, but refbot could not confirm that the base branch's own code ran, "
         "so the loss does not count as inherited. An installed or linked copy of your app can cause that."
     ),
-    "rescored": RESCORED,
 }
 DEARER = 1.5  # A run that costs this many times as much is worth a warning.
 

@@ -29,13 +29,6 @@ def _ignore() -> None:
     pass
 
 
-JUDGE_UPGRADE = ". If nothing was changed, the cause is an upgrade of refbot, whose judges no longer see reasoning"
-PROMPT_UPGRADE = (
-    ". If nothing was changed, the cause is an upgrade of refbot, "
-    "which now sends `.prompty` and `.prompt` files, `{#anchor}` headings and a case's `tools` correctly"
-)
-
-
 @dataclass
 class _Tally:
     """The totals of a first look, apart from its scores."""
@@ -154,7 +147,7 @@ class Runner:
             if tally.samples is not None and not any(answer.error for answer in answers):
                 tally.samples[case.id] = samples
             if failed := next(filter(_ERROR, all_answers), None):
-                results[case.id] = self._unanswered(case, failed, samples, is_judges=failed not in answers)
+                results[case.id] = self._unanswered(case, failed, is_judges=failed not in answers)
             else:
                 fingerprints = [answer.fingerprint for answer in answers]
                 results[case.id] = score_case(
@@ -168,13 +161,9 @@ class Runner:
         self._usages += tally.usages
         return results
 
-    def _unanswered(self, case: Case, failed: TargetOutput, samples: list[Sample], *, is_judges: bool) -> CaseResult:
+    def _unanswered(self, case: Case, failed: TargetOutput, *, is_judges: bool) -> CaseResult:
         """Return the result of a case for which the target, or else a judge, gave no answer."""
         error = f"the judge: {failed.error}" if is_judges else failed.error
-        if failed.unrecorded and is_judges and any(sample.reasoning is not None for sample in samples):
-            error += JUDGE_UPGRADE
-        if failed.unrecorded and not is_judges and self._suite.upgraded:
-            error += PROMPT_UPGRADE
         shown = shown_input(self._suite, case)
         return CaseResult(case.hash, case.tags, error=error, unrecorded=failed.unrecorded, input=shown)
 

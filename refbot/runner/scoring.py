@@ -144,7 +144,6 @@ def score_case(
         fingerprint=fingerprints[0] if len(fingerprints) == 1 else digest(sorted(fingerprints), 8),
         scores=scores,
         labels=labels or None,
-        partly_read=partly_read,
         input=shown_input(suite, case),
         reply=PRIVATE_REPLY if private else clip(reply.strip(), SHOWN),
         notes=notes or None,

@@ -93,7 +93,6 @@ def load_suite(files: Files, path: str) -> Suite:
         variable_files=frozenset(system.variable_files),
         host_files=frozenset(system.host_files),
         shared_files=document.shared_files,
-        upgraded=system.upgraded or any(case.tools for case in cases.values()),
         warnings=problems.warnings,
         conversations=reader.conversations,
     )

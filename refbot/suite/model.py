@@ -70,7 +70,6 @@ class Suite(Struct, frozen=True, dict=True):
     only_watched: frozenset[str] = frozenset()  # the watched files that nothing else in the suite reads
     host_files: frozenset[str] = frozenset()  # the files of which a prompt is only one part
     shared_files: tuple[str, ...] = ()  # the files of settings that it extends
-    upgraded: bool = False  # True if an earlier version of refbot sent one of the prompts wrongly.
     warnings: Sequence[str] = ()
     conversations: bool = False  # True if there is no prompt, and each case's history is its whole conversation.
 

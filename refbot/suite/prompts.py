@@ -43,7 +43,6 @@ class System:
     watched: set[str] = field(default_factory=set)
     host_files: set[str] = field(default_factory=set)  # the files of which a prompt is only one part
     settings: dict[str, dict[str, Any]] = field(default_factory=dict)  # what each prompt file asks of the model
-    upgraded: bool = False  # true if an earlier version of refbot sent one of these prompts wrongly
 
     def messages(self, variables: Variables) -> list[Message]:
         """Return the chat messages for a case with these variables."""
@@ -110,13 +109,11 @@ class _PromptReader(Struct, frozen=True):
         if name.lower().endswith(".prompty"):
             content = self._template(self._source(prompty_body(path, text), path, path), path)
             self.system.parts.append(lambda variables: split_roles(content.render(variables)))
-            self.system.upgraded = True
         elif is_dotprompt(name, text):
             dotprompt = read_dotprompt(path, text)
             content = self._template(dotprompt.template, path)
             self.system.parts.append(lambda variables: split_messages(content.render(variables)))
             self.system.settings[path] = dotprompt.settings
-            self.system.upgraded = True
         else:
             self._add_text(path, self._source(text, path, path), role)
         self._freeze(path, digest(text), text)
@@ -170,17 +167,11 @@ class _PromptReader(Struct, frozen=True):
         """Return the Jinja template for some text of the file at `path`."""
         if self.is_python:
             return from_python(text, where)
-        return Includer(self.folder, path, self._add_included).expand(self._with_anchors(text), where)
+        return Includer(self.folder, path, self._add_included).expand(keep_anchors(text), where)
 
     def _add_included(self, path: str, text: str) -> str:
         self.system.frozen.setdefault(path, Prompt.of(text))
-        return self._with_anchors(text)
-
-    def _with_anchors(self, text: str) -> str:
-        source = keep_anchors(text)
-        if source != text and "#}" in text:
-            self.system.upgraded = True
-        return source
+        return keep_anchors(text)
 
     def _freeze(self, title: str, hashed: str, text: str) -> None:
         # The same text makes other requests when its placeholders are Python's.

@@ -133,3 +133,12 @@ def test_a_suite_with_nothing_left_to_compare_does_not_claim_to_hold(guarded):
     assert "nothing at $.lable" in under
     guarded.edit("refbot.yml", "path: $.lable", "path: $.label, ignore_case: true")
     assert "could not be compared, as its cases or checks changed" in guarded.ok("check").text
+
+
+def test_a_users_own_edit_is_never_put_down_to_an_upgrade(project):
+    project.write({"prompt.prompty": "---\nname: sort\n---\nuser:\n" + project.read("prompt.md")})
+    project.edit("refbot.yml", "prompt.md", "prompt.prompty")
+    project.ok("record")
+    project.edit("prompt.prompty", "Sort", "File")
+    result = project.refbot("check")
+    assert (result.code, "upgrade" in result.text) == (2, False)

@@ -10,7 +10,6 @@ from tests.support.actions import Repository
 from tests.support.project import Project
 
 SAMPLES = Path(__file__).parent / "version-1/reasoning"
-CAUSE = "An upgrade of refbot changed the scores"
 
 
 def answer(text):
@@ -28,30 +27,18 @@ def upgraded(tmp_path, github, model, clock):
     return Repository(project, github.forge)
 
 
-def test_a_corrected_score_is_inherited_and_the_upgrade_is_named(upgraded):
+def test_a_corrected_score_does_not_block_the_next_pull_request(upgraded):
     upgraded.branch("edit")
     upgraded.project.append("thinks.md", "Thanks.")
-    number = upgraded.open_pull()
-    assert upgraded.on_pull(number, suite="thinks.yml").code == 0
-    assert CAUSE in upgraded.report(number)
+    assert upgraded.on_pull(upgraded.open_pull(), suite="thinks.yml").code == 0
 
 
-def test_only_the_suite_whose_scores_changed_gets_a_new_candidate(upgraded, model):
-    job = upgraded.event("push", suite="plain.yml")
-    assert (job.code, model.calls, CAUSE in job.summary) == (0, 0, False)
+def test_a_corrected_score_reaches_a_new_reference_through_the_issue(upgraded):
     upgraded.event("schedule", suite="plain.yml")
     assert ("ACTIVE" in upgraded.ledger("README.md"), upgraded.issues(), upgraded.promotions()) == (True, [], [])
 
-    assert upgraded.event("push", suite="thinks.yml").code == 0
+    assert upgraded.event("schedule", suite="thinks.yml").code == 0
     (issue,) = upgraded.issues()
-    assert CAUSE in issue["body"]
     upgraded.say(issue["number"], "/refbot accept The old scores were wrong", suite="thinks.yml")
     (promotion,) = upgraded.promotions()
     assert upgraded.on_pull(promotion["number"], suite="thinks.yml").code == 0
-    upgraded.merge(promotion["number"])
-    assert CAUSE not in upgraded.event("push", suite="thinks.yml").summary
-
-
-def test_a_judge_that_saw_reasoning_names_the_upgrade(upgraded):
-    result = upgraded.project.refbot("check", "--suite", "judged.yml")
-    assert (result.code, "the cause is an upgrade of refbot" in " ".join(result.text.split())) == (2, True)

@@ -97,7 +97,6 @@ def test_a_case_with_its_own_tools(project, model):
     project.write({"refbot.yml": suite, "cases.jsonl": "\n".join(map(json.dumps, rows))})
     assert "or the case's own. Add them" in project.refbot("validate").text
     project.append("refbot.yml", f"tools: [{json.dumps(tool('other', 9))}]\n")
-    assert "an upgrade of refbot" in project.refbot("check").text
     model.answer = lambda _: Calls([("find", {"n": 5})])
     project.ok("record", "--concurrency", 1)
     assert [one.body["tools"] for one in model.requests] == [[tool("find", 9)], [tool("find", 1)], [tool("other", 9)]]

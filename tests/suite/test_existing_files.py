@@ -137,7 +137,6 @@ def test_the_diff_and_blame_of_a_constant(project):
 def test_anchors_in_headings_are_sent_as_typed(project, model, save):
     text = "## Tone {#tone}\nKind.{# note #}\n{% raw %}\n# Raw {#raw}\n{% endraw %}# End {#x #}\n{{ message }}\n"
     use_prompt(project, "p.md", save(text))
-    assert "an upgrade of refbot" in project.refbot("check").text
     assert sent(project, model)[0][0]["content"] == "## Tone {#tone}\nKind.\n\n# Raw {#raw}\n# End \nAsk about a refund"
 
 
@@ -145,7 +144,6 @@ def test_anchors_in_headings_are_sent_as_typed(project, model, save):
 def test_a_prompty_file_is_sent_as_its_messages(project, model, save):
     text = "---\nname: Triage\nmodel:\n  api: chat\n---\nsystem:\nSort it.\n\n# User:\n{{message}}\n\nassistant:\n"
     use_prompt(project, "p.prompty", save(text))
-    assert "an upgrade of refbot" in project.refbot("check").text
     expected = [{"role": "system", "content": "Sort it."}, {"role": "user", "content": "Ask about a refund"}]
     assert sent(project, model) == [expected]
 
@@ -255,7 +253,6 @@ def test_a_dotprompt_file(project, model, save):
     project.write({"cases.yml": case})
     project.edit("refbot.yml", "cases.csv", "cases.yml")
     text = project.refbot("check").text
-    assert "an upgrade of refbot" in text
     assert "does not match this file's `model`" in text
     system = "\nBe kind. {% as typed %}\n  Take your time.\n0. A is b for kind people,\n1. C is d for kind people\n"
     expected = [{"role": "system", "content": system}, {"role": "user", "content": "Ask about a refund"}]

@@ -45,14 +45,16 @@ def on_default_branch(services: Services, workspace: Workspace) -> JobResult:
         with results.noting_corrupt_files():
             recorded = record_and_check(services, workspace, target, base)
             checked, outcome = recorded.checked, recorded.checked.outcome
-            replayed[target.paths] = recorded.batches
+            if not checked.now.run.errors:
+                replayed[target.paths] = recorded.batches
             with services.step.warn_on_error():
                 ledger = open_target_ledger(services, workspace, target, checked.now.run)
                 outcome = _run_lane_b(services, workspace, ledger, outcome, recorded.paid)
                 if not services.shard and (url := _sync_pull_and_issue(services, workspace, ledger)):
                     promotions[target.setup.slot] = url
             results.add(workspace.explainer(base).explain_checked(checked, outcome))
-    if not services.shard:
+    # Unless every target was replayed in full, it is not known which of the stored replies this branch needs.
+    if len(replayed) == len(targets) and not services.shard:
         with services.step.warn_on_error():
             pin_and_prune(repository.remote, replayed, workspace.clock())
     context = ReportContext(commit=checkout.commit, promotions=promotions)

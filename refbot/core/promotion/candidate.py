@@ -15,10 +15,7 @@ ENOUGH_RUNS = 10
 
 Mismatch = Literal["other tenant", "other target", "replay", "narrowed", "other rules", "other model", "other corpus"]
 Exclusion = (
-    Mismatch
-    | Literal[
-        "expired", "before drift", "unclean", "failed", "old prompts", "old scoring", "other version", "other prompts"
-    ]
+    Mismatch | Literal["expired", "before drift", "unclean", "failed", "old prompts", "other version", "other prompts"]
 )
 
 
@@ -70,12 +67,10 @@ def select_qualifying_runs(
     for_bot: bool,
     since: datetime | None = None,
     sent_hash: str | None = None,
-    rescored: bool = False,
 ) -> Candidate:
     """Sort stored runs into those that count towards a promotion and those that do not.
 
     `since` is when the provider drifted. `sent_hash` is the hash of the prompts that the user's app now sends.
-    `rescored` means that an upgrade changed how this suite's replies score.
     """
 
     def exclusion(run: Run) -> Exclusion | None:
@@ -86,8 +81,6 @@ def select_qualifying_runs(
             return "expired"
         if since and run.origin.at < since:
             return "before drift"
-        if rescored and run.by_first_release:
-            return "old scoring"
         if for_bot and not (run.origin.ci and run.origin.clean):
             return "unclean"
         if run.status == "non-reproducible":

@@ -148,7 +148,6 @@ class CaseResult(Struct, frozen=True, omit_defaults=True, gc=False):
     labels: dict[str, tuple[str, str]] | None = None  # expected and answered, where an aggregate needs them
     error: str = ""
     unrecorded: bool = False
-    partly_read: bool = False  # The checks did not read all of a reply, because it had reasoning or was filtered.
     # The fields below are shown in reports, and are never stored in a reference.
     input: str = ""
     reply: str = ""
@@ -234,11 +233,6 @@ class Run(Struct, frozen=True):
     @property
     def errors(self) -> dict[str, CaseResult]:
         return {case: result for case, result in self.cases.items() if result.error}
-
-    @property
-    def by_first_release(self) -> bool:
-        """Whether this live run was stored by the first release, which had no `total_spend`."""
-        return self.live and self.total_spend is None
 
     @property
     def judged_nothing(self) -> bool:
