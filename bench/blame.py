@@ -40,13 +40,14 @@ def _trial(system: System, hunks: int, dice: Random) -> dict[str, int]:
         moved |= dict.fromkeys(broken if harmful in kept else (), HOPELESS)
         return system.changed(moved | dict.fromkeys(mended if helpful in kept else (), STEADY), edit="new")
 
-    reference, calls = system.reference(), Counter[str]()
-    trade = without(frozenset()).decide(reference).trade
+    reference, systems = system.reference(), {frozenset(): without(frozenset())}
+    trade = systems[frozenset()].pull_request(system, reference).trade
+    for_the_gate = len(systems[frozenset()].looks)
 
-    def ask(undone, cases, number):
-        calls["blame"] += len(cases)
-        return without(undone).runner("blame").rerun_cases(cases, number)
+    def side_without(undone, cases):
+        return systems.setdefault(undone, without(undone)).side(cases)
 
-    effects = find_blame([Hunk(())] * hunks, trade, {rule.name: rule for rule in reference.setup.rules}, ask).effects
+    effects = find_blame([Hunk(())] * hunks, trade, side_without).effects
+    calls = sum(len(one.looks) for one in systems.values()) - for_the_gate
     named = {index for index, effect in enumerate(effects) if effect.broke}
-    return {"right": harmful in named, "wrong": bool(named - {harmful}), "calls": calls["blame"]}
+    return {"right": harmful in named, "wrong": bool(named - {harmful}), "calls": calls}

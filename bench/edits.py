@@ -4,7 +4,7 @@ from collections import Counter
 from dataclasses import replace
 from random import Random
 
-from bench.simulation import HOPELESS, STEADY, Setting, System
+from bench.simulation import HOPELESS, STEADY, Setting, System, calls_per_case
 from refbot.core.errors import Exit
 
 SIZES = (50, 300, 1000)
@@ -41,16 +41,18 @@ def measure_edits(cases: int, scale: float = 1, seed: str = "") -> dict[str, tup
             for _ in range(TRIALS_PER_REFERENCE):
                 new = edited(system, *size(cases))
                 if new:
-                    passed[name] += new.decide(reference).exit_code == Exit.FINE
-                    calls[name] += new.calls
+                    base = system.changed({})
+                    passed[name] += new.pull_request(base, reference).exit_code == Exit.FINE
+                    calls[name] += calls_per_case(new, base)
                     trials[name] += 1
-    return {name: (passed[name] / trials[name], calls[name] / trials[name] / cases) for name in EDITS}
+    return {name: (passed[name] / trials[name], calls[name] / trials[name]) for name in EDITS}
 
 
 def edit_misses(cases: int, found: dict[str, tuple[float, float]]) -> list[str]:
     """Return the promises about edits that these results break."""
     kept = {name: found[name][0] <= 0.05 for name in ("fixes 4%, breaks 10%", "fixes none, breaks 5")}
-    kept |= {name: found[name][0] >= 0.95 for name in ("fixes 16%, breaks 4%",)}
+    passes, calls = found["fixes 16%, breaks 4%"]
+    kept["fixes 16%, breaks 4%"] = passes >= 0.95 and calls <= 3.5
     return [f"{name} at {cases} cases" for name, holds in kept.items() if not holds]
 
 
@@ -59,6 +61,6 @@ def measure_unpromoted(gate: str, scale: float = 1, seed: str = "") -> float:
     dice, alarms, trials = Random(f"unpromoted {gate}{seed}"), 0, max(1, round(600 * scale))
     for _ in range(trials):
         system = System.drawn(Setting(70, gate=gate), dice)
-        reference = replace(system, setting=Setting(50, gate=gate)).reference()
-        alarms += system.changed({}, edit="new").decide(reference, base=system).exit_code != Exit.FINE
+        reference = replace(system, chances=dict(list(system.chances.items())[:50])).reference()
+        alarms += system.changed({}, edit="new").pull_request(system, reference).exit_code != Exit.FINE
     return alarms / trials

@@ -4,6 +4,7 @@ import argparse
 import os
 from collections import Counter
 from concurrent.futures import ProcessPoolExecutor
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from random import Random
@@ -12,91 +13,143 @@ from bench.blame import HUNK_COUNTS, measure_blame
 from bench.edits import EDITS, edit_misses, measure_edits, measure_unpromoted
 from bench.edits import SIZES as EDIT_SIZES
 from bench.real_runs import measure_real_runs
-from bench.simulation import HOPELESS, STEADY, Setting, System
-from refbot.core.records.reference import Reference
-from refbot.core.records.runs import Run
+from bench.rules import RULE_GOALS, measure_rules
+from bench.simulation import CHECKS, HOPELESS, STEADY, Setting, System, calls_per_case
+from refbot.core.errors import Exit
 
 GATES = ("strict", "balance")
 SIZES = (20, 50, 200, 1000)
 TRIALS = {20: 1000, 50: 1000, 200: 400, 1000: 200}
-TRIALS_PER_REFERENCE = 4
+TRIALS_PER_REFERENCE = 2
 FALL = 0.78 / 0.91
-FLOOR_MARGIN = 0.05
-SETTINGS = [
-    *(Setting(n, share, graded) for graded in (False, True) for share in (0.02, 0.15, 0.4) for n in SIZES),
-    *(Setting(n, runs=3) for n in SIZES),
+SHIFTED_SHARE = 0.2
+USUAL = [Setting(n, runs=runs, gate=gate) for gate in GATES for runs in (7, 3, 0) for n in SIZES]
+OTHERS = [
+    *(Setting(n, share) for share in (0.02, 0.4) for n in SIZES),
+    *(Setting(n, share, graded=True) for share in (0.02, 0.15, 0.4) for n in SIZES[:3]),
     *(Setting(n, samples=5, correlation=0.15) for n in SIZES[:3]),
 ]
 
 
-def baselines(reference: Reference, run: Run) -> dict[str, bool]:
-    """Any case that passed and now fails; and a floor just under each check's mean."""
-    rules = {rule.name: rule for rule in run.setup.rules}
-    cells = ((case, name, cell) for case, row in reference.cases.items() for name, cell in row.checks.items())
-    means = zip(reference.figures, run.figures, strict=True)
-    return {
-        "flip": any(cell.verdict == "pass" and not rules[n].passes(run.cases[c].scores[n]) for c, n, cell in cells),
-        "floor": any((now.value or 0) < (was.value or 0) - FLOOR_MARGIN for was, now in means),
+def shifted(system: System) -> System:
+    """Return the system after a change at the provider: a fall on the first check, and new chances for some cases."""
+    other = System.drawn(replace(system.setting, borderline=0.3, hopeless=0.4), system.dice).chances
+    chances = {
+        case: other[case] if system.dice.random() < SHIFTED_SHARE else [own[0] * FALL, *own[1:]]
+        for case, own in system.chances.items()
     }
+    return replace(system.changed({}), chances=chances)
 
 
 def measure(setting: Setting, scale: float = 1, seed: str = "") -> dict[str, float]:
+    """Return how pull requests fare: a rewording, the same after a shift, one broken case, and a fall."""
     dice, seen = Random(repr(setting) + seed), Counter[str]()
-    references = max(1, round(scale * TRIALS[setting.cases] / TRIALS_PER_REFERENCE))
-    for _ in range(references):
-        system = System.drawn(setting, dice)
-        reference = system.reference()
-        for _ in range(TRIALS_PER_REFERENCE):
-            same = system.changed({})
-            run, comparison = same.against(reference)
-            seen.update(
-                alarm=comparison.verdict in ("worse", "unjudged"), calls=same.calls, **baselines(reference, run)
-            )
-        for _ in range(TRIALS_PER_REFERENCE // 2):
-            victim = dice.choice([case for case, chances in system.chances.items() if chances[0] == STEADY])
-            run, comparison = system.changed({victim: HOPELESS}).against(reference)
-            seen.update(
-                named=2 * (comparison.cases[victim] == "worse"), floor_named=2 * baselines(reference, run)["floor"]
-            )
-            fallen = system.changed({case: chances[0] * FALL for case, chances in system.chances.items()})
-            seen.update(fall=2 * (fallen.against(reference)[1].verdict == "worse"))
-    seen["calls"] /= setting.cases * setting.samples  # type: ignore[assignment]
-    return {name: total / references / TRIALS_PER_REFERENCE for name, total in seen.items()}
+    trials = max(1, round(scale * TRIALS[setting.cases]))
+    for trial in range(trials):
+        if trial % TRIALS_PER_REFERENCE == 0:
+            system = System.drawn(setting, dice)
+            reference = system.reference()
+        base, head = system.changed({}), system.changed({}, "new")
+        seen.update(alarm=head.pull_request(base, reference).exit_code != Exit.FINE, calls=calls_per_case(head, base))
+        today = shifted(system)
+        base = today.changed({}, looks={} if reference else {(c, 0): r for c, r in base.run().cases.items()})
+        seen.update(shifted=today.changed({}, "new").pull_request(base, reference).exit_code != Exit.FINE)
+        victim = dice.choice([case for case, chances in system.chances.items() if chances[0] == STEADY])
+        trade = system.changed({victim: HOPELESS}, "new").pull_request(system.changed({}), reference).trade
+        fallen = system.changed({case: chances[0] * FALL for case, chances in system.chances.items()}, "new")
+        is_caught = fallen.pull_request(system.changed({}), reference).exit_code == Exit.BLOCKED
+        seen.update(named=victim in trade.broken_cases, fall=is_caught)
+    return {name: total / trials for name, total in seen.items()}
+
+
+def measure_nightly(setting: Setting, scale: float = 1, seed: str = "") -> dict[str, float]:
+    """Return the same for live runs, where only the reference can be compared with."""
+    dice, seen = Random(f"nightly {setting}{seed}"), Counter[str]()
+    trials = max(1, round(scale * TRIALS[setting.cases]))
+    for trial in range(trials):
+        if trial % TRIALS_PER_REFERENCE == 0:
+            system = System.drawn(setting, dice)
+            reference = system.reference()
+        same = system.changed({})
+        seen.update(alarm=same.nightly(reference).exit_code != Exit.FINE, calls=calls_per_case(same))
+        passed = reference.run(reference.median).cases
+        seen.update(flip=any(r.scores[n] < passed[c].scores[n] for c, r in same.run().cases.items() for n in CHECKS))
+        victim = dice.choice([case for case, chances in system.chances.items() if chances[0] == STEADY])
+        fallen = system.changed({case: chances[0] * FALL for case, chances in system.chances.items()})
+        seen.update(
+            named=victim in system.changed({victim: HOPELESS}).nightly(reference).trade.broken_cases,
+            fall=fallen.nightly(reference).exit_code == Exit.BLOCKED,
+        )
+    return {name: total / trials for name, total in seen.items()}
 
 
 def misses(setting: Setting, found: dict[str, float]) -> list[str]:
-    """The promises, which are made for a reference of seven runs."""
-    usual = setting == Setting(setting.cases)
+    """Return the promises about pull requests that these results break."""
+    usual = setting in USUAL
+    least_fall = {7: {20: 0.5, 50: 0.876}, 3: {20: 0.35, 50: 0.81}}.get(setting.runs)
     kept = {
-        "false alarms": found["alarm"] <= 0.05,
-        "one case named": found["named"] >= 0.95 or setting.runs < 7,
-        "the fall caught": not usual or found["fall"] >= {20: 0, 50: 0.85}.get(setting.cases, 0.99),
-        "calls per case": not usual or found["calls"] <= 1.4,
+        "false alarms": max(found["alarm"], found["shifted"]) <= 0.05,
+        "one case named": found["named"] >= 0.95,
+        "the fall caught": not (usual and least_fall) or found["fall"] >= least_fall.get(setting.cases, 0.99),
+        "calls per case": not usual or found["calls"] <= (1.8 if setting.runs == 7 else 3.0),
     }
     return [f"{name} at {setting}" for name, holds in kept.items() if not holds]
-
-
-def _kind(setting: Setting) -> str:
-    if setting.graded:
-        return "graded"
-    if setting.runs == 3:
-        return "3 runs"
-    return "correlated" if setting.correlation else "binary"
 
 
 def _row(*cells: str) -> None:
     print("| " + " | ".join(cells) + " |", flush=True)
 
 
-def unchanged_table(pool: ProcessPoolExecutor, scale: float, seed: str) -> list[str]:
-    print("| Scores | Borderline | Cases | False alarms | One case named | Fall caught | Calls per case |", end="")
-    print(" Any flip: false alarms | Floor: false alarms | Floor: red on one case |\n|---|" + "--:|" * 9)
+def _head(*cells: str) -> None:
+    _row(*cells)
+    print("|---|" + "--:|" * (len(cells) - 1))
+
+
+def _pull_requests(pool: ProcessPoolExecutor, scale: float, seed: str, settings: list[Setting], name) -> list[str]:
     missed = []
-    for setting, found in zip(SETTINGS, pool.map(partial(measure, scale=scale, seed=seed), SETTINGS), strict=True):
-        cells = [_kind(setting), f"{setting.borderline:.0%}", f"{setting.cases:,}", f"{found['alarm']:.1%}"]
-        cells += [f"{found['named']:.1%}", f"{found['fall']:.1%}", f"{found['calls']:.2f}"]
-        _row(*cells, *(f"{found[name]:.0%}" for name in ("flip", "floor", "floor_named")))
+    for setting, found in zip(settings, pool.map(partial(measure, scale=scale, seed=seed), settings), strict=True):
+        shares = (f"{found[key]:.1%}" for key in ("alarm", "shifted", "named", "fall"))
+        _row(*name(setting), f"{setting.cases:,}", *shares, f"{found['calls']:.2f}")
         missed += misses(setting, found)
+    return missed
+
+
+_COLUMNS = ("Cases", "False alarms", "After a shift", "One case named", "Fall caught", "Calls per case")
+
+
+def usual_table(pool: ProcessPoolExecutor, scale: float, seed: str) -> list[str]:
+    _head("Gate", "Runs", *_COLUMNS)
+    return _pull_requests(pool, scale, seed, USUAL, lambda one: (one.gate, str(one.runs or "none")))
+
+
+def others_table(pool: ProcessPoolExecutor, scale: float, seed: str) -> list[str]:
+    def name(one: Setting) -> tuple[str, str]:
+        if one.correlation:
+            return "correlated", f"{one.borderline:.0%}"
+        return "graded" if one.graded else "binary", f"{one.borderline:.0%}"
+
+    _head("Scores", "Borderline", *_COLUMNS)
+    return _pull_requests(pool, scale, seed, OTHERS, name)
+
+
+def nightly_table(pool: ProcessPoolExecutor, scale: float, seed: str) -> list[str]:
+    _head("Runs", "Cases", "False alarms", "One case named", "Fall caught", "Calls per case", "Any flip: false alarms")
+    settings, missed = [Setting(n, runs=runs) for runs in (7, 3) for n in SIZES], []
+    for one, found in zip(settings, pool.map(partial(measure_nightly, scale=scale, seed=seed), settings), strict=True):
+        shares = (f"{found[key]:.1%}" for key in ("alarm", "named", "fall"))
+        _row(str(one.runs), f"{one.cases:,}", *shares, f"{found['calls']:.2f}", f"{found['flip']:.0%}")
+        if one.runs == 7 and (found["alarm"] > 0.05 or found["named"] < 0.95):
+            missed.append(f"live runs at {one}")
+    return missed
+
+
+def rules_table(pool: ProcessPoolExecutor, scale: float, seed: str) -> list[str]:
+    _head("The change", *(f"Red with {runs or 'no'} runs" for runs in (7, 3, 0)))
+    results, missed = list(pool.map(partial(measure_rules, scale=scale, seed=seed), (7, 3, 0))), []
+    for name, (least, most) in RULE_GOALS.items():
+        _row(name, *(f"{found[name]:.1%}" for found in results))
+        if not all(least <= found[name] <= most for found in results):
+            missed.append(name)
     return missed
 
 
@@ -141,7 +194,10 @@ def blame_table(pool: ProcessPoolExecutor, scale: float, seed: str) -> list[str]
 
 
 TABLES = {
-    "unchanged": unchanged_table,
+    "usual": usual_table,
+    "others": others_table,
+    "nightly": nightly_table,
+    "rules": rules_table,
     "edits": edits_table,
     "unpromoted": unpromoted_table,
     "real": real_runs_table,

@@ -6,10 +6,9 @@ from dataclasses import dataclass
 from pathlib import Path
 from random import Random
 
-from bench.simulation import CHECKS, ORIGIN, Setting, System
-from refbot.core.calls import Request
+from bench.simulation import ORIGIN, Setting, System
 from refbot.core.errors import Exit
-from refbot.core.noise.suspects import MAX_LOOKS
+from refbot.core.noise.cases import MAX_LOOKS
 from refbot.core.promotion.build import build_reference
 
 FLOOR_MARGIN = 0.02
@@ -22,16 +21,15 @@ class Replayed(System):
 
     runs: tuple[str, ...] = ()
 
-    def _today(self, request: Request) -> list[float]:
-        right = float(self.runs[request.draw][int(request.case)])
-        return [right, *[1.0] * (len(CHECKS) - 1)]
+    def score(self, case: str, check: int, number: int) -> float:
+        return 1.0 if check else float(self.runs[number][int(case)])
 
 
 def measure_real_runs(file: Path, gate: str, seed: str = "") -> dict[str, float]:
     """Return the share of false alarms: in all, from floors, and from floors if one run decided.
 
-    Each trial shuffles a system's runs. The first is judged, and the others are the reference. A system has
-    only 4 to 10 runs, so each second look is one of them, drawn at random, the judged one included.
+    Each trial shuffles a system's runs. The first is a harmless rewording's, and the others are the reference.
+    A system has only 4 to 10 runs, so each second look is one of them, drawn at random, the judged one included.
     The floor is 0.02 under the mean of all runs.
     """
     dice, seen = Random(f"real runs {seed}"), Counter[str]()
@@ -41,11 +39,11 @@ def measure_real_runs(file: Path, gate: str, seed: str = "") -> dict[str, float]
         setting = Setting(len(runs[0]), gate=gate, floor=round(mean - FLOOR_MARGIN, 4))
         for _ in range(TRIALS):
             judged, *others = dice.sample(runs, len(runs))
-            past = [Replayed(setting, dice, {}, runs=(run,)).run(str(n))[1] for n, run in enumerate(others)]
-            looks = dice.choices(runs, k=MAX_LOOKS + 1)
-            # Under `gate: balance` the prompt is reworded, with no effect, because only then does that gate apply.
-            system = Replayed(setting, dice, {}, edit="new" if gate == "balance" else "", runs=(judged, *looks))
-            decision = system.decide(build_reference(past, [], ORIGIN.at))
+            cases = {str(number): [] for number in range(setting.cases)}
+            past = [Replayed(setting, dice, cases, runs=(run,)).run(str(n)) for n, run in enumerate(others)]
+            head = Replayed(setting, dice, cases, "new", runs=(judged, *dice.choices(runs, k=MAX_LOOKS + 1)))
+            base = Replayed(setting, dice, cases, runs=tuple(dice.choices(runs, k=MAX_LOOKS + 2)))
+            decision = head.pull_request(base, build_reference(past, [], ORIGIN.at))
             on_floor = "floor" in decision.blocking_kinds
             seen.update(
                 trials=1,

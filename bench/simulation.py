@@ -1,4 +1,4 @@
-"""Simulated systems, behind refbot's own runner and comparison."""
+"""Simulated systems, as sides for refbot's own comparison and gate."""
 
 import json
 from dataclasses import dataclass, field
@@ -6,23 +6,19 @@ from datetime import UTC, datetime
 from functools import cache
 from random import Random
 
-from refbot.core.calls import ReplySource, Request, TargetOutput, fingerprint
-from refbot.core.compare import compare
-from refbot.core.comparison import Comparison
-from refbot.core.gate.decision import GateDecision
-from refbot.core.outcome import ChangeSummary
+from msgspec.structs import replace
+
+from refbot.core import aggregates
+from refbot.core.gate.decision import GateDecision, decide
+from refbot.core.gate.inputs import Base, GateInput
 from refbot.core.promotion.build import build_reference
 from refbot.core.records.reference import Reference
-from refbot.core.records.replies import Reply
-from refbot.core.records.runs import Origin, Run
-from refbot.pipeline.change_judge import decide_on_change
-from refbot.runner.evaluate import Evaluation, Evaluator
-from refbot.runner.replies import Live, ReplayOnly
-from refbot.runner.runner import Runner
+from refbot.core.records.runs import Breach, CaseResult, Origin, Run, RunConfig, Score, Spend
+from refbot.core.sides import Side, side_of
 from refbot.suite.load import load_suite
-from refbot.suite.model import Target
 
 CHECKS = ("a", "b", "c")
+CONTRACT = "shape"
 STEADY, HOPELESS, HOPELESS_SHARE = 0.995, 0.01, 0.05
 STEPS = 20  # of a graded score
 ORIGIN = Origin(datetime(2026, 1, 1, tzinfo=UTC))
@@ -33,12 +29,12 @@ class Setting:
     cases: int
     borderline: float = 0.15
     graded: bool = False
-    runs: int = 7
+    runs: int = 7  # of the reference; 0 means that there is none
     samples: int = 1
     correlation: float = 0  # between one run's samples of a case
-    gate: str = field(default="strict", repr=False)
-    hopeless: float = field(default=HOPELESS_SHARE, repr=False)
-    floor: float | None = field(default=None, repr=False)  # on the first check
+    gate: str = "strict"
+    hopeless: float = HOPELESS_SHARE
+    floor: float | None = None  # on the first check
 
 
 class _Files(dict[str, bytes]):
@@ -53,109 +49,105 @@ class _Files(dict[str, bytes]):
 
 
 @cache
-def target(setting: Setting, edit: str = "") -> Target:
+def config(setting: Setting, edit: str) -> RunConfig:
     kind = {"type": "similarity", "value": "x" * STEPS} if setting.graded else {"type": "equals", "value": "yes"}
     suite = {
         "name": "simulated",
         "prompt": "prompt.md",
-        "cases": [{"id": str(number), "q": str(number)} for number in range(setting.cases)],
+        "cases": [{"q": "any"}],
         "targets": {"main": {"provider": "openai", "model": "simulated"}},
         "gate": setting.gate,
         "aggregates": [{"type": "accuracy", "of": CHECKS[0], "threshold": setting.floor}] if setting.floor else [],
-        "samples": setting.samples,
+        "contracts": [{"name": CONTRACT, "type": "is_json"}],
         "checks": [{"name": name, "path": name} | kind for name in CHECKS],
     }
     files = _Files({"suite.json": json.dumps(suite).encode(), "prompt.md": f"{edit}{{{{ q }}}}".encode()})
-    return load_suite(files, "suite.json").targets()[0]
+    return load_suite(files, "suite.json").targets()[0].setup
 
 
 @dataclass
 class System:
-    """A provider that passes each check on each case with a chance of its own."""
+    """A prompt and a provider that pass each check on each case with a chance of its own."""
 
     setting: Setting
     dice: Random
     chances: dict[str, list[float]]
     edit: str = ""  # A word in the prompt, which makes this another system.
-    calls: int = 0
-    runs_code = False
-    _moods: dict[tuple[str, int], list[float]] = field(default_factory=dict)
+    breach_rate: float = 0
+    tags: dict[str, tuple[str, ...]] = field(default_factory=dict)
+    looks: dict[tuple[str, int], CaseResult] = field(default_factory=dict)  # One entry for each call.
 
     @classmethod
     def drawn(cls, setting: Setting, dice: Random) -> "System":
         def chance() -> float:
             kind = dice.random()
-            return (
-                dice.betavariate(2, 2)
-                if kind < setting.borderline
-                else HOPELESS
-                if kind > 1 - setting.hopeless
-                else STEADY
-            )
+            if kind < setting.borderline:
+                return dice.betavariate(2, 2)
+            return HOPELESS if kind > 1 - setting.hopeless else STEADY
 
         return cls(setting, dice, {str(number): [chance() for _ in CHECKS] for number in range(setting.cases)})
 
-    def changed(self, first_check: dict[str, float], edit: str = "") -> "System":
+    def changed(self, first_check: dict[str, float], edit: str = "", **more: object) -> "System":
+        """Return a system that has not been asked yet, with other chances on the first check."""
         chances = {case: [first_check.get(case, own[0]), *own[1:]] for case, own in self.chances.items()}
-        return System(self.setting, self.dice, chances, edit)
+        return System(
+            self.setting, self.dice, chances, edit, **{"breach_rate": self.breach_rate, "tags": self.tags} | more
+        )
 
-    def _today(self, request: Request) -> list[float]:
-        chances, weight = self.chances[request.case], 1 / (self.setting.correlation or 1) - 1
-        if not self.setting.correlation:
-            return chances
-        look = request.case, request.draw // self.setting.samples
-        if look not in self._moods:
-            self._moods[look] = [self.dice.betavariate(p * weight, (1 - p) * weight) for p in chances]
-        return self._moods[look]
+    def score(self, case: str, check: int, _number: int) -> float:
+        setting, dice, chance = self.setting, self.dice, self.chances[case][check]
+        if setting.graded:
+            spread = 0.04 if chance in (STEADY, HOPELESS) else 0.2
+            return max(0, min(STEPS, round(dice.gauss(0.92 * chance, spread) * STEPS))) / STEPS
+        if setting.samples == 1:
+            return float(dice.random() < chance)
+        weight = 1 / setting.correlation - 1
+        today = dice.betavariate(chance * weight, (1 - chance) * weight)
+        return sum(dice.random() < today for _ in range(setting.samples)) / setting.samples
 
-    def _said(self, chance: float) -> str:
-        if not self.setting.graded:
-            return "yes" if self.dice.random() < chance else "no"
-        spread = 0.04 if chance in (STEADY, HOPELESS) else 0.2
-        right = max(0, min(STEPS, round(self.dice.gauss(0.92 * chance, spread) * STEPS)))
-        return "x" * right + "-" * (STEPS - right)
+    def ask(self, cases, number: int) -> dict[str, CaseResult]:
+        for case in cases:
+            if (case, number) not in self.looks:
+                scores = {name: self.score(case, index, number) for index, name in enumerate(CHECKS)}
+                notes = {CONTRACT: Score(0)} if self.breach_rate and self.dice.random() < self.breach_rate else None
+                reply = str(scores.values())
+                self.looks[case, number] = CaseResult(case, self.tags.get(case, ()), "", reply, scores, notes=notes)
+        return {case: self.looks[case, number] for case in cases}
 
-    def answer(self, request: Request, replies: ReplySource) -> TargetOutput:
-        self.calls += 1
-        reply = Reply(json.dumps(dict(zip(CHECKS, map(self._said, self._today(request)), strict=True))))
-        return TargetOutput(reply, (), fingerprint(reply))
+    def stored(self, cases, number: int) -> dict[str, CaseResult]:
+        return {case: self.looks[case, number] for case in cases if (case, number) in self.looks}
 
-    def unavailable(self) -> str:
-        return ""
+    def run(self, run_id: str = "new", cases=None) -> Run:
+        setup, results = config(self.setting, self.edit), self.ask(self.chances if cases is None else cases, 0)
+        figures = aggregates.figures(setup.aggregates, setup.rules, list(results.values()))
+        broken = [case for case, result in results.items() if result.notes]
+        breaches = [Breach(CONTRACT, len(broken), len(results), 0, broken, "")] if broken else []
+        return Run(run_id, True, False, ORIGIN, setup, (), Spend(), figures, breaches, results)
 
-    def cost(self, reply: Reply) -> float | None:
-        return None
+    def side(self, cases=None) -> Side:
+        return Side(self.run(cases=cases), self.ask)
 
-    def close(self) -> None:
-        pass
+    def reference(self) -> Reference | None:
+        runs = [self.changed({}, breach_rate=0).run(str(number)) for number in range(self.setting.runs)]
+        return build_reference(runs, [], ORIGIN.at) if runs else None
 
-    def runner(self, run_id: str) -> Runner:
-        self._moods.clear()
-        return Runner(target(self.setting, self.edit), lambda _: self, Live(run_id, None), concurrency=1)
+    def nightly(self, reference: Reference) -> GateDecision:
+        """Return the decision on a live run, which only the reference is compared with."""
+        return decide(GateInput(self.side(), reference))
 
-    def run(self, run_id: str) -> tuple[Runner, Run]:
-        runner = self.runner(run_id)
-        return runner, runner.run_cases(ORIGIN)
+    def pull_request(self, base: "System", reference: Reference | None) -> GateDecision:
+        """Return Lane A's decision on the change from `base` to this system.
 
-    def reference(self) -> Reference:
-        return build_reference([self.run(str(number))[1] for number in range(self.setting.runs)], [], ORIGIN.at)
+        The base branch is the reference's system, and is run only on the cases that the reference lacks.
+        """
+        promoted = side_of(reference) if reference else None
+        known = promoted.run.cases if promoted else {}
+        run = base.run(cases=[case for case in base.chances if case not in known])
+        run = replace(run, cases=known | run.cases)
+        before = Side(run, base.ask, lambda case: promoted.known(case) if case in known else [run.cases[case]])
+        side = self.side()
+        return decide(GateInput(side, reference, Base(before, side), stored_looks=self.stored, is_change=True))
 
-    def against(self, reference: Reference) -> tuple[Run, Comparison]:
-        runner, run = self.run("new")
-        return run, compare(reference, run, runner.rerun_cases)[0]
 
-    def get(self, target: Target, spec: object) -> "System":
-        """With `concurrency`, this lets the system stand in for the pool of providers."""
-        return self
-
-    def concurrency(self, spec: object) -> int:
-        return 1
-
-    def evaluate(self, reference: Reference) -> Evaluation:
-        self._moods.clear()
-        return Evaluator(self, lambda _: ORIGIN).evaluate(target(self.setting, self.edit), ReplayOnly([]), reference)
-
-    def decide(self, reference: Reference, base: "System | None" = None) -> GateDecision:
-        """Return Lane A's decision on this system, as if its replies had just been recorded."""
-        now, before = self.evaluate(reference), base.evaluate(reference) if base else None
-        return decide_on_change(target(self.setting, self.edit), reference, ChangeSummary(), now, before)
+def calls_per_case(*systems: System) -> float:
+    return sum(len(system.looks) for system in systems) / len(systems[0].chances)

@@ -9,6 +9,7 @@ from msgspec.structs import replace
 from refbot.bot.repository import ForgeRepository
 from refbot.core.case_details import WITHHELD
 from refbot.core.files import Changes
+from refbot.core.outcome import LaneResult
 from refbot.core.paths import TargetPaths
 from refbot.core.promotion.candidate import Candidate
 from refbot.core.promotion.lifecycle import runs_to_keep
@@ -19,7 +20,7 @@ from refbot.core.records.status import Links
 from refbot.git.remote import WHOLE_HISTORY, branch_ref
 from refbot.git.repository import CommitFiles, same_file
 from refbot.github.step import Step
-from refbot.pipeline.live_runs import LiveRunner, Prepaid
+from refbot.pipeline.live_runs import LiveRunner, Prepaid, against_reference
 from refbot.pipeline.past_promotions import Promotions, read_promotions
 from refbot.pipeline.run_history import RunHistory
 from refbot.pipeline.target_status import build_status, redact_status
@@ -30,7 +31,6 @@ from refbot.report.html.chart import chart_image
 from refbot.report.markdown.references import references_readme
 from refbot.report.overview import build_overview
 from refbot.report.reasons import describe_passed_over
-from refbot.runner.evaluate import Evaluation
 from refbot.store import references
 from refbot.store.acceptances import list_acceptances, read_acceptances
 from refbot.store.ledger import Ledger, LedgerState, run_path, state_path
@@ -205,7 +205,7 @@ def collect_runs(
     *,
     until_ready: bool,
     paid: Sequence[Recording] = (),
-) -> list[Evaluation]:
+) -> list[LaneResult]:
     """Make live runs and save each to the ledger at once, so that a cancelled job loses at most one.
 
     With `until_ready`, go on until the candidate has enough runs or too many have failed to qualify.
@@ -214,16 +214,18 @@ def collect_runs(
     reasons: list[str] = []
     until_ready = until_ready and not prepaid
     spare = target.suite.spec.promotion.min_runs + GIVE_UP_AFTER if until_ready else 0
-    if prepaid:
-        source = runner.merged_runs(target, ledger.reference, prepaid)
-    else:
-        source = runner.runs(target, ledger.reference, planned, spare, paid)
+    decide_on = against_reference(target, ledger.reference, repeats_faults=(len(prepaid) if prepaid else planned) == 1)
+    source = (
+        runner.merged_runs(target, decide_on, prepaid)
+        if prepaid
+        else runner.runs(target, decide_on, planned, spare, paid)
+    )
     with source as runs:
         for live in runs:
-            made.append(live.evaluation)
+            made.append(live.lane)
             ledger.add_run(live.stored())
             passed_over = describe_passed_over(ledger.candidate())
-            reasons += [why for run, why in passed_over if run.id == live.evaluation.run.id]
+            reasons += [why for run, why in passed_over if run.id == live.lane.run.id]
             if ledger.save_error and not prepaid:  # Further runs would be paid for and then lost.
                 break
             if until_ready and (not ledger.runs_needed() or len(reasons) >= GIVE_UP_AFTER):

@@ -5,7 +5,7 @@ from urllib.parse import quote
 from msgspec import Struct
 from msgspec.structs import replace
 
-from refbot.core.compare import compare, stored_looks
+from refbot.core.compare import compare_with_reference
 from refbot.core.errors import RefbotError
 from refbot.core.files import Changes
 from refbot.core.outcome import Proposal
@@ -13,6 +13,7 @@ from refbot.core.paths import TargetPaths
 from refbot.core.prompt_edits import first_prompts
 from refbot.core.records.reference import Reference
 from refbot.core.redaction import redact_edit
+from refbot.core.sides import side_of
 from refbot.core.text import digest
 from refbot.git.push_errors import PushRefusedError
 from refbot.git.remote import BRANCH_PREFIX, FLAT_BRANCH_PREFIX, Remote, branch_ref
@@ -242,5 +243,4 @@ def _with_history(proposal: Proposal, base: BaseBranch, *, redact: bool) -> Prop
     past = [one for _, one in promotion_history.promotions(tip, outcome.paths) if not one.removed] if tip else []
     if len(past) < 2:
         return proposal
-    run = proposal.reference.as_run()
-    return replace(proposal, first=(past[-1], compare(past[-1], run, stored_looks(run))[0]))
+    return replace(proposal, first=(past[-1], compare_with_reference(past[-1], side_of(proposal.reference))))

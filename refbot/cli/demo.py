@@ -9,6 +9,7 @@ from datetime import datetime
 from importlib import resources
 from pathlib import Path
 
+from refbot.core.gate.decision import GateDecision
 from refbot.git.repository import Git
 from refbot.pipeline.live_runs import save_runs
 from refbot.project.console import Console
@@ -66,7 +67,7 @@ def demo(output: Path, env: Mapping[str, str], console: Console, clock: Callable
                 f"every reply was recorded from {MODEL}, a very small model. Seven runs of one prompt:"
             )
             prepaid = {f"run-{number}": replies for number, replies in enumerate(part.runs, 1)}
-            with workspace.live_runner.merged_runs(target, None, prepaid) as runs:
+            with workspace.live_runner.merged_runs(target, lambda _: GateDecision(), prepaid) as runs:
                 save_runs(target, runs, workspace.local_runs, clock())
             (proposal,) = promote(workspace, workspace.base_branch(), None)
             why = why_median(proposal.candidate) if proposal.candidate else ""

@@ -1,22 +1,19 @@
 """Finds which hunks of a change moved which cases, by asking those cases again with hunks undone."""
 
-from collections import Counter
-from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
-from functools import partial
+from collections.abc import Callable, Iterable, Mapping, Sequence
 
 from msgspec import Struct
 
-from refbot.core.comparison import CaseScoreChange
+from refbot.core.compare import Measures, asked_anew, compare
+from refbot.core.comparison import Comparison
 from refbot.core.hunks import Hunk
-from refbot.core.records.runs import CaseResult, MetricValue, Rule
-from refbot.core.trade import Trade
+from refbot.core.records.runs import MetricValue
+from refbot.core.sides import Side
 
 MAX_SAMPLE = 20  # Of the broken cases, and of the fixed ones.
-CONFIRMATIONS = 3  # An effect must show this often before it fails to show twice.
-LONE_CONFIRMATIONS = 7  # A hunk that moves just one case is far more often chance, so it needs more.
 
-AskWithout = Callable[[frozenset[int], Sequence[str], int], Mapping[str, CaseResult] | None]
-"""Takes the hunks to undo, some cases, and the number of a look counted from 0, and returns the cases' results.
+SideWithout = Callable[[frozenset[int], Sequence[str]], Side | None]
+"""Takes the hunks to undo and some cases, and returns that system's side, with a first look at those cases.
 
 It returns None if the system cannot be built with just those hunks undone.
 """
@@ -53,37 +50,39 @@ class Blame(Struct, frozen=True):
     calls: int = 0
 
 
-def find_blame(hunks: Sequence[Hunk], trade: Trade, rules: Mapping[str, Rule], ask: AskWithout) -> Blame:
-    """Attribute a sample of the moved cases to the hunks."""
-    broke, fixed = _sample(trade.broke, trade.broken_cases), _sample(trade.fixed, trade.fixed_cases)
-    moved, everything = {**fixed, **broke}, frozenset(range(len(hunks)))
-
-    def is_as_before(case: str, result: CaseResult) -> bool:
-        return rules[moved[case]].passes(result.scores[moved[case]]) == (case in broke)
+def find_blame(hunks: Sequence[Hunk], trade: Comparison, side_without: SideWithout) -> Blame:
+    """Attribute a sample of the moved cases to the hunks, by comparing the change with and without each one."""
+    broke, fixed = _sample(trade.broken_cases), _sample(trade.fixed_cases)
+    moved, everything = [*broke, *fixed], frozenset(range(len(hunks)))
+    moves = {(shift.pair, shift.status) for shift in trade.moves}
 
     def hunks_by_case(
-        cases: Collection[str], undone: Callable[[int], frozenset[int]], as_before: bool, first: int = 0
+        cases: Sequence[str], pair: Callable[[int], tuple[frozenset[int], frozenset[int]]], *, anew: bool = False
     ) -> dict[str, list[int]]:
+        """Return the hunks that move each case. `pair` gives the hunks to undo on each side of one's comparison."""
         found: dict[str, list[int]] = {case: [] for case in cases}
-        for index in sorted(everything):
-            for case in _confirm(
-                partial(ask, undone(index)), cases, lambda c, r: is_as_before(c, r) == as_before, first
-            ):
-                found[case].append(index)
+        for index in sorted(everything) if cases else ():
+            before, after = (side_without(undone, cases) for undone in pair(index))
+            before = before and asked_anew(before, cases) if anew else before
+            if before and after:
+                result = compare(before, after, Measures(figures=False))
+                for case in {shift.case for shift in result.moves if (shift.pair, shift.status) in moves}:
+                    found[case].append(index)
         # A case that reacts to every one of several hunks would react to any edit, so it says nothing about them.
         return {case: own for case, own in found.items() if own and not len(own) == len(hunks) > 2}
+
+    def without_one(index: int) -> tuple[frozenset[int], frozenset[int]]:
+        return frozenset([index]), frozenset()
 
     if len(hunks) == 1:
         causes, sufficient = {case: [0] for case in moved}, {}
     else:
-        causes = {}
-        for cases in (broke, fixed):
-            causes |= hunks_by_case(cases, lambda index: frozenset([index]), True)
+        causes = hunks_by_case(moved, without_one)
         # One unlucky answer may have hidden the cause, so ask the cases that are left once more.
-        for cases in (broke, fixed):
-            causes |= hunks_by_case(cases.keys() - causes.keys(), lambda index: frozenset([index]), True, first=1)
+        causes |= hunks_by_case([case for case in moved if case not in causes], without_one, anew=True)
         # If two hunks each break a case, undoing one of them does not help. Keeping only one shows it.
-        sufficient = hunks_by_case(broke.keys() - causes.keys(), lambda index: everything - {index}, False)
+        left = [case for case in broke if case not in causes]
+        sufficient = hunks_by_case(left, lambda index: (everything, everything - {index}))
         # A borderline case often fails with any hunk, so several cases must point at the same hunks.
         sufficient = {case: list(own) for own, cases in _groups(sufficient).items() if len(cases) > 1 for case in cases}
     blamed = causes | sufficient
@@ -102,34 +101,10 @@ def find_blame(hunks: Sequence[Hunk], trade: Trade, rules: Mapping[str, Rule], a
     )
 
 
-def _sample(changes: Iterable[CaseScoreChange], cases: Sequence[str]) -> dict[str, str]:
-    """Return some of the cases, evenly spaced, each with a check on which it moved."""
-    checks = {change.case: change.check for change in changes}
+def _sample(cases: Sequence[str]) -> list[str]:
+    """Return some of the cases, evenly spaced."""
     size = min(len(cases), MAX_SAMPLE)
-    return {case: checks[case] for case in (cases[index * len(cases) // size] for index in range(size))}
-
-
-def _confirm(
-    ask: Callable[[Sequence[str], int], Mapping[str, CaseResult] | None],
-    cases: Collection[str],
-    shows: Callable[[str, CaseResult], bool],
-    first: int,
-) -> list[str]:
-    """Return the cases that show an effect in their first look, and go on showing it. Only those are asked again."""
-    alive, pending = sorted(cases), sorted(cases)
-    hits: Counter[str] = Counter()
-    looks: Counter[str] = Counter()
-    number = first
-    while pending:
-        results = ask(pending, number)
-        if results is None:
-            return []
-        hits.update(case for case in pending if shows(case, results[case]))
-        looks.update(pending)
-        alive = [case for case in alive if hits[case] and looks[case] - hits[case] < 2]
-        needed = CONFIRMATIONS if len(alive) > 1 else LONE_CONFIRMATIONS
-        pending, number = [case for case in alive if hits[case] < needed], number + 1
-    return alive
+    return [cases[index * len(cases) // size] for index in range(size)]
 
 
 def _groups(hunks_by_case: Mapping[str, Sequence[int]]) -> dict[tuple[int, ...], list[str]]:

@@ -1,4 +1,4 @@
-"""The result of comparing a run with a reference. `compare.py` builds it."""
+"""The result of comparing two sides. `compare.py` builds it."""
 
 from collections import Counter
 from collections.abc import Sequence
@@ -22,10 +22,11 @@ COMPARED = CASE_STATUSES[:4]
 
 
 Verdict = Literal["unchanged", "improved", "worse", "unjudged", "no_reference"]
+CaseAndCheck = tuple[str, str]
 
 
 class CaseScoreChange(Struct, frozen=True):
-    """A score that differs from the reference's."""
+    """A score that differs between the two sides."""
 
     case: str
     check: str
@@ -33,9 +34,13 @@ class CaseScoreChange(Struct, frozen=True):
     past: Sequence[float]
     now: list[float]  # the run's own score, then its second looks
 
+    @property
+    def pair(self) -> CaseAndCheck:
+        return (self.case, self.check)
+
 
 class MetricChange(Struct, frozen=True):
-    """A figure's value in the reference and in the run, over the cases that were judged in both."""
+    """A figure's value on each side, over the cases that were judged on both."""
 
     before: MetricValue
     after: MetricValue
@@ -43,19 +48,48 @@ class MetricChange(Struct, frozen=True):
 
 
 class Comparison(Struct, frozen=True):
-    """All the differences between a run and a reference."""
+    """All the differences between two sides."""
 
     cases: dict[str, CaseStatus]
-    shifts: list[CaseScoreChange]
-    movements: list[MetricChange]
-    fallen: list[str]  # the checks and aggregates that are worse over the suite
-    risen: list[str]
-    edits: list[Edit]
-    rule_changes: list[str]  # cases whose verdict a moved threshold flipped
-    undecided: dict[str, CaseResult | None]  # cases whose second look is missing
-    limits: DetectionLimits
-    by_flips: bool = False  # Single cases were tested as `gate: balance` tests them.
-    maybe_fixed: dict[tuple[str, str], CaseResult] = {}  # The cases and checks whose fix lacks a second look.
+    shifts: list[CaseScoreChange] = []
+    movements: list[MetricChange] = []
+    fallen: list[str] = []  # the checks and aggregates that are worse over the suite
+    risen: list[str] = []
+    undecided: dict[str, CaseResult] = {}  # The cases that may have got worse, each with the look that failed.
+    maybe_fixed: dict[CaseAndCheck, CaseResult] = {}  # The same for what may have been fixed.
+    on_both_sides: list[CaseScoreChange] = []  # The moves that the earlier side shows too when it is asked again.
+    cleared: frozenset[str] = frozenset()  # The cases and figures that seemed to move, and did not when asked again.
+    asked_before: bool = False  # The earlier side gave new answers.
+    # The fields below are set only if the earlier side is a reference.
+    edits: list[Edit] = []
+    rule_changes: list[str] = []  # cases whose verdict a moved threshold flipped
+    limits: DetectionLimits | None = None
+
+    @property
+    def unstable(self) -> list[str]:
+        return self.limits.unstable if self.limits else []
+
+    @property
+    def moves(self) -> list[CaseScoreChange]:
+        """The scores that really moved."""
+        return [shift for shift in self.shifts if shift.status != "within noise"]
+
+    @property
+    def fixed(self) -> set[CaseAndCheck]:
+        return {shift.pair for shift in self.changes("improved")}
+
+    @property
+    def broke(self) -> set[CaseAndCheck]:
+        return {shift.pair for shift in self.changes("worse")}
+
+    @property
+    def fixed_cases(self) -> list[str]:
+        """The fixed cases. One that also broke on another check is not among them."""
+        return sorted({case for case, _ in self.fixed}.difference(self.broken_cases))
+
+    @property
+    def broken_cases(self) -> list[str]:
+        return sorted({case for case, _ in self.broke})
 
     @property
     def counts(self) -> dict[CaseStatus, int]:

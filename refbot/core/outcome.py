@@ -25,16 +25,19 @@ from refbot.core.records.runs import Run, TargetId
 from refbot.core.records.status import Drift, Progress
 from refbot.core.suite_changes import SuiteChanges
 
-AppWarning = Literal["bypasses proxy", "base cannot run", "base code unsure"]
+AppWarning = Literal["base cannot run", "base code unsure"]
 
 
 class LaneResult(Struct, frozen=True):
-    """One lane's run, its comparison with the reference, and the gate's decision on it."""
+    """One lane's run, and the gate's decision on it."""
 
     run: Run
-    comparison: Comparison | None
     decision: GateDecision
     samples: Mapping[str, Sequence[Any]] = {}  # Each case's `Sample`s, if they were kept.
+
+    @property
+    def comparison(self) -> Comparison | None:
+        return self.decision.comparison
 
 
 class Skipped(Struct, frozen=True):
@@ -99,7 +102,7 @@ class TargetOutcome(Struct, frozen=True):
     blame: Blame | None = None
     judge_changes: Sequence[JudgeChange] = ()
     job_spend: tuple[int, float | None] | None = None  # The live calls and their cost, over all of the job's work.
-    warnings: tuple[AppWarning, ...] = ()
+    warning: AppWarning | None = None
     removed: bool = False
     suite_path: str = ""
     unsent_files: tuple[str, ...] = ()  # Watched files that were edited, but are in no request.

@@ -5,12 +5,14 @@ from math import comb
 from statistics import fmean, median_low
 
 from msgspec import Struct
+from msgspec.structs import replace
 
-from refbot.core.case_details import Tally, case_tallies
-from refbot.core.noise.permutation import tails
-from refbot.core.records.runs import Run
+from refbot.core.case_details import Tally, case_tallies, case_verdicts
+from refbot.core.compare import Measures, compare
+from refbot.core.records.runs import CaseResult, Rule, Run
+from refbot.core.sides import Side
 
-FALSE_ALARMS = 0.05  # The chance that any gap in one table is called real when all entries are equally good.
+_PASSED = Rule("passed", "check", "", "", 1, 0, {}, repeatable=False)
 
 
 class Entry(Struct, frozen=True):
@@ -48,8 +50,8 @@ def rank(suite: str, runs: Mapping[str, Sequence[Run]]) -> Ranking:
     for name, made in runs.items():
         beyond_noise = None
         if best is not None and name != best:
-            # The best was picked after the fact, so the test allows for every pair, in both directions.
-            beyond_noise = _chance_of_gap(tallies[best], tallies[name]) <= FALSE_ALARMS / (2 * comb(len(runs), 2))
+            # The best was picked after the fact, so every pair gets a share of the false alarms.
+            beyond_noise = bool(compare(_side(runs[best]), _side(made), Measures(1 / comb(len(runs), 2))).fallen)
         figures = {
             figure.name: _mean([one.value for run in made for one in run.figures if one.name == figure.name])
             for figure in made[0].figures
@@ -79,13 +81,17 @@ def _mean(values: Sequence[float | None]) -> float | None:
     return fmean(known) if len(known) == len(values) else None
 
 
-def _chance_of_gap(best: Mapping[str, Tally], other: Mapping[str, Tally]) -> float:
-    """Return the chance that `other` would pass this few cases if it were as good as `best` on every case."""
+def _side(runs: Sequence[Run]) -> Side:
+    """Return the side of an entry's runs, with one check: whether a case passed all of its rules."""
+    verdicts = list(map(case_verdicts, runs))
 
-    def verdicts(tally: Tally) -> list[float]:
-        return [1.0] * tally.passed + [0.0] * (tally.runs - tally.passed)
+    def results(case: str) -> list[CaseResult]:
+        return [CaseResult(case, scores={_PASSED.name: float(passed[case])}) for passed in verdicts]
 
-    return tails((verdicts(best[case]), verdicts(other[case])) for case in best)[0]
+    setup = replace(runs[0].setup, rules=[_PASSED], aggregates=[])
+    return Side(
+        replace(runs[0], setup=setup, cases={case: results(case)[0] for case in verdicts[0]}), in_all_runs=results
+    )
 
 
 def _differing(tallies: Mapping[str, Mapping[str, Tally]]) -> dict[str, dict[str, Tally]]:

@@ -5,7 +5,7 @@ from msgspec.structs import replace
 from refbot.core.blame import Blame
 from refbot.core.case_details import WITHHELD
 from refbot.core.gate.decision import GateDecision
-from refbot.core.gate.findings import CasesUnjudged, ContractBroken, Finding, RecordingsMissing
+from refbot.core.gate.findings import BaseUnknown, CasesUnjudged, ContractBroken, Finding, RecordingsMissing
 from refbot.core.hunks import Hunk, Span
 from refbot.core.outcome import Explanation, LaneResult, TargetOutcome
 from refbot.core.prompt_edits import SETTINGS, PromptEdit
@@ -56,6 +56,8 @@ def _redact_finding(finding: Finding) -> Finding:
         return replace(finding, breach=replace(finding.breach, reason=WITHHELD))
     if isinstance(finding, RecordingsMissing):
         return replace(finding, cause="")
+    if isinstance(finding, BaseUnknown):
+        return replace(finding, cause=WITHHELD)
     if isinstance(finding, CasesUnjudged):
         return replace(finding, errors=tuple(WITHHELD for _ in finding.errors))
     return finding
@@ -68,9 +70,5 @@ def _redact_result(result: CaseResult) -> CaseResult:
 def _redact_lane(lane: LaneResult) -> LaneResult:
     cases = {case: _redact_result(result) for case, result in lane.run.cases.items()}
     breaches = [replace(breach, reason=WITHHELD) for breach in lane.run.breaches]
-    comparison = lane.comparison
-    if comparison:
-        undecided = {case: look and _redact_result(look) for case, look in comparison.undecided.items()}
-        comparison = replace(comparison, undecided=undecided)
     run = replace(lane.run, cases=cases, breaches=breaches, second_looks=[])
-    return LaneResult(run, comparison, redact_decision(lane.decision))
+    return LaneResult(run, redact_decision(lane.decision))

@@ -43,13 +43,20 @@ class Renames(Struct, frozen=True):
 
 
 def find_renames(
-    old: RunConfig, old_cases: Mapping[str, CaseIdentity], new: RunConfig, new_cases: Mapping[str, CaseIdentity]
+    old: RunConfig,
+    old_cases: Mapping[str, CaseIdentity],
+    new: RunConfig,
+    new_cases: Mapping[str, CaseIdentity],
+    edited: Mapping[str, str],
 ) -> Renames:
     """Pair each name that is gone with a new name of the same content.
 
     A name that both sides use is never paired, so swapping two ids counts as editing both cases.
+    `edited` has the cases whose id changed with their text.
     """
     cases = _pair(old_cases, new_cases, _content, _content)
+    free = new_cases.keys() - old_cases.keys() - set(cases.values()) if edited else set()
+    cases |= {was: now for was, now in edited.items() if was in old_cases and was not in cases and now in free}
     rules = _pair(
         {rule.name: rule for rule in old.rules},
         {rule.name: rule for rule in new.rules},
@@ -78,13 +85,15 @@ def _pair(
     return {name: added[content].pop() for name in gone if added[content := old_content(old[name])]}
 
 
-def follow_renames(reference: Reference, today: RunConfig, cases: Mapping[str, CaseIdentity]) -> Reference:
+def follow_renames(
+    reference: Reference, today: RunConfig, cases: Mapping[str, CaseIdentity], edited: Mapping[str, str]
+) -> Reference:
     """Return the reference under today's names. It keeps its seal, and is only for comparing, never for writing.
 
     If nothing but names changed, it gets today's hashes, so that no new reference is due.
     """
     old = reference.setup
-    renames = find_renames(old, reference.cases, today, cases)
+    renames = find_renames(old, reference.cases, today, cases, edited)
     if not renames and old.slot == today.slot:
         return reference
     rows = {

@@ -1,9 +1,13 @@
 """Says whether two runs tested the same system."""
 
-from collections.abc import Iterator
-
 from refbot.core.edits import RunOrReference
-from refbot.core.records.runs import SHARED_PROMPT, CaseResult, Run
+from refbot.core.records.runs import SHARED_PROMPT, Run
+from refbot.core.text import digest
+
+
+def system_id(run: Run) -> str:
+    """Return a hash of the system that made a run: its prompts and settings, and the prompts that an app sent."""
+    return digest([run.setup.system_hash, run.sent_hash], 12)
 
 
 def sends_other_prompts(old: RunOrReference, new: Run) -> bool:
@@ -15,28 +19,14 @@ def sends_other_prompts(old: RunOrReference, new: Run) -> bool:
     return old.sent_hash != new.sent_hash or _shared_prompts(old) != _shared_prompts(new)
 
 
-def sends_other_requests(old: RunOrReference, new: Run) -> bool:
-    """Return True if the prompts differ, or if a replayed application made other calls for the same case."""
+def answers_differently(old: Run, new: Run) -> bool:
+    """Return True if the prompts differ, or if an application made other calls or answers for the same case."""
     return sends_other_prompts(old, new) or any(
-        was.hash == now.hash and was.fingerprint != now.fingerprint for was, now in _replayed_by_program(old, new)
-    )
-
-
-def system_changed(old: RunOrReference, new: Run) -> bool:
-    """Return True if the requests differ, or if an application made another answer out of the same replies."""
-    return sends_other_requests(old, new) or any(
-        was.fingerprint == now.fingerprint and was.reply != now.reply for was, now in _replayed_by_program(old, new)
+        (was.fingerprint, was.reply) != (now.fingerprint, now.reply)
+        for case, now in (new.cases.items() if new.setup.runs_program else ())
+        if (was := old.cases.get(case)) and was.hash == now.hash and was.fingerprint and now.fingerprint
     )
 
 
 def _shared_prompts(tested: RunOrReference) -> set[str]:
     return {prompt.hash for name, prompt in tested.sent_prompts.items() if name.startswith(SHARED_PROMPT)}
-
-
-def _replayed_by_program(old: RunOrReference, new: Run) -> Iterator[tuple[CaseResult, CaseResult]]:
-    """Yield both results of each case that the user's program answered in both runs."""
-    if isinstance(old, Run) and new.setup.runs_program:
-        for case, now in new.cases.items():
-            was = old.cases.get(case)
-            if was and was.fingerprint and now.fingerprint:
-                yield was, now

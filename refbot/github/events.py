@@ -18,7 +18,7 @@ class Repository(Struct, frozen=True):
     default_branch: str = ""
 
 
-class Side(Struct, frozen=True):
+class Branch(Struct, frozen=True):
     """The head or the base of a pull request."""
 
     ref: str
@@ -30,8 +30,8 @@ class Pull(Struct, frozen=True):
     """A pull request. Events and the REST API both give it in this shape."""
 
     number: int
-    head: Side
-    base: Side
+    head: Branch
+    base: Branch
     state: str = "open"
     user: User | None = None
     body: str | None = None

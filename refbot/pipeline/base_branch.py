@@ -1,10 +1,11 @@
 """The base branch, against which a change is judged."""
 
 from collections.abc import Callable, Iterable
+from contextlib import suppress
 
 from msgspec import Struct
 
-from refbot.core.errors import UsageError
+from refbot.core.errors import RefbotError, UsageError
 from refbot.core.files import Files
 from refbot.core.paths import TargetPaths
 from refbot.core.promotion.lifecycle import drift_of
@@ -22,7 +23,7 @@ from refbot.store.ci_recordings import CiRecordings, IsFresh, fetch_into_clone
 from refbot.store.formats import CorruptFileError
 from refbot.store.ledger import Ledger
 from refbot.suite.model import Target
-from refbot.suite.versions import reference_under_todays_names, under_todays_names
+from refbot.suite.versions import edited_without_id, reference_under_todays_names, under_todays_names
 from refbot.wording import code_span
 
 
@@ -34,6 +35,7 @@ class BaseBranch(Struct, frozen=True):
     head: LoadedSuites  # The suites with the change.
     loader: SuiteLoader
     ci_recordings: CiRecordings
+    is_head: bool = False  # A commit is judged against itself, as at night, so no other job answers for its replies.
     _old_targets: dict[str, list[Target]] = {}
 
     def paths_on_base(self, paths: TargetPaths) -> TargetPaths:
@@ -71,16 +73,31 @@ class BaseBranch(Struct, frozen=True):
 
     def reference(self, target: Target) -> Reference | None:
         """Return the target's reference, with the names that its cases and checks have now."""
-        return reference_under_todays_names(self.stored_reference(target.paths), target)
+        return self.under_todays_names(self.stored_reference(target.paths), target)
+
+    def under_todays_names(self, stored: Reference | None, target: Target) -> Reference | None:
+        """Follow renames. A reference has no text, so a case without an id is followed through the earlier suites."""
+        cases = target.suite.cases
+        edited: dict[str, str] = {}
+        if stored and stored.cases.keys() - cases.keys() and not all(case.has_own_id for case in cases.values()):
+            with suppress(RefbotError):
+                promoted = self._promoted_target(target, stored)
+                for earlier in filter(None, (self.target_before_change(target, stored), promoted and promoted[0])):
+                    edited |= edited_without_id(earlier.suite, target.suite)
+        return reference_under_todays_names(stored, target, edited)
 
     def target_at_promotion(self, target: Target, reference: Reference) -> tuple[Target, Files] | None:
         """Return the target and the files at the commit that promoted the reference, if git still has that commit."""
+        found = self._promoted_target(target, reference)
+        return found and (under_todays_names(found[0], target)[0], found[1])
+
+    def _promoted_target(self, target: Target, reference: Reference) -> tuple[Target, Files] | None:
         found = promotion_history.at_promotion(self.history(), self.paths_on_base(target.paths), reference)
         if found:
             files, paths = found
             for then in self.loader.load(files, paths.inside(reference.setup.suite_file)).targets():
                 if then.paths == paths:
-                    return under_todays_names(then, target)[0], files
+                    return then, files
         return None
 
     def drift(self, paths: TargetPaths, reference: Reference | None) -> Drift | None:

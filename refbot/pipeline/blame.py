@@ -5,25 +5,25 @@ Blame only explains. No verdict or exit code depends on it.
 
 import logging
 from collections.abc import Mapping, Sequence
-from functools import cached_property, partial
+from functools import cached_property
 
 from msgspec import Struct, field
 from msgspec.structs import replace
 
 from refbot.core.blame import Blame, Fix, HunkEffect, find_blame, sets_to_undo
+from refbot.core.comparison import Comparison
 from refbot.core.errors import RefbotError
 from refbot.core.hunks import make_patch
 from refbot.core.records.replies import Recording
 from refbot.core.records.runs import CaseResult
-from refbot.core.trade import Trade
+from refbot.core.sides import Side
 from refbot.pipeline.base_branch import BaseBranch, ci_lookup
-from refbot.pipeline.change_judge import OpenReplies
 from refbot.pipeline.ci_recording import CiRecorder, RecordedCheck, freshness_rule
 from refbot.pipeline.lane_a import CheckedTarget, check_target
 from refbot.pipeline.variants import Variants
 from refbot.project.selection import Selection
-from refbot.runner.evaluate import Evaluator
-from refbot.runner.replies import ReplayOnly
+from refbot.runner.evaluate import Evaluator, SecondLooks
+from refbot.runner.replies import ReplyStore
 from refbot.store.recordings import RecordingStore
 
 logger = logging.getLogger(__name__)
@@ -38,15 +38,15 @@ class Blamer(Struct, frozen=True, dict=True):
     base: BaseBranch
     evaluator: Evaluator
     variants: Variants
-    open_replies: OpenReplies
+    store: ReplyStore
     failed_cases: set[str] = field(default_factory=set)
 
     def blame(self) -> Blame:
         """Attribute the moved cases to hunks, and look for a fix. If that fails, the result says why."""
-        target, trade = self.checked.target, self.checked.outcome.decision.trade or Trade()
+        trade = self.checked.outcome.decision.trade or Comparison({})
         found = Blame([HunkEffect(hunk, [], []) for hunk in self.variants.hunks])
         try:
-            found = find_blame(self.variants.hunks, trade, {rule.name: rule for rule in target.setup.rules}, self._ask)
+            found = find_blame(self.variants.hunks, trade, self._side_without)
             return replace(found, fix=self._find_fix(found, trade))
         except (_Stopped, RefbotError, OSError) as error:
             logger.debug("Blame stopped.", exc_info=True)
@@ -56,20 +56,17 @@ class Blamer(Struct, frozen=True, dict=True):
     def _recorded(self) -> list[Recording]:
         return RecordingStore(self.base.head.files).load(self.checked.target.paths)
 
-    def _ask(self, undone: frozenset[int], cases: Sequence[str], number: int) -> Mapping[str, CaseResult] | None:
-        loaded = self.variants.without(undone)
+    def _side_without(self, undone: frozenset[int], cases: Sequence[str]) -> Side | None:
+        loaded = self.variants.without(undone) if undone else (self.checked.target, None)
         if loaded is None:
             return None
-        wanted = set(cases)
-        replies = self.open_replies(
-            one for one in (*self.checked.judged.on_base, *self._recorded) if one.case in wanted
-        )
-        made = self.evaluator.evaluate(loaded[0], replies, None, cases=[] if number else cases, repeat_floors=False)
-        results = made.look(cases, number) if number else made.run.cases
-        self._require_judged(results)
-        return results
+        wanted, judged = set(cases), self.checked.judged
+        replies = self.store.open(one for one in (*judged.on_base, *self._recorded) if one.case in wanted)
+        first = self.evaluator.evaluate(loaded[0], replies, cases=cases)
+        looks = SecondLooks(first, judged.scope)
+        return Side(replace(first.run, cases=self._judged(first.run.cases)), lambda c, n: self._judged(looks(c, n)))
 
-    def _find_fix(self, found: Blame, trade: Trade) -> Fix | None:
+    def _find_fix(self, found: Blame, trade: Comparison) -> Fix | None:
         """Run Lane A on the change without its harmful hunks, and return that version if it is better."""
         best, to_beat = (
             None,
@@ -81,9 +78,9 @@ class Blamer(Struct, frozen=True, dict=True):
                 continue
             target, files = loaded
             base = replace(self.base, head=replace(self.base.head, files=files))
-            tried = check_target(target, base, self.evaluator, Selection(), self.open_replies)
-            self._require_judged(tried.now.run.cases)
-            decision, new_trade = tried.outcome.decision, tried.outcome.decision.trade or Trade()
+            tried = check_target(target, base, self.evaluator, Selection(), self.store)
+            self._judged(tried.now.run.cases)
+            decision, new_trade = tried.outcome.decision, tried.outcome.decision.trade or Comparison({})
             fixed, broke = len(new_trade.fixed_cases), len(new_trade.broken_cases)
             no_new_faults = decision.blocking_kinds <= self.checked.outcome.decision.blocking_kinds
             if no_new_faults and broke < len(trade.broken_cases) and (not decision.blocking, fixed - broke) > to_beat:
@@ -99,10 +96,12 @@ class Blamer(Struct, frozen=True, dict=True):
                 break
         return best
 
-    def _require_judged(self, results: Mapping[str, CaseResult]) -> None:
+    def _judged(self, results: Mapping[str, CaseResult]) -> dict[str, CaseResult]:
+        """Return the results, or stop if a case has an error."""
         self.failed_cases.update(case for case, result in results.items() if result.error)
         if self.failed_cases:
             raise _Stopped(results[min(self.failed_cases)].error)
+        return dict(results)
 
 
 def blame_in_ci(recorded: RecordedCheck, base: BaseBranch, recorder: CiRecorder) -> Blame | None:
@@ -113,19 +112,18 @@ def blame_in_ci(recorded: RecordedCheck, base: BaseBranch, recorder: CiRecorder)
     """
     checked = recorded.checked
     target, outcome, trade = checked.target, checked.outcome, checked.outcome.decision.trade
-    if not (trade and trade.broke and trade.edits_system) or checked.now.run.errors:
+    if not (trade and trade.broke and outcome.decision.edits_system) or checked.now.run.errors:
         return None
     variants = Variants(target, base)
     if len(variants.hunks) < 2:
         return None
     recordings = recorded.recordings
     if not recorded.may_call:
-        replay = partial(ReplayOnly, lookup=ci_lookup(recordings))
-        found = Blamer(checked, base, recorder.evaluator, variants, replay).blame()
+        found = Blamer(checked, base, recorder.evaluator, variants, ReplyStore(ci_lookup(recordings))).blame()
         return None if found.stopped else found
     is_fresh = freshness_rule(target, outcome.reference, outcome.drift, recorder.clock())
     with recorder.recording(target, outcome.reference, recordings, is_fresh) as session:
-        blamer = Blamer(checked, base, recorder.evaluator, variants, session.open_replies)
+        blamer = Blamer(checked, base, recorder.evaluator, variants, session.store)
         found = blamer.blame()
         session.discard_failed(target, blamer.failed_cases)
     return replace(found, calls=len(session.paid))

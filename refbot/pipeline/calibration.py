@@ -16,7 +16,7 @@ from refbot.pipeline.base_branch import BaseBranch, ci_lookup
 from refbot.pipeline.ci_recording import CiRecorder, RecordedCheck, freshness_rule
 from refbot.runner.pool import as_they_finish
 from refbot.runner.provider_pool import ProviderPool
-from refbot.runner.replies import ReplayOnly, Replies, address_of
+from refbot.runner.replies import Replies, address_of, replay
 from refbot.runner.runner import JUDGE_INPUT
 from refbot.runner.scoring import score_sample, shown_input
 from refbot.store.recordings import RecordingStore
@@ -75,7 +75,7 @@ class JudgeTrial:
                 return replace(graded, reason=str(error))
             return replace(graded, judge=rule.passes(score.value), reason=score.reason)
 
-        workers = providers.concurrency(spec) if replies.can_call else 1
+        workers = providers.concurrency(spec) if replies.caller else 1
         done = dict(as_they_finish(grade, range(len(self.rows)), workers))
         return Calibration(rule.name, [done[index] for index in sorted(done)])
 
@@ -120,12 +120,12 @@ def _run_in_ci(
     target, outcome = recorded.checked.target, recorded.checked.outcome
     providers, stored = recorder.evaluator.providers, RecordingStore(base.head.files).load(target.paths)
     if not recorded.may_call:
-        return [trial.run(providers, ReplayOnly(stored, ci_lookup(recorded.recordings))) for trial in trials]
+        return [trial.run(providers, replay(stored, ci_lookup(recorded.recordings))) for trial in trials]
     is_fresh = freshness_rule(target, outcome.reference, outcome.drift, recorder.clock())
     results = []
     with recorder.recording(target, outcome.reference, recorded.recordings, is_fresh) as session:
         for trial in trials:
-            results.append(trial.run(providers, session.open_replies(stored)))
+            results.append(trial.run(providers, session.store.open(stored)))
             # Lane A may send the same request, and must not replay an answer that cannot be read.
             session.discard_failed(trial.target, {row.place for row in results[-1].rows if row.judge is None})
     return results

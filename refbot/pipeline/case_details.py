@@ -9,6 +9,7 @@ from refbot.checks.privacy import PERSONAL_DATA
 from refbot.core.calls import Message
 from refbot.core.case_details import CaseDetail, CheckDetail, ReplyDetail, Tally, case_tallies, reference_tally
 from refbot.core.errors import CannotScore
+from refbot.core.outcome import LaneResult
 from refbot.core.records.reference import Reference
 from refbot.core.records.runs import CaseResult, Score, same_case
 from refbot.core.text import as_text, normalize_name
@@ -20,7 +21,7 @@ WHOLE = 10**9  # A width that cuts nothing.
 
 
 def describe_case(
-    target: Target, case: Case, evaluations: Sequence[Evaluation], reference: Reference | None, source: str
+    target: Target, case: Case, evaluations: Sequence[Evaluation | LaneResult], reference: Reference | None, source: str
 ) -> CaseDetail:
     """Return what was sent for a case, and each different reply that it got in these evaluations."""
     suite, runs = target.suite, [evaluation.run for evaluation in evaluations]

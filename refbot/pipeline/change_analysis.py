@@ -31,7 +31,12 @@ def analyse_change(base: BaseBranch, target: Target, reference: Reference | None
     original = base.target_before_change(target, reference)
     earlier = under_todays_names(original, target)[0] if original else None
     same_reference = same_file(base.head.files, base.merge_base, target.paths.reference)
-    adopting = reference is None and same_reference and _never_recorded(base, target, replay)
+    adopting = (
+        reference is None
+        and same_reference
+        and any(r.unrecorded for r in replay.cases.values())
+        and never_recorded(base, target)
+    )
     rerouted = credential_route_changes(earlier, target)
     edits_program = program_edited(base, target)
     touched = (
@@ -86,16 +91,12 @@ def validate_reference_change(
     return ChangeSummary(promoted=proposed)
 
 
-def _never_recorded(base: BaseBranch, target: Target, replay: Run) -> bool:
-    """Return True if the target lacks replies and has no recordings, here or on the base branch.
+def never_recorded(base: BaseBranch, target: Target) -> bool:
+    """Return True if the target has no committed recordings, here or on the base branch.
 
-    With no reference either, this does not block, so that a team can add refbot without a local API key.
+    With no reference either, missing replies do not block, so that a team can add refbot without a local API key.
     """
-    return (
-        any(result.unrecorded for result in replay.cases.values())
-        and not RecordingStore(base.tip).exists(target.paths)
-        and not RecordingStore(base.head.files).exists(target.paths)
-    )
+    return not any(RecordingStore(files).exists(target.paths) for files in (base.tip, base.head.files))
 
 
 def program_edited(base: BaseBranch, target: Target) -> bool:

@@ -1,29 +1,30 @@
 """Makes the calls that Lane A lacks in a CI job, and keeps the replies where later jobs find them."""
 
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from datetime import datetime, timedelta
-from functools import partial
 
 from msgspec import Struct
 from msgspec.structs import replace
 
 from refbot.core.errors import RefbotError
+from refbot.core.outcome import CiRecordingResult
 from refbot.core.records.reference import Reference
 from refbot.core.records.replies import REFUSED, Recording
 from refbot.core.records.status import Drift
 from refbot.git.remote import Remote
 from refbot.pipeline.base_branch import BaseBranch, ci_lookup
+from refbot.pipeline.change_analysis import never_recorded
 from refbot.pipeline.cost_estimate import count_calls, describe_missing_calls
 from refbot.pipeline.lane_a import CheckedTarget, check_target
 from refbot.project.console import Clock, Console, ConsoleProgress
 from refbot.project.selection import Selection
 from refbot.project.spending import Spending
-from refbot.runner.evaluate import Evaluator
-from refbot.runner.live_calls import Asked, Recorder
-from refbot.runner.replies import RecordMissing, ReplayOnly, Replies, address_of
+from refbot.runner.evaluate import Evaluator, ProgressDisplay
+from refbot.runner.replies import Asked, ReplyStore, address_of, replay
 from refbot.store.ci_recordings import CI_RECORDINGS_REF, CiRecording, CiRecordings, IsFresh, add_ci_recordings
+from refbot.store.recordings import RecordingStore
 from refbot.suite.model import Target
 from refbot.wording import pluralize
 
@@ -71,26 +72,41 @@ class CiRecorder(Struct, frozen=True):
     def check(
         self, target: Target, base: BaseBranch, *, may_call: bool, prepaid: Sequence[Recording] = ()
     ) -> RecordedCheck:
-        """Run Lane A. If replies are missing or too old and the job may call, record and keep them, and run it again.
+        """Run Lane A. A job that may call records what is missing or too old, and keeps it for later jobs.
 
+        A change that alters nothing makes no call, and nor does the one that adds the target.
         `prepaid` are the replies that shards paid for.
         """
         reference = base.reference(target)
+        earlier = base.target_before_change(target, reference)
+        may_record = may_call and bool(earlier or reference or not never_recorded(base, target))
+        if not may_record or (earlier and earlier.setup.matches(target.setup)):
+            replayed = replace(self._replay(target, base, base.ci_recordings), may_call=may_call)
+            given = replayed.checked.judged.given
+            if not (may_record and (given.base is None or given.base.is_altered or given.promotion)):
+                return replayed
         is_fresh = freshness_rule(target, reference, base.drift(target.paths, reference), self.clock())
-        first = self._replay(target, base, base.ci_recordings, is_fresh if may_call else None)
-        if not (may_call and first.checked.missed) or first.checked.outcome.change.adopting:
-            return replace(first, may_call=may_call)
-        if not prepaid:
-            self.console.log(describe_missing_calls(target, first.checked.missed))
         with self.recording(target, reference, base.ci_recordings, is_fresh, prepaid) as session:
-            progress = ConsoleProgress(self.console, "Recording", self.spending.limit(target))
-            made = check_target(target, base, self.evaluator, Selection(), session.open_replies, progress=progress)
-            looks = (made.now.run.cases, *made.now.run.second_looks)
+            progress = None if prepaid else self._announce(target, base, session.store)
+            made = check_target(target, base, self.evaluator, Selection(), session.store, progress=progress)
+            looks = (made.now.run.cases, *made.judged.looks.taken)
             session.discard_failed(target, {case for look in looks for case, result in look.items() if result.error})
-        final = self._replay(target, base, session.recordings, None)
-        result = replace(final.checked.outcome.ci_recording, made=len(session.paid), error=session.error)
-        checked = replace(final.checked, outcome=replace(final.checked.outcome, ci_recording=result))
-        return RecordedCheck(checked, session.paid, final.batches, session.recordings, not session.error)
+        result = RecordedCheck(made, [], session.batches, session.recordings)
+        if not session.is_kept:  # The verdict must be the one that the next job reaches from the stored replies.
+            result = self._replay(target, base, session.recordings)
+        outcome, replayed_any = result.checked.outcome, bool(session.paid) and not session.error
+        recording = CiRecordingResult(outcome.ci_recording.replayed or replayed_any, len(session.paid), session.error)
+        checked = replace(result.checked, outcome=replace(outcome, ci_recording=recording))
+        return replace(result, checked=checked, paid=session.paid, may_call=not session.error)
+
+    def _announce(self, target: Target, base: BaseBranch, store: ReplyStore) -> ProgressDisplay | None:
+        """Say how many calls the first look will make, and return its progress display if it makes any."""
+        replies = replay(RecordingStore(base.head.files).load(target.paths), store.lookup)
+        self.evaluator.evaluate(target, replies)
+        if not replies.missed:
+            return None
+        self.console.log(describe_missing_calls(target, replies.missed))
+        return ConsoleProgress(self.console, "Recording", self.spending.limit(target))
 
     @contextmanager
     def recording(
@@ -104,51 +120,49 @@ class CiRecorder(Struct, frozen=True):
         """Give a session that records. Its replies are pushed at the end, even if the job is being cancelled."""
         allowance = self.spending.allowance(target, run_calls(target, reference))
         with self.spending.live_calls(target, "ci", allowance=allowance) as calls:
-            session = RecordingSession(Recorder(calls.caller(0, prepaid)), recordings, is_fresh)
+            batches: set[str] = set()
+            store = ReplyStore(ci_lookup(recordings, is_fresh, batches), calls.caller(0, prepaid))
+            session = RecordingSession(store, recordings, batches)
             try:
                 yield session
             finally:
-                new = dict(session.recorder.new)
+                new = dict(store.new)
                 session.paid = list(new.values())
                 worth_keeping = {asked: one for asked, one in new.items() if asked not in session.discarded}
                 try:
                     if worth_keeping:
-                        session.recordings = add_ci_recordings(self.remote, worth_keeping, is_fresh, self.clock())
+                        pushed, session.is_kept = add_ci_recordings(self.remote, worth_keeping, is_fresh, self.clock())
+                        session.recordings = pushed
+                        batches.update(found.batch for asked in worth_keeping if (found := pushed.find(*asked)))
                         self.console.log(
                             f"Recorded {pluralize(len(worth_keeping), 'reply', 'replies')} in {CI_RECORDINGS_REF}."
                         )
                 except RefbotError as error:
-                    session.error = str(error)
+                    session.error, session.is_kept = str(error), False
 
-    def _replay(
-        self, target: Target, base: BaseBranch, recordings: CiRecordings, is_fresh: IsFresh | None
-    ) -> RecordedCheck:
+    def _replay(self, target: Target, base: BaseBranch, recordings: CiRecordings) -> RecordedCheck:
         batches: set[str] = set()
-        open_replies = partial(ReplayOnly, lookup=ci_lookup(recordings, is_fresh, batches))
-        return RecordedCheck(
-            check_target(target, base, self.evaluator, Selection(), open_replies), [], batches, recordings
-        )
+        store = ReplyStore(ci_lookup(recordings, None, batches))
+        return RecordedCheck(check_target(target, base, self.evaluator, Selection(), store), [], batches, recordings)
 
 
 @dataclass
 class RecordingSession:
     """The calls that one piece of work makes in CI."""
 
-    recorder: Recorder
+    store: ReplyStore
     recordings: CiRecordings  # After the session, this includes the new replies.
-    is_fresh: IsFresh
+    batches: set[str]  # The files of CI's recordings that hold the replies that it used.
     paid: list[Recording] = field(default_factory=list)
     discarded: set[Asked] = field(default_factory=set)
+    is_kept: bool = True  # Its replies were pushed, and no other job stored one of them first.
     error: str = ""  # Why the replies could not be pushed.
-
-    def open_replies(self, recorded: Iterable[Recording]) -> Replies:
-        return RecordMissing(recorded, self.recorder, ci_lookup(self.recordings, self.is_fresh))
 
     def discard_failed(self, target: Target, failed: Collection[str]) -> None:
         """Leave out the judges' replies and the refusals of cases with an error, which would fail on every replay."""
         judges = {address_of(spec, is_judge=True) for spec in target.suite.judges.values()}
         self.discarded |= {
             asked
-            for asked, one in self.recorder.new.items()
+            for asked, one in self.store.new.items()
             if one.case in failed and (asked[0] in judges or one.reply.finish == REFUSED)
         }

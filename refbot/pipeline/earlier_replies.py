@@ -12,7 +12,7 @@ from refbot.core.records.runs import CaseResult, Run, same_case
 from refbot.pipeline.base_branch import BaseBranch
 from refbot.pipeline.case_details import whole_reply
 from refbot.runner.evaluate import Evaluation, Evaluator
-from refbot.runner.replies import ReplayOnly
+from refbot.runner.replies import replay
 from refbot.store.recordings import RecordingStore
 from refbot.suite.model import Target
 
@@ -47,9 +47,9 @@ def replies_on_base(
     """Return the base branch's replies. If a score moved since the reference, its reply must explain that move."""
     shifts = shown.comparison.shifts if shown.comparison else []
     moved, known = {shift.case for shift in shifts}, {(shift.case, shift.status) for shift in shifts}
-    cases = set(_as_in_reference(before.run, moved, reference)) if reference else set()
+    cases = set(_as_in_reference(before.run, moved, reference)) if reference else set(moved)
     if trade := shown.decision.trade:  # Where the reference has another verdict, the base branch's reply counts.
-        cases |= {change.case for change in (*trade.fixed, *trade.broke) if (change.case, change.status) not in known}
+        cases |= {change.case for change in trade.moves if (change.case, change.status) not in known}
     if not only_moved:
         cases |= shown.run.cases.keys() - moved
     return _replies(target, before, cases)
@@ -63,8 +63,8 @@ def replies_at_promotion(
         found = base.target_at_promotion(target, reference) if cases else None
         if found:
             then, files = found
-            replies = ReplayOnly(RecordingStore(files).load(then.paths))
-            replayed = evaluator.evaluate(then, replies, None, cases=[c for c in cases if c in then.suite.cases])
+            replies = replay(RecordingStore(files).load(then.paths))
+            replayed = evaluator.evaluate(then, replies, cases=[c for c in cases if c in then.suite.cases])
             return _replies(target, replayed, _as_in_reference(replayed.run, cases, reference))
     return {}
 

@@ -3,9 +3,8 @@
 from msgspec.structs import replace
 
 from refbot.core.outcome import LaneResult
-from refbot.pipeline.live_runs import decide_on_scores
+from refbot.pipeline.live_runs import judge_stored_run
 from refbot.pipeline.run_history import RunHistory
-from refbot.runner.evaluate import compare_stored_run
 
 
 def find_latest_loss(history: RunHistory) -> LaneResult | None:
@@ -24,6 +23,6 @@ def find_latest_loss(history: RunHistory) -> LaneResult | None:
     ]
     if not newer:
         return None
-    lane = decide_on_scores(compare_stored_run(target, reference, newer[-1]), acceptances=history.acceptances.values())
+    lane = judge_stored_run(target, reference, newer[-1], acceptances=list(history.acceptances.values()))
     losses = tuple(one for one in lane.decision.findings if one.is_regression and one.effect != "accepted")
     return replace(lane, decision=replace(lane.decision, findings=losses)) if losses else None

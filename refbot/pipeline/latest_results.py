@@ -9,7 +9,7 @@ from refbot.core.case_details import case_verdicts
 from refbot.pipeline.base_branch import BaseBranch, ci_lookup
 from refbot.report import formatting
 from refbot.runner.evaluate import Evaluation, Evaluator
-from refbot.runner.replies import ReplayOnly
+from refbot.runner.replies import Replies, replay
 from refbot.store.recordings import RecordingStore
 from refbot.store.runs import LocalRuns, SavedRun
 from refbot.suite.model import Target
@@ -27,7 +27,7 @@ class LatestResults(Struct, frozen=True):
         for stored in self._newest_first():
             run = stored.run
             if case in run.cases and run.setup.system_hash == config.system_hash:
-                replayed = self._evaluate(ReplayOnly(stored.recordings()), [case])
+                replayed = self._evaluate(replay(stored.recordings()), [case])
                 source = f"the run of {formatting.moment(run.origin.at)} UTC"
                 if run.setup.matches(config):  # Only the run itself knows its latency and a provider's error.
                     return replace(replayed, run=run), source
@@ -66,7 +66,7 @@ class LatestResults(Struct, frozen=True):
 
     def _replay_recordings(self, cases: Sequence[str]) -> Evaluation:
         recorded = RecordingStore(self.base.head.files).load(self.target.paths)
-        return self._evaluate(ReplayOnly(recorded, ci_lookup(self.base.ci_recordings)), cases)
+        return self._evaluate(replay(recorded, ci_lookup(self.base.ci_recordings)), cases)
 
-    def _evaluate(self, replies: ReplayOnly, cases: Sequence[str]) -> Evaluation:
-        return self.evaluator.evaluate(self.target, replies, None, cases=cases, repeat_floors=False)
+    def _evaluate(self, replies: Replies, cases: Sequence[str]) -> Evaluation:
+        return self.evaluator.evaluate(self.target, replies, cases=cases)

@@ -1,32 +1,37 @@
 """Lane B: makes live runs, whole or in shards."""
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from datetime import datetime, timedelta
 from pathlib import Path
+from typing import Any
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from refbot.core.case_details import case_verdicts
 from refbot.core.errors import RefbotError
-from refbot.core.gate.decision import decide
+from refbot.core.gate.decision import GateDecision, decide
 from refbot.core.median import median
 from refbot.core.outcome import LaneResult
-from refbot.core.records.acceptances import AcceptedLosses
 from refbot.core.records.reference import FORMAT, Reference
 from refbot.core.records.replies import Recording
 from refbot.core.records.runs import Run
 from refbot.core.records.shards import Shard, ShardResult
+from refbot.core.sides import Side, cannot_ask, side_of
+from refbot.core.targets import HttpTarget
+from refbot.pipeline.change_judge import gate_input
 from refbot.pipeline.cost_estimate import describe_planned_calls
+from refbot.pipeline.lane_a import CheckedTarget
 from refbot.project.console import Console, ConsoleProgress
 from refbot.project.redaction import RedactionPolicy
 from refbot.project.selection import Selection
 from refbot.project.spending import Spending
 from refbot.report import formatting
 from refbot.report.reasons import describe_failure
-from refbot.runner.evaluate import Evaluation, Evaluator
+from refbot.runner.evaluate import Evaluator, ProgressDisplay, SecondLooks
 from refbot.runner.live_calls import LiveCalls
-from refbot.runner.replies import Live
+from refbot.runner.replies import Replies, live
 from refbot.store import shard_files
 from refbot.store.runs import LocalRuns, StoredRun
 from refbot.suite.model import Target
@@ -35,14 +40,51 @@ from refbot.wording import pluralize
 Prepaid = Mapping[str, Sequence[Recording]]  # Replies that are already paid for, by the id of their run.
 
 
+Decide = Callable[[SecondLooks], GateDecision]
+"""Takes a live run's first look with the means for second looks, and decides on it."""
+
+
+def against_reference(target: Target, reference: Reference | None, **about_the_run: Any) -> Decide:
+    """Return the function that compares a live run with the reference. The further arguments are for `GateInput`."""
+    return lambda looks: decide(gate_input(target, reference, Side(looks.first.run, looks), **about_the_run))
+
+
+def against_base(checked: CheckedTarget, **about_the_run: Any) -> Decide:
+    """Return the function that compares a live run with the base branch, which is asked live too.
+
+    If Lane A has just paid for the same looks, that makes no call. Only the reference knows latency.
+    """
+    judged, target = checked.judged, checked.target
+    base, before = judged.given.base, judged.before
+    if not (base and before) or judged.warning or any(rule.type == "latency" for rule in target.setup.rules):
+        return against_reference(target, checked.outcome.reference, **about_the_run)
+
+    def decide_on(looks: SecondLooks) -> GateDecision:
+        # The base branch gets replies of its own, because `ignore` can give two different requests one hash.
+        side, own = Side(looks.first.run, looks), looks.first.replies
+        live_looks = SecondLooks(before, replies=live(own.run_id, own.caller, own.recorded.values()))
+        earlier = replace(base.side, ask=cannot_ask if isinstance(target.spec, HttpTarget) else live_looks)
+        live_base = replace(base, side=earlier, on_same_tests=side, same_replies=(), is_altered=True, unanswered={})
+        return decide(
+            gate_input(target, judged.given.reference, side, base=live_base, stored_looks=looks.stored, **about_the_run)
+        )
+
+    return decide_on
+
+
+def judge_stored_run(target: Target, reference: Reference | None, run: Run, **about_the_run: Any) -> LaneResult:
+    """Compare a stored run with a reference, using only the second looks that the run took."""
+    return LaneResult(run, decide(gate_input(target, reference, side_of(run), **about_the_run)))
+
+
 class LiveRun(Struct, frozen=True):
     """A live run, with the replies that would become the recordings if it were promoted."""
 
-    evaluation: Evaluation
+    lane: LaneResult
     replies: list[Recording]
 
     def stored(self) -> StoredRun:
-        return StoredRun.of(self.evaluation.run, self.replies)
+        return StoredRun.of(self.lane.run, self.replies)
 
 
 class LiveRunner(Struct, frozen=True):
@@ -51,18 +93,16 @@ class LiveRunner(Struct, frozen=True):
     console: Console
     selection: Selection
     redaction: RedactionPolicy
-    repeat_floors: bool = True  # A single run that is under a floor is repeated, to rule out chance.
 
     @contextmanager
     def runs(
-        self, target: Target, reference: Reference | None, planned: int, spare: int = 0, paid: Sequence[Recording] = ()
+        self, target: Target, decide_on: Decide, planned: int, spare: int = 0, paid: Sequence[Recording] = ()
     ) -> Iterator[Iterator[LiveRun]]:
         """Give an iterator of the planned runs and `spare` more. Each is paid for only when it is taken.
 
         `paid` are replies that this job has just recorded. The first run uses them, so that nothing is paid twice.
         """
         cases = self.selection.case_ids(target)
-        repeat_floors = self.repeat_floors and planned == 1
         self._announce(target, cases, planned, paid)
         with self._live_calls(target, "run", planned, cases, []) as calls:
 
@@ -70,31 +110,42 @@ class LiveRunner(Struct, frozen=True):
                 for index in range(planned + spare):
                     if calls.halted:
                         return
-                    replies = Live(calls.run_id(index + 1), calls.caller(index), () if index else paid)
+                    replies = live(calls.run_id(index + 1), calls.caller(index), () if index else paid)
                     progress = ConsoleProgress(self.console, f"Run {index + 1}", calls.limit)
-                    made = self.evaluator.evaluate(
-                        target, replies, reference, cases=cases, progress=progress, repeat_floors=repeat_floors
-                    )
+                    made = self._run(target, replies, decide_on, cases, progress)
                     if planned + spare > 1:
-                        self._log_result(target, index, made.run)
-                    yield LiveRun(made, replies.used)
+                        self._log_result(target, index, made.lane.run)
+                    yield made
 
             yield make_runs()
 
     @contextmanager
-    def merged_runs(self, target: Target, reference: Reference | None, prepaid: Prepaid) -> Iterator[Iterator[LiveRun]]:
+    def merged_runs(self, target: Target, decide_on: Decide, prepaid: Prepaid) -> Iterator[Iterator[LiveRun]]:
         """Give an iterator of the runs that shards paid for. Only second looks and missing replies are called."""
         with self._live_calls(target, "run", 0, None, sorted(prepaid)) as calls:
 
             def make_runs() -> Iterator[LiveRun]:
                 for index, (run_id, recorded) in enumerate(prepaid.items()):
-                    replies = Live(run_id, calls.caller(index), recorded)
-                    made = self.evaluator.evaluate(target, replies, reference, repeat_floors=len(prepaid) == 1)
+                    made = self._run(target, live(run_id, calls.caller(index), recorded), decide_on, None, None)
                     if len(prepaid) > 1:
-                        self._log_result(target, index, made.run)
-                    yield LiveRun(made, replies.used)
+                        self._log_result(target, index, made.lane.run)
+                    yield made
 
             yield make_runs()
+
+    def _run(
+        self,
+        target: Target,
+        replies: Replies,
+        decide_on: Decide,
+        cases: Sequence[str] | None,
+        progress: ProgressDisplay | None,
+    ) -> LiveRun:
+        made = self.evaluator.evaluate(target, replies, cases=cases, progress=progress)
+        looks = SecondLooks(made, progress=progress)
+        decision = decide_on(looks)
+        run = replace(made.run, second_looks=looks.taken, total_spend=made.runner.total_spend())
+        return LiveRun(LaneResult(run, decision, made.samples), replies.used)
 
     def run_shard(self, target: Target, shard: Shard, runs: int, commit: str, folder: Path) -> Path:
         """Pay for one shard's first looks and write them to a file. The merge judges them, as it sees every case."""
@@ -103,9 +154,9 @@ class LiveRunner(Struct, frozen=True):
         config, paid, failure = target.setup, [], ""
         with self.spending.live_calls(target, "shard", shard, runs) as calls:
             for index in range(runs):
-                replies = Live(calls.run_id(index), calls.caller(index))
+                replies = live(calls.run_id(index), calls.caller(index))
                 progress = ConsoleProgress(self.console, f"Run {index + 1}", calls.limit)
-                run = self.evaluator.evaluate(target, replies, None, cases=cases, progress=progress).run
+                run = self.evaluator.evaluate(target, replies, cases=cases, progress=progress).run
                 if run.errors and not failure:
                     failure = describe_failure(run)
                 paid.append(replies.used)
@@ -151,34 +202,26 @@ def join_shards(target: Target, results: Mapping[str, ShardResult], commit: str)
     return shard_files.join(results, target.paths.key, target.setup, commit)
 
 
-def save_runs(target: Target, runs: Iterable[LiveRun], local_runs: LocalRuns, now: datetime) -> Evaluation:
+def save_runs(target: Target, runs: Iterable[LiveRun], local_runs: LocalRuns, now: datetime) -> LaneResult:
     """Store each run beside the suite as it finishes, and return the one that stands for them all."""
     return representative_run(save_each_run(target, runs, local_runs, now))
 
 
-def save_each_run(target: Target, runs: Iterable[LiveRun], local_runs: LocalRuns, now: datetime) -> list[Evaluation]:
+def save_each_run(target: Target, runs: Iterable[LiveRun], local_runs: LocalRuns, now: datetime) -> list[LaneResult]:
     """Store each run beside the suite as it finishes, and return them all."""
     expiry = now - timedelta(days=target.suite.spec.promotion.window_days)
     made = []
     for run in runs:
         local_runs.save(target.paths, run.stored(), expiry)
-        made.append(run.evaluation)
+        made.append(run.lane)
     return made
 
 
-def representative_run(made: Sequence[Evaluation]) -> Evaluation:
+def representative_run(made: Sequence[LaneResult]) -> LaneResult:
     """Return the run to show for several: one that went wrong if there is one, or else the median."""
     for status in ("non-reproducible", "failed"):
-        for evaluation in made:
-            if evaluation.run.status == status:
-                return evaluation
-    chosen = median([evaluation.run for evaluation in made]).run
-    return next(evaluation for evaluation in made if evaluation.run is chosen)
-
-
-def decide_on_scores(
-    evaluation: Evaluation, *, stale: bool = False, acceptances: Iterable[AcceptedLosses] = ()
-) -> LaneResult:
-    """Let the gate decide on a run's scores alone, without asking which change caused them."""
-    decision = decide(evaluation.gate_input(stale=stale, acceptances=list(acceptances)))
-    return LaneResult(evaluation.run, evaluation.comparison, decision, evaluation.samples)
+        for lane in made:
+            if lane.run.status == status:
+                return lane
+    chosen = median([lane.run for lane in made]).run
+    return next(lane for lane in made if lane.run is chosen)

@@ -5,12 +5,13 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from refbot.core.case_details import reference_tally
+from refbot.core.compare import compare_with_reference
 from refbot.core.noise.band import noise_band
 from refbot.core.paths import TargetPaths
 from refbot.core.prompt_edits import first_prompts, prompt_edits
 from refbot.core.records.reference import Reference
 from refbot.core.records.status import PromotionDetails, PromotionRecord, TargetStatus
+from refbot.core.sides import side_of
 from refbot.git.repository import CommitFiles
 from refbot.pipeline.trend import diff_lines
 from refbot.store import history
@@ -47,12 +48,5 @@ def read_promotions(tip: CommitFiles | None, paths: TargetPaths, reference: Refe
 def _details(old: Reference | None, new: Reference) -> PromotionDetails:
     if old is None or old.removed:
         return PromotionDetails(diff_lines(first_prompts(new)), noise_band(new), [])
-    compared = new.cases if new.accepted else ()
-    broke = [case for case in compared if _mostly_passes(old, case) and _mostly_passes(new, case) is False]
+    broke = compare_with_reference(old, side_of(new)).broken_cases if new.accepted else []
     return PromotionDetails(diff_lines(prompt_edits(old, new)), noise_band(new), broke)
-
-
-def _mostly_passes(reference: Reference, case: str) -> bool | None:
-    """Return whether the case passed in most of the reference's runs, or None if it was not run there."""
-    tally = reference_tally(reference, case)
-    return None if tally is None else 2 * tally.passed > tally.runs

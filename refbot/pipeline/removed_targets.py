@@ -34,8 +34,8 @@ def find_removed_targets(base: BaseBranch, git: Git | None) -> list[TargetOutcom
         namesakes = [t for t in head.targets if t.setup.slot == paths.slot and not head.files.read(t.paths.reference)]
         decision = decide_removal(
             paths.slot,
+            change.promoted,
             moved_to=namesakes[0].suite.folder if namesakes else None,
-            accepted=bool(change.accepted),
             inherited=inherited,
             invalid_promotion=change.invalid_promotion,
         )

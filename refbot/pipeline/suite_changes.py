@@ -1,6 +1,6 @@
 """Describes how a change edits a suite's cases, checks and contracts."""
 
-from refbot.core.edits import Edit
+from refbot.core.edits import Edit, edits
 from refbot.core.prompt_edits import PromptEdit
 from refbot.core.records.reference import Reference
 from refbot.core.records.runs import Rule, Run
@@ -9,7 +9,6 @@ from refbot.core.suite_changes import SuiteChanges, compare_rule
 from refbot.core.systems import sends_other_prompts
 from refbot.core.targets import CommandTarget
 from refbot.core.text import as_text, pretty_json
-from refbot.runner.evaluate import Evaluation
 from refbot.suite.model import Case, Check, Target
 from refbot.suite.strictness import is_no_weaker
 from refbot.suite.versions import edited_cases, redefined_rules
@@ -25,7 +24,11 @@ def changes_since_base(
         for was, now in redefined_rules(old, new)
         if old_rules_run and now.rule.kind == "check"
     )
-    named = (("case", renames.cases), ("check", renames.rules), ("aggregate", renames.aggregates))
+    named = (
+        ("case", {was: now for was, now in renames.cases.items() if new.cases[now].has_own_id}),
+        ("check", renames.rules),
+        ("aggregate", renames.aggregates),
+    )
     was_active = {case.id for case in old.active()}
     return SuiteChanges(
         new_cases=[case.id for case in new.active() if case.id not in was_active and case.id in run.cases],
@@ -38,20 +41,18 @@ def changes_since_base(
     )
 
 
-def changes_since_reference(reference: Reference, now: Evaluation) -> SuiteChanges:
+def changes_since_reference(reference: Reference, run: Run) -> SuiteChanges:
     """Describe the edits from the reference alone, which knows a rule's settings but not its files or a case's text."""
-    suite_edits = now.comparison.edits if now.comparison else []
+    suite_edits = edits(reference, run)
 
     def named(subject: str, what: str) -> list[str]:
         return [edit.name for edit in suite_edits if (edit.subject, edit.what) == (subject, what)]
 
     redefined = []
-    if named("check", "redefined") and not sends_other_prompts(reference, now.run):
-        old, new = ({rule.name: _settings(rule) for rule in one.setup.rules} for one in (reference, now.run))
+    if named("check", "redefined") and not sends_other_prompts(reference, run):
+        old, new = ({rule.name: _settings(rule) for rule in one.setup.rules} for one in (reference, run))
         median_run = reference.run(reference.median)
-        redefined = [
-            compare_rule(n, median_run, now.run, _diff(n, old[n], new[n])) for n in named("check", "redefined")
-        ]
+        redefined = [compare_rule(n, median_run, run, _diff(n, old[n], new[n])) for n in named("check", "redefined")]
     edited = dict.fromkeys(named("case", "edited"), ())
     return SuiteChanges(named("case", "new"), edited, named("check", "new"), list(filter(None, redefined)))
 

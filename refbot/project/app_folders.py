@@ -16,8 +16,9 @@ _PROJECT_FILES = ("pyproject.toml", "setup.py", "setup.cfg")
 def prepare_app_folder(suite: Suite, checkout: Checkout, env: Mapping[str, str]) -> AppFolder:
     """Return where the suite's program runs. `checkout` is the one in which the user has installed its packages.
 
-    A copy of other files gets links to those packages. It also gets a PYTHONPATH that puts its own code before an
-    editable install, which would otherwise lead back to the checkout.
+    A copy of other files gets links to those packages, and to all else that git ignores there, such as an index.
+    It also gets a PYTHONPATH that puts its own code before an editable install,
+    which would otherwise lead back to the checkout.
     """
     path = Path(suite.directory()).resolve()
     root = path.parents[suite.folder.count("/")] if suite.folder else path
@@ -34,8 +35,19 @@ def prepare_app_folder(suite: Suite, checkout: Checkout, env: Mapping[str, str])
                 (here / name).symlink_to(installed)
         if not set(files).isdisjoint(_PROJECT_FILES):
             projects += [here / "src", here] if (here / "src").is_dir() else [here]
+    for name in _ignored(checkout):
+        if not os.path.lexists(root / name):
+            (root / name).parent.mkdir(parents=True, exist_ok=True)
+            (root / name).symlink_to(home / name)
     given = [Path(entry) for entry in env.get("PYTHONPATH", "").split(os.pathsep) if entry]
     moved = [root / entry.relative_to(home) if entry.is_relative_to(home) else entry for entry in given]
     return AppFolder(
         root, path, {"PYTHONPATH": os.pathsep.join(map(str, [*moved, *projects]))} if moved or projects else {}
     )
+
+
+def _ignored(checkout: Checkout) -> list[str]:
+    """Return the files and whole folders that git ignores, apart from refbot's own and Python's compiled code."""
+    listing = ("ls-files", "-z", "--others", "--ignored", "--exclude-standard", "--directory")
+    names = checkout.git.try_run(*listing).split("\0") if checkout.git else []
+    return [name.rstrip("/") for name in names if name and {".refbot", "__pycache__"}.isdisjoint(name.split("/"))]

@@ -13,7 +13,7 @@ from refbot.store.disk import DiskFiles, chown_like_parent
 from refbot.suite.model import Target
 
 # With no limit set, a job's own recording and blame stop at this many times a run's calls, plus this many calls.
-ALLOWED_RUNS = 6
+ALLOWED_RUNS = 15
 ALLOWED_CALLS = 300
 
 

@@ -2,9 +2,9 @@
 
 from collections.abc import Iterable
 
+from refbot.core.comparison import Comparison
 from refbot.core.gate.findings import Finding, Kind
 from refbot.core.outcome import LaneResult, Outcome, TargetOutcome
-from refbot.core.trade import Trade
 from refbot.report import formatting, summary
 from refbot.report.blame import build_blame_report
 from refbot.report.headline import headline, headline_scores
@@ -17,7 +17,7 @@ from refbot.report.selection import has_news, shown_lane
 from refbot.wording import code_span
 
 MAX_CASE_MARKS = 8
-_CASE_PROBLEMS: dict[Kind, str] = {"worse": "is worse than in the reference", "contract": "broke a contract"}
+_CASE_PROBLEMS: dict[Kind, str] = {"worse": "got worse", "contract": "broke a contract"}
 
 
 def build_report(outcome: Outcome, context: ReportContext) -> Report:
@@ -98,7 +98,7 @@ def _case_marks(finding: Finding, target: TargetOutcome) -> list[CaseMark]:
 def _lane_report(lane: LaneResult | None, target: TargetOutcome) -> LaneReport | None:
     if lane is None:
         return None
-    findings, trade = build_findings(lane.decision.findings, target), lane.decision.trade or Trade()
+    findings, trade = build_findings(lane.decision.findings, target), lane.decision.trade or Comparison({})
     return LaneReport(lane.decision.verdict, findings, lane.run, lane.comparison, trade.fixed_cases, trade.broken_cases)
 
 

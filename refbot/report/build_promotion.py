@@ -72,9 +72,9 @@ def _title(proposal: Proposal) -> str:
 
 def _effect_of_merging(target: TargetOutcome) -> str:
     if target.reference is None:
-        return "Once this merges, every pull request is compared with it, and a regression is blocked."
+        return "Once this merges, it shows how the scores move over time, and when the provider changes."
     if target.drift:
-        return f"The present reference is STALE: {target.drift.detail}. Merging retires it, and the gate blocks again."
+        return f"The present reference is STALE: {target.drift.detail}. Merging retires it."
     return "Merging retires the present reference, and pull requests are compared with this one."
 
 

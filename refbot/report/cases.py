@@ -90,7 +90,7 @@ class _CaseBuilder:
         """The scores that moved, with their second looks, by case and check."""
         comparison, trade = self._lane.comparison, self._lane.decision.trade
         looks: dict[str, dict[str, list[float]]] = defaultdict(dict)
-        for change in (*(comparison.shifts if comparison else ()), *((*trade.fixed, *trade.broke) if trade else ())):
+        for change in (*(comparison.shifts if comparison else ()), *(trade.moves if trade else ())):
             looks[change.case][change.check] = change.now
         return looks
 

@@ -2,12 +2,12 @@
 
 from refbot.core.case_details import case_verdicts
 from refbot.core.comparison import COMPARED
-from refbot.core.gate.findings import EffectHidden, Kind, ReferenceRepaired, ScoresWorse, UnderFloor
+from refbot.core.gate.findings import EffectHidden, Kind, MustPassFails, ReferenceRepaired, ScoresWorse, UnderFloor
 from refbot.core.outcome import LaneResult, TargetOutcome
 from refbot.core.records.runs import MUST_PASS
 from refbot.report import formatting
 from refbot.report.model import Mood
-from refbot.report.selection import leading_figure, shown_changes, shown_comparison, shown_lane, shown_trade
+from refbot.report.selection import leading_figure, only_live, shown_changes, shown_comparison, shown_lane, shown_trade
 from refbot.report.suite_changes import suite_headline
 from refbot.wording import code_span, pluralize
 
@@ -46,6 +46,8 @@ def headline_scores(target: TargetOutcome, lane: LaneResult | None) -> str:
 def _how_it_got_worse(target: TargetOutcome) -> str:
     """Return the verb for scores that block. It says "got worse" alone only if the main figure did not rise."""
     lane = shown_lane(target)
+    if all(isinstance(f, MustPassFails) for f in target.decision.blocking if f.kind == "worse"):
+        return f"fails a `{MUST_PASS}` case"
     failed = [one for f in target.decision.blocking if isinstance(f, ScoresWorse) for one in f.imbalances]
     if failed and all(one.test != "net loss" for one in failed):
         if failed[0].test == "must pass":
@@ -88,9 +90,14 @@ def _state(target: TargetOutcome) -> tuple[Mood, str]:
             return "bad", text
     if "accepted" in effects:
         return "doubtful", f"has an accepted loss{scores}"
+    if any(finding.effect == "advisory" and finding.is_loss for finding in findings):
+        return (
+            "doubtful",
+            f"looks worse than {'its stale reference' if target.reference else 'the base branch'}{scores}",
+        )
     if "advisory" in effects:
-        return "doubtful", f"looks worse than its stale reference{scores}"
-    if target.recorded and target.live and target.live.decision.verdict == "worse" and "inherited" not in effects:
+        return "doubtful", f"has no new loss, but a reply broke a contract{scores}"
+    if target.recorded and target.live and any(finding.is_regression for finding in only_live(target)):
         return "doubtful", f"passes on its recordings, but not live{headline_scores(target, target.live)}"
     lane = shown_lane(target)
     about_tests = suite_headline(target, lane) if lane else ""
@@ -100,7 +107,7 @@ def _state(target: TargetOutcome) -> tuple[Mood, str]:
         return "good", f"has no new loss{scores}"
     if target.change.promoted:
         return "good", f"gets a new reference{scores}"
-    if target.reference is None:
+    if target.reference is None and not (lane and shown_trade(lane)):
         return "neutral", f"has no reference yet{scores}"
     comparison = shown_comparison(target)
     if comparison and not any(comparison.counts[status] for status in COMPARED):

@@ -8,16 +8,17 @@ from refbot.core.edits import Edit
 from refbot.core.errors import NOT_RECORDED
 from refbot.core.gate.balance import Imbalance
 from refbot.core.gate.findings import (
+    BaseUnknown,
     CasesUnjudged,
     ContractBroken,
     EffectHidden,
     Finding,
+    MustPassFails,
     NothingToJudge,
     RecordingsMissing,
     ReferenceInvalid,
     ReferenceRepaired,
     ScoresWorse,
-    SecondLooksCapped,
     SuiteWeakened,
     TargetRemoved,
     UnderFloor,
@@ -55,6 +56,11 @@ def describe_finding(finding: Finding) -> str:
                 "This change edits both the system and its tests, so refbot also runs the new system on the old tests. "
                 f"That lacks recordings for {pluralize(len(cases), 'case')}: {format_names(cases, 3)}."
             )
+        case RecordingsMissing(on_base=True):
+            return (
+                f"The base branch's reply is not recorded for {pluralize(len(cases), 'failing case')}, "
+                f"so refbot cannot tell whether this change is the cause: {format_names(cases, 3)}."
+            )
         case RecordingsMissing():
             lacking = "a recorded second look" if finding.second_look else "a recording of today's request"
             verb = "lacks" if len(cases) == 1 else "lack"
@@ -65,9 +71,11 @@ def describe_finding(finding: Finding) -> str:
             return _describe_errors(finding)
         case NothingToJudge():
             return "There is no case to judge. Add one, or lift a suspension."
-        case SecondLooksCapped():
-            in_doubt = pluralize(len(cases), "case")
-            return f"refbot reached its limit on second looks with {in_doubt} still undecided: {format_names(cases)}."
+        case BaseUnknown(cause=cause):
+            return (
+                f"refbot cannot tell whether this change broke {format_names(cases)}, as no score is stored for that "
+                f"and the base branch gave none: {code_span(cause, 300)}."
+            )
         case ReferenceInvalid(error=error):
             return f"The reference was changed, and not by a valid promotion: {describe_invalid_promotion(error)}."
         case ReferenceRepaired():
@@ -75,6 +83,8 @@ def describe_finding(finding: Finding) -> str:
                 "The base branch's reference is damaged, and this change replaces it. "
                 "The scores are compared with the last version in git that can be read, if there is one."
             )
+        case MustPassFails():
+            return f"The tag `{MUST_PASS}` is on {format_names(cases)}, which failed in most looks."
         case ScoresWorse():
             return _describe_worse(finding)
         case TargetRemoved(target=target, moved_to=str(folder)):
@@ -101,6 +111,8 @@ def describe_finding(finding: Finding) -> str:
 
 def describe_with_effect(finding: Finding) -> str:
     """Return the sentence for a finding, led by its effect unless it blocks."""
+    if isinstance(finding, ContractBroken) and finding.effect == "advisory":
+        return f"{describe_finding(finding)} Asking again did not put that down to this change, so it does not block."
     return _EFFECT_PREFIXES[finding.effect] + describe_finding(finding)
 
 
@@ -121,8 +133,12 @@ def _describe_worse(finding: ScoresWorse) -> str:
     if finding.cases:
         parts.append(f"{pluralize(len(finding.cases), 'case')} broke ({format_names(finding.cases)})")
     if finding.fallen:
-        parts.append(f"scores fell over the whole suite ({format_names(finding.fallen)})")
-    sentences = [f"Worse than the reference: {', and '.join(parts)}."]
+        parts.append(f"scores fell over the whole suite ({format_names(list(finding.fallen))})")
+    sentences = [
+        f"Worse than {'the base branch' if finding.against_base else 'the reference'}: {', and '.join(parts)}."
+    ]
+    if finding.effect == "inherited":
+        sentences.append("That happened without this change.")
     return " ".join([*sentences, *map(_describe_imbalance, finding.imbalances[:MAX_IMBALANCES])])
 
 
@@ -132,6 +148,8 @@ def _describe_imbalance(imbalance: Imbalance) -> str:
         return f"On the check {code_span(imbalance.check, 60)}, {counts}."
     if imbalance.test == "must pass":
         return f"The tag `{MUST_PASS}` is on {format_names(sorted({case for case, _ in imbalance.broke}))}."
+    if imbalance.since_reference:
+        counts += " since the reference, by this change and earlier ones"
     return f"Of the {imbalance.size:,} cases with the {imbalance.test} {code_span(imbalance.group, 60)}, {counts}."
 
 

@@ -13,7 +13,7 @@ from refbot.wording import pluralize
 # What is wrong, with the worst first. The names of the targets go in the braces.
 _PROBLEMS: dict[Health, str] = {
     "worse": "Live scores fell in {}.",
-    "stale": "The provider has drifted for {}, so lower scores do not block until a new reference is merged.",
+    "stale": "The provider has drifted for {}, so a new reference is due.",
     "unjudged": "The latest live run of {} could not be judged.",
     "unguarded": "No reference is enforced for {}.",
 }

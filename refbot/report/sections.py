@@ -31,7 +31,7 @@ def build_sections(target: TargetOutcome) -> list[Section]:
             rows = [row for row in _failing_rows(target, lane, "check") if row.case not in listed]
             sections.append(_case_list(lane, "failed a check", rows, opened="floor" in found and not listed))
     if lane and lane.comparison:
-        edits, unstable = describe_edits(lane.comparison.edits), lane.comparison.limits.unstable
+        edits, unstable = describe_edits(lane.comparison.edits), lane.comparison.unstable
         sections += [
             _case_list(lane, "broke", _changed_rows(target, lane, "worse"), opened=True),
             _case_list(lane, "fixed", _changed_rows(target, lane, "improved")),
@@ -42,7 +42,10 @@ def build_sections(target: TargetOutcome) -> list[Section]:
                 "Scores vary too much between the reference's runs to detect a regression in",
                 unstable,
             ),
-            TableSection("All figures, with their counts", _figure_table(lane.comparison)),
+            TableSection(
+                "All figures, with their counts",
+                _figure_table(lane.comparison, "Reference" if target.reference else "Base branch"),
+            ),
         ]
     if not skip_reason_fits_table(target):
         sections.append(TextSection("Why Lane B was skipped", code_span(target.live_skipped, 700)))
@@ -139,7 +142,7 @@ def _reference_score(target: TargetOutcome, case: str, check: str) -> float | No
     return None
 
 
-def _figure_table(comparison: Comparison) -> Table:
+def _figure_table(comparison: Comparison, before: str) -> Table:
     rows = [
         [
             formatting.name(change.after.name),
@@ -150,4 +153,4 @@ def _figure_table(comparison: Comparison) -> Table:
         ]
         for change in comparison.movements
     ]
-    return Table(["Figure", "Reference", "Now", "Cases in common", "Result"], rows, (1, 2, 3))
+    return Table(["Figure", before, "Now", "Cases in common", "Result"], rows, (1, 2, 3))

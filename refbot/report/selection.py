@@ -3,8 +3,8 @@
 from collections.abc import Sequence
 
 from refbot.core.comparison import CaseScoreChange, CaseStatus, Comparison, MetricChange
+from refbot.core.gate.findings import Finding, MustPassFails
 from refbot.core.outcome import LaneResult, TargetOutcome
-from refbot.core.trade import Trade
 
 
 def shown_lane(target: TargetOutcome) -> LaneResult | None:
@@ -22,7 +22,10 @@ def has_news(target: TargetOutcome) -> bool:
 
 def lists_failures(lane: LaneResult) -> bool:
     """Return True if a report should list the failing cases, because no case is known to have broken."""
-    faulty = any(finding.kind in ("contract", "floor") for finding in lane.decision.findings)
+    faulty = any(
+        finding.kind in ("contract", "floor") or isinstance(finding, MustPassFails)
+        for finding in lane.decision.findings
+    )
     return lane.comparison is None or (faulty and not shown_changes(lane, "worse"))
 
 
@@ -37,25 +40,23 @@ def skip_reason_fits_table(target: TargetOutcome) -> bool:
     return len(target.live_skipped) <= 40
 
 
-def shown_trade(lane: LaneResult) -> Trade | None:
+def shown_trade(lane: LaneResult) -> Comparison | None:
     """Return what the change fixed and broke, or None if it moved no case and did not edit the system."""
     trade = lane.decision.trade
-    return trade if trade and (trade.edits_system or trade.fixed or trade.broke) else None
+    return trade if trade and (lane.decision.edits_system or trade.moves) else None
 
 
 def shown_changes(lane: LaneResult, status: CaseStatus) -> list[CaseScoreChange]:
     """Return one score for each case of this status. Fixed and broken cases are the change's own, if it has any."""
     trade = shown_trade(lane)
     if trade is None or status == "within noise":
-        listed = {change.case for change in (*trade.fixed, *trade.broke)} if trade else set()
+        listed = {change.case for change in trade.moves} if trade else set()
         return (
             [change for change in lane.comparison.leading(status) if change.case not in listed]
             if lane.comparison
             else []
         )
-    cases, changes = (trade.broken_cases, trade.broke) if status == "worse" else (trade.fixed_cases, trade.fixed)
-    first = {change.case: change for change in reversed(changes)}
-    return [first[case] for case in cases]
+    return trade.leading(status)
 
 
 def leading_figure(lane: LaneResult) -> MetricChange | None:
@@ -66,3 +67,16 @@ def leading_figure(lane: LaneResult) -> MetricChange | None:
         movements = trade.movements
     wanted = lane.decision.verdict_of_scores
     return next((change for change in movements if change.status == wanted), movements[0] if movements else None)
+
+
+def only_live(target: TargetOutcome) -> list[Finding]:
+    """Return the findings of Lane B that say more than those of Lane A."""
+    recorded = target.decision.findings
+
+    def is_told(finding: Finding) -> bool:
+        alike = [one for one in recorded if one.kind == finding.kind]
+        if any(one.effect == "blocks" for one in alike):
+            return True
+        return bool(alike) and set(finding.cases) <= {case for one in alike for case in one.cases}
+
+    return [finding for finding in target.live.decision.findings if not is_told(finding)] if target.live else []

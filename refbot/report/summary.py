@@ -1,5 +1,6 @@
 """Writes the sentences that explain the gate's decision on one target."""
 
+from collections import Counter
 from collections.abc import Iterable, Sequence
 
 from refbot.core.gate.findings import ScoresWorse
@@ -12,23 +13,19 @@ from refbot.report import formatting
 from refbot.report.calibration import describe_judge_change
 from refbot.report.confusion import find_confusion
 from refbot.report.messages import describe_edits, describe_finding, describe_with_effect
-from refbot.report.selection import leading_figure, shown_changes, shown_comparison, shown_lane, shown_trade
+from refbot.report.selection import leading_figure, only_live, shown_changes, shown_comparison, shown_lane, shown_trade
 from refbot.report.suite_changes import describe_suite_changes
 from refbot.wording import code_span, format_names, pluralize
 
 MAX_EDIT_NOTES = 10
 _APP_WARNINGS: dict[AppWarning, str] = {
-    "bypasses proxy": (
-        "**The app made no model call through refbot, so Lane A is not a replay.** Let its client read its address "
-        "from `OPENAI_BASE_URL` or `ANTHROPIC_BASE_URL`. If it calls no model, set `calls_model: false` on the target."
-    ),
     "base cannot run": (
-        "The base branch's app could not run here, so this change is compared with the reference alone, "
-        "and no loss counts as inherited. `--verbose` shows what was started."
+        "The base branch's app could not run here, so its stored scores stand in for it. "
+        "`--verbose` shows what was started."
     ),
     "base code unsure": (
-        "The base branch shows a loss too, but refbot could not confirm that the base branch's own code ran, "
-        "so the loss does not count as inherited. An installed or linked copy of your app can cause that."
+        "refbot could not confirm that the base branch's own code ran, so its stored scores stand in for it. "
+        "An installed or linked copy of your app can cause that."
     ),
 }
 DEARER = 1.5  # A run that costs this many times as much is worth a warning.
@@ -45,7 +42,7 @@ def explanation(target: TargetOutcome, about_blame: Sequence[str] = ()) -> list[
         is_plain_loss = isinstance(finding, ScoresWorse) and all(one.test == "net loss" for one in finding.imbalances)
         if not (confusion and is_plain_loss and finding.effect == "blocks" and len(finding.cases) == len(broken)):
             lines.append(describe_with_effect(finding))
-    lines += [_APP_WARNINGS[warning] for warning in target.warnings if warning != "bypasses proxy"]
+    lines += [_APP_WARNINGS[target.warning]] if target.warning else []
     lines += _about_spending(target)
     lines += _about_the_trade(target)
     lines += describe_suite_changes(target, lane) if lane else []
@@ -53,15 +50,11 @@ def explanation(target: TargetOutcome, about_blame: Sequence[str] = ()) -> list[
     lines += _about_ci_recordings(target)
     if target.change.adopting:
         lines.append(
-            "Lane A is not gating yet: there are no recordings and no reference. The first promotion adds both."
+            "Lane A is not gating yet, as there are no replies to compare with. "
+            "Once this suite is merged, a job with the API key compares each change with its base branch."
         )
     if target.live and (target.recorded or target.change.adopting):
-        told = {finding.kind for finding in target.decision.findings}
-        lines += [
-            f"In the live run, which does not block: {describe_finding(f)}"
-            for f in target.live.decision.findings
-            if f.kind not in told
-        ]
+        lines += [f"In the live run, which does not block: {describe_finding(f)}" for f in only_live(target)]
     if confusion:
         sentence = (
             f"{confusion.cases:,} of {pluralize(len(broken), 'broken case')} are "
@@ -73,15 +66,13 @@ def explanation(target: TargetOutcome, about_blame: Sequence[str] = ()) -> list[
         else:
             lines.append(sentence)
     lines[1:1] = about_blame  # Which line did it matters most, after what happened.
-    if "bypasses proxy" in target.warnings:
-        lines.insert(0, _APP_WARNINGS["bypasses proxy"])
     if comparison and comparison.rule_changes:
         lines.append(
             f"Rule change: an edited threshold changes pass or fail for {format_names(comparison.rule_changes)}."
         )
     lines += zero_score_warnings(target)
     if target.drift:
-        lines.append(f"The reference is STALE, so lower scores do not block: {target.drift.detail}.")
+        lines.append(f"The reference is STALE, so only a loss against the base branch blocks: {target.drift.detail}.")
     progress = target.progress
     if progress and not target.change.promoted:
         lines.append(f"refbot has {progress.qualifying_runs}/{progress.needed} qualifying runs for the next reference.")
@@ -98,10 +89,13 @@ def _about_the_trade(target: TargetOutcome) -> list[str]:
             "This suite has `gate: strict`, so any broken case blocks. "
             "With `gate: balance` in the suite file, the fixed cases would make up for these."
         )
-    if trade and trade.broke and not any(isinstance(finding, ScoresWorse) for finding in lane.decision.findings):
+    own_findings = [one for one in lane.decision.findings if one.effect != "inherited"]
+    if trade and trade.broke and not any(one.kind in ("worse", "hidden") or one.is_unjudged for one in own_findings):
+        checks = Counter(check for _, check in trade.broke) - Counter(check for _, check in trade.fixed)
+        why = "that is within the check's `tolerance`" if checks else "the change loses no more than it gains"
         lines.append(
             f"{pluralize(len(trade.broken_cases), 'case')} broke ({format_names(trade.broken_cases)}). "
-            "Under `gate: balance` that does not block, because the change loses no more than it gains."
+            f"Under `gate: balance` that does not block, because {why}."
         )
     for since_reference in lane.comparison.movements if lane.comparison and change else ():
         if (
@@ -178,7 +172,7 @@ def zero_score_warnings(target: TargetOutcome) -> list[str]:
 def detection_limits(target: TargetOutcome) -> list[str]:
     """Return phrases that say which regressions the comparison could have missed."""
     lane = shown_lane(target)
-    if not (lane and lane.comparison and lane.comparison.movements) or lane.run.narrowed:
+    if not (lane and lane.comparison and lane.comparison.movements and lane.comparison.limits) or lane.run.narrowed:
         return []
     limits = lane.comparison.limits
     at_zero = target.reference.at_zero if target.reference else []
@@ -191,8 +185,6 @@ def detection_limits(target: TargetOutcome) -> list[str]:
         phrases = ["this suite has too few cases to reliably detect a fall in its overall score"]
     if at_zero:
         phrases.append(f"no fall can be detected in {format_names(at_zero)}, where every case already scores 0")
-    if not limits.names_one_case:
-        phrases.append("more runs are needed to detect a single broken case")
     return phrases
 
 
@@ -216,10 +208,9 @@ def notes(target: TargetOutcome) -> list[str]:
     comparison = shown_comparison(target)
     if comparison:
         lines += [f"Edited since the reference: {edit}." for edit in describe_edits(comparison.edits)[:MAX_EDIT_NOTES]]
-        if comparison.limits.unstable:
+        if comparison.unstable:
             lines.append(
-                f"Scores vary too much between runs to detect a regression in: "
-                f"{format_names(comparison.limits.unstable)}."
+                f"Scores vary too much between runs to detect a regression in: {format_names(comparison.unstable)}."
             )
     limits = detection_limits(target)
     if limits:

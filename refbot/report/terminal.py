@@ -94,6 +94,8 @@ def _side_by_side(target: TargetReport) -> Iterator[str]:
     scores_title = "Live scores" if target.diff.is_live else "Scores"
     if target.reference:
         scores_title += " · reference → now"
+    elif target.shown_lane and target.shown_lane.comparison:
+        scores_title += " · base branch → now"
     right = [scores_title, *diffs.score_diff(target.diff.scores, COLUMN + 1, 5)]
     if not edits:
         yield from (f"  {_coloured(line)}" for line in right)

@@ -1,27 +1,20 @@
-"""Evaluates a target: gets its replies, scores them, and compares the run with a reference."""
+"""Evaluates a target: gets its replies and scores them, in a first look and in second looks."""
 
 import logging
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
-from functools import partial
-from typing import Any, Protocol
+from functools import cached_property, partial
+from typing import Protocol
 
 from msgspec import Struct
 from msgspec.structs import replace
 
 from refbot.checks.base import Sample
-from refbot.core.compare import compare, stored_looks
-from refbot.core.comparison import Comparison
-from refbot.core.gate.balance import Labels
-from refbot.core.gate.inputs import GateInput
-from refbot.core.noise.floors import clear_floors
-from refbot.core.noise.rule import Rerun
-from refbot.core.records.reference import Reference
 from refbot.core.records.runs import CaseResult, Origin, Run
 from refbot.core.targets import CommandTarget
 from refbot.runner.provider_pool import ProviderPool
-from refbot.runner.replies import Replies
+from refbot.runner.replies import Replies, address_of
 from refbot.runner.runner import Runner
 from refbot.suite.model import Target
 
@@ -43,34 +36,40 @@ class ProgressDisplay(Protocol):
         """Say that this many cases are being asked again."""
 
 
-class Evaluation(Struct, frozen=True):
-    """A scored run, and its comparison with the reference if there is one."""
+class Evaluation(Struct, frozen=True, dict=True):
+    """A scored first look, with the runner that can take second looks."""
 
     run: Run
-    comparison: Comparison | None
-    look: Rerun  # Takes further second looks. A finished live run can only repeat those that it took.
-    labels: Labels = lambda _check: {}
-    cleared_floors: frozenset[str] = frozenset()
-    ignored: frozenset[str] = frozenset()  # The words in an application's requests that `ignore` matched.
-    samples: Mapping[str, Sequence[Sample]] = {}  # By case, if they were kept.
-    bypasses_proxy: bool = False  # The application made no call through refbot, and nor did it in the reference.
+    runner: Runner
 
-    def gate_input(self, **about_the_change: Any) -> GateInput:
-        """Return what the gate needs to decide on this run. The arguments are further fields of `GateInput`."""
-        return GateInput(
-            self.run, self.comparison, labels=self.labels, cleared_floors=self.cleared_floors, **about_the_change
-        )
+    @property
+    def replies(self) -> Replies:
+        return self.runner.replies
+
+    @property
+    def samples(self) -> Mapping[str, Sequence[Sample]]:
+        """The whole replies by case, if they were kept."""
+        return self.runner.samples
+
+    @cached_property
+    def requests(self) -> Mapping[str, set[str]]:
+        """The hashes of the requests that the target sent for each case."""
+        return self.replies.first_requests(address_of(self.runner.target.spec))
 
 
 @dataclass
-class _SecondLooks:
-    """Takes each second look once, however many tests ask for it."""
+class SecondLooks:
+    """Takes each second look at one side once, however many tests ask for it. It is that side's `Ask`."""
 
-    runner: Runner
-    progress: ProgressDisplay | None
+    first: Evaluation
+    scope: str = ""
+    progress: ProgressDisplay | None = None
+    replies: Replies | None = None  # By default, those of the first look.
     taken: list[dict[str, CaseResult]] = field(default_factory=list)
 
     def __call__(self, cases: Sequence[str], number: int) -> Mapping[str, CaseResult]:
+        if not cases:
+            return {}
         if self.progress and not self.taken:
             self.progress.second_looks(len(cases))
         self.taken += [{} for _ in range(number - len(self.taken))]
@@ -78,13 +77,27 @@ class _SecondLooks:
         lacking = [case for case in cases if case not in results]
         if lacking:
             logger.debug("Second look %d at %d cases.", number, len(lacking))
-            results |= self.runner.rerun_cases(lacking, number)
+            runner = self.first.runner.for_second_looks(self.scope, self.replies or self.first.replies)
+            results |= runner.rerun_cases(lacking, number)
         return {case: results[case] for case in cases}
 
+    def stored(self, cases: Sequence[str], number: int) -> Mapping[str, CaseResult]:
+        """Return those of the looks that are taken or stored already. No call is made."""
+        taken, target = self.taken[number - 1] if number <= len(self.taken) else {}, self.first.runner.target
+        source, draw = self._stored_replies.at(address_of(target.spec), self.scope), number * target.suite.spec.samples
+        held = [
+            case
+            for case in cases
+            if case not in taken and any(source.has_reply(case, one, draw) for one in self.first.requests.get(case, ()))
+        ]
+        replayed = self.first.runner.for_second_looks(self.scope, self._stored_replies).rerun_cases(held, number)
+        return {
+            case: result for case in cases if (result := taken.get(case) or replayed.get(case)) and not result.error
+        }
 
-def false_alarm_share(target: Target) -> float:
-    """Return this target's share of the false alarms that its suite may raise."""
-    return 1 / len(target.suite.spec.targets)
+    @cached_property
+    def _stored_replies(self) -> Replies:
+        return self.first.replies.without_calls()
 
 
 class Evaluator(Struct, frozen=True):
@@ -96,14 +109,12 @@ class Evaluator(Struct, frozen=True):
         self,
         target: Target,
         replies: Replies,
-        reference: Reference | None,
         *,
         cases: Sequence[str] | None = None,
         progress: ProgressDisplay | None = None,
-        repeat_floors: bool = True,
     ) -> Evaluation:
-        """Score the target from `replies`, and take the second looks that the comparison needs."""
-        logger.debug("Evaluating %s with %s.", target.setup.slot, type(replies).__name__)
+        """Take the first look at every case, or at those in `cases`."""
+        logger.debug("Evaluating %s, %s.", target.setup.slot, "with calls" if replies.caller else "from recordings")
         concurrency = self.providers.concurrency(target.spec)
         runner = Runner(target, partial(self.providers.get, target), replies, concurrency, self.keeps_samples)
         if progress:
@@ -111,28 +122,7 @@ class Evaluator(Struct, frozen=True):
                 run = runner.run_cases(self.origin_of(target), cases, on_case)
         else:
             run = runner.run_cases(self.origin_of(target), cases)
-        bypasses = _goes_round_proxy(target, run, runner)
-        if bypasses and (reference is None or reference.answered_by or reference.sent_prompts):
-            run = _refused(run)
-        looks, comparison = _SecondLooks(runner, progress), None
-        if reference:
-            if cases is not None:
-                reference = replace(reference, cases={c: reference.cases[c] for c in cases if c in reference.cases})
-            comparison, _ = compare(reference, run, looks, false_alarm_share(target))
-        cleared = clear_floors(run, looks) if repeat_floors else frozenset()
-        total_spend = runner.total_spend() if replies.is_live else None
-        run = replace(run, second_looks=list(map(dict, looks.taken)), total_spend=total_spend)
-        look = stored_looks(run) if replies.is_live else looks
-        return Evaluation(
-            run,
-            comparison,
-            look,
-            target.suite.expected_labels,
-            cleared,
-            frozenset(runner.ignored),
-            runner.samples,
-            bypasses_proxy=bypasses and not run.errors,
-        )
+        return Evaluation(_refused(run) if _goes_round_proxy(target, run, runner) else run, runner)
 
 
 def _goes_round_proxy(target: Target, run: Run, runner: Runner) -> bool:
@@ -144,10 +134,3 @@ def _goes_round_proxy(target: Target, run: Run, runner: Runner) -> bool:
 def _refused(run: Run) -> Run:
     cases = {c: r if r.suspended else CaseResult(r.hash, r.tags, error=NO_MODEL_CALLS) for c, r in run.cases.items()}
     return replace(run, cases=cases, breaches=[], figures=[replace(one, value=None) for one in run.figures])
-
-
-def compare_stored_run(target: Target, reference: Reference | None, run: Run) -> Evaluation:
-    """Compare a stored run with a reference, using only the second looks that the run took."""
-    look = stored_looks(run)
-    comparison = compare(reference, run, look, false_alarm_share(target))[0] if reference else None
-    return Evaluation(run, comparison, look, target.suite.expected_labels, clear_floors(run, look))

@@ -1,10 +1,9 @@
 """Makes live calls within the spending limits, and writes each one to the journal."""
 
-from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
 
 from msgspec import Struct
-from msgspec.structs import replace
 
 from refbot.core.calls import Call, LiveResponse
 from refbot.core.errors import FatalProviderError, LimitReached
@@ -12,8 +11,6 @@ from refbot.core.records.replies import Recording
 from refbot.runner.journal import Journal
 from refbot.runner.replies import Caller, Key, key_of
 from refbot.runner.spending import SpendingLimit
-
-Asked = tuple[str, str, int]  # the address, the request's hash and the draw
 
 
 @dataclass
@@ -44,7 +41,7 @@ class _RunCaller(Struct, frozen=True):
     paid: Mapping[Key, Recording]
     unanswered: list[LiveResponse | None] = []
 
-    def call(self, address: str, key: Key, call: Call) -> Recording:
+    def call(self, key: Key, call: Call) -> Recording:
         if key in self.paid:
             return self.paid[key]
         try:
@@ -52,7 +49,9 @@ class _RunCaller(Struct, frozen=True):
         except FatalProviderError:
             self.calls.halted = True
             raise
-        recording = Recording(*key, response.reply, response.raw, latency_ms=response.latency_ms, sent=response.sent)
+        recording = Recording(
+            *key[:3], response.reply, response.raw, latency_ms=response.latency_ms, sent=response.sent, scope=key[3]
+        )
         self.calls.journal.add(self.run, recording)
         self.calls.limit.charge(response.price, response.reply)
         return recording
@@ -77,22 +76,3 @@ class _RunCaller(Struct, frozen=True):
         self.unanswered.append(response)
         if response:
             self.calls.limit.charge(response.price, response.reply)
-
-
-@dataclass
-class Recorder:
-    """A caller that collects its replies, and asks each request once even if several runs need it."""
-
-    caller: Caller
-    new: dict[Asked, Recording] = field(default_factory=dict)
-
-    @property
-    def unanswered(self) -> Sequence[LiveResponse | None]:
-        return self.caller.unanswered
-
-    def call(self, address: str, key: Key, call: Call) -> Recording:
-        asked = (address, *key[1:])
-        if asked not in self.new:
-            self.new.setdefault(asked, self.caller.call(address, key, call))
-        recording = self.new[asked]
-        return recording if recording.case == key[0] else replace(recording, case=key[0])

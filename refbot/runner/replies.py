@@ -1,7 +1,8 @@
-"""The three sources of replies: recordings only, recordings topped up with calls, and a live run."""
+"""The one store of replies. It looks in the recordings, then among the replies kept elsewhere, and then calls."""
 
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Protocol
 
@@ -10,19 +11,20 @@ from msgspec.structs import replace
 
 from refbot.core.calls import Call, LiveResponse, ReplySource
 from refbot.core.errors import NOT_RECORDED, NotRecorded
-from refbot.core.records.replies import Recording
+from refbot.core.records.replies import ANY_SCOPE, Recording
 from refbot.core.targets import AnyTarget, destination
 from refbot.core.text import digest
 
-Key = tuple[str, str, int]  # the case, the request's hash and the draw
+Key = tuple[str, str, int, str]  # the case, the request's hash, the draw and the scope
+Asked = tuple[str, str, int, str]  # the address, the request's hash, the draw and the scope
 Lookup = Callable[[str, Key], Recording | None]
-"""Takes an address and a key, and returns a reply that is stored somewhere else, if there is one."""
+"""Takes an address and a key, and returns a reply that is kept outside the recordings file, if there is one."""
 
 
 class Caller(Protocol):
     """Gets a reply that is not recorded. See `runner/live_calls.py`."""
 
-    def call(self, address: str, key: Key, call: Call) -> Recording: ...
+    def call(self, key: Key, call: Call) -> Recording: ...
 
     @property
     def unanswered(self) -> Sequence[LiveResponse | None]:
@@ -30,7 +32,7 @@ class Caller(Protocol):
 
 
 def key_of(recording: Recording) -> Key:
-    return (recording.case, recording.request, recording.draw)
+    return (recording.case, recording.request, recording.draw, recording.scope or "")
 
 
 def address_of(spec: AnyTarget, *, is_judge: bool = False) -> str:
@@ -38,25 +40,53 @@ def address_of(spec: AnyTarget, *, is_judge: bool = False) -> str:
     return digest([destination(spec), is_judge], 12)
 
 
+@dataclass
+class ReplyStore:
+    """The replies of one piece of work. All of its runs share the reply to an identical request.
+
+    Without a caller it cannot make a call, so a missing recording is an error for that case. That is Lane A's store.
+    """
+
+    lookup: Lookup | None = None
+    caller: Caller | None = None
+    new: dict[Asked, Recording] = field(default_factory=dict)  # What this work has paid for.
+    looked_up: bool = False  # Some replies came from the lookup.
+
+    def open(self, recorded: Iterable[Recording], *, may_call: bool = True) -> "Replies":
+        """Return the replies for one run. Of several recordings of one request, the last is used."""
+        caller = self.caller if may_call else None
+        return Replies(self, {key_of(one): one for one in recorded}, caller)
+
+
+def replay(recorded: Iterable[Recording], lookup: Lookup | None = None) -> "Replies":
+    """Return replies that come only from these recordings and this lookup."""
+    return ReplyStore(lookup).open(recorded)
+
+
+def live(run_id: str, caller: Caller | None, prepaid: Iterable[Recording] = ()) -> "Replies":
+    """Return Lane B's replies. They are this run's own, so each is called for unless it was `prepaid`."""
+    recorded = {key_of(replace(one, scope="")): replace(one, scope="") for one in prepaid}
+    return Replies(ReplyStore(), recorded, caller, run_id=run_id)
+
+
+@dataclass
 class Replies:
     """Gives the reply to each request of one run, and remembers which replies were used."""
 
-    run_id = "replay"
-    is_live = False  # In a live run, latency is measured and every reply is new evidence.
-
-    def __init__(
-        self, recorded: Iterable[Recording], caller: Caller | None, lookup: Lookup | None, *, share: bool
-    ) -> None:
-        self._recorded = {key_of(one): one for one in recorded}
-        self._caller, self._lookup, self._share = caller, lookup, share
-        self._used: dict[Key, Recording] = {}
-        self._new: set[Key] = set()
-        self.looked_up = False  # Some replies came from the lookup.
-        self.missed: dict[Key, str] = {}  # The requests that got no reply, each with its address.
+    store: ReplyStore
+    recorded: Mapping[Key, Recording]
+    caller: Caller | None
+    is_base: bool = False  # Another day's second looks would not show how the base branch stands today.
+    run_id: str = ""  # Only a live run has one.
+    missed: dict[Key, str] = field(default_factory=dict)  # The requests that got no reply, each with its address.
+    _used: dict[Key, Recording] = field(default_factory=dict)
+    _addresses: dict[Key, str] = field(default_factory=dict)
+    _new: set[Key] = field(default_factory=set)
 
     @property
-    def can_call(self) -> bool:
-        return self._caller is not None
+    def is_live(self) -> bool:
+        """Whether latency is measured, and every reply is new evidence."""
+        return bool(self.run_id)
 
     @property
     def used(self) -> list[Recording]:
@@ -64,87 +94,108 @@ class Replies:
 
     @property
     def unanswered(self) -> Sequence[LiveResponse | None]:
-        return self._caller.unanswered if self._caller else ()
+        return self.caller.unanswered if self.caller else ()
+
+    def without_calls(self) -> "Replies":
+        """Return replies that give whatever is stored, and that make no call."""
+        return Replies(self.store, self.recorded, None, run_id=self.run_id)
+
+    def first_requests(self, address: str) -> dict[str, set[str]]:
+        """Return the hashes of the requests that each case's first look sent to this address."""
+        found = defaultdict(set)
+        for (case, request, _, scope), sent_to in self._addresses.items():
+            if sent_to == address and not scope:
+                found[case].add(request)
+        return found
+
+    def cases_without_scope(self) -> set[str]:
+        """Return the cases whose first look was stored before second looks had a scope."""
+        return {key[0] for key, recording in self._used.items() if recording.scope is None}
 
     def is_new(self, recording: Recording) -> bool:
         """Return True if this reply came from the caller."""
         return key_of(recording) in self._new
 
-    def at(self, address: str) -> ReplySource:
+    def at(self, address: str, scope: str = "") -> ReplySource:
         """Return the source that a provider at this address gets its replies from."""
-        return _AddressedReplies(self, address)
+        return _AddressedReplies(self, address, "" if self.is_live else scope)
 
     def get(self, address: str, key: Key, call: Call) -> Recording:
-        """Return the stored reply to a request, or else make `call` if this source may."""
-        recording = self._recorded.get(key) or self._used.get(key) or self._stored_elsewhere(address, key)
+        """Return the stored reply to a request, or else make `call` if that is allowed."""
+        self._addresses[key] = address
+        recording = self.find(address, key)
         if recording is None:
-            if self._caller is None:
+            if self.caller is None:
                 self.missed[key] = address
                 raise NotRecorded(NOT_RECORDED)
-            recording = self._caller.call(address, key, call)
+            recording = self.caller.call(key, call)
+            if not self.is_live:  # Of two calls for one request that were in flight together, the first is kept.
+                recording = _for_case(self.store.new.setdefault((address, *key[1:]), recording), key[0])
             self._new.add(key)
         self._used[key] = recording
         return recording
 
-    def has(self, address: str, key: Key) -> bool:
-        return bool(self._recorded.get(key) or self._used.get(key) or self._stored_elsewhere(address, key))
+    def find(self, address: str, key: Key) -> Recording | None:
+        """Return the stored reply to a request. Another case's reply to it will do, so a new id needs no call.
 
-    @cached_property
-    def by_case(self) -> dict[str, list[Recording]]:
-        """The recordings that this source was given, by case."""
-        found = defaultdict(list)
-        for recording in self._recorded.values():
-            found[recording.case].append(recording)
+        A second look with no scope was taken together with its first look, so it serves any comparison.
+        Where no call can be made, so does one that was taken for another pair of systems.
+        """
+        found = self.recorded.get(key) or self._used.get(key)
+        if found or self.is_live:
+            return found
+        found = self._find_elsewhere(address, key)
+        if found is None and key[3] and not self.is_base:
+            found = self._find_elsewhere(address, (*key[:3], "" if self.caller else ANY_SCOPE))
+        return found and _for_case(found, key[0])
+
+    def _find_elsewhere(self, address: str, key: Key) -> Recording | None:
+        store = self.store
+        found = (
+            self.recorded.get(key)
+            or self._by_request.get(key)
+            or self._by_request.get(("", *key[1:]))
+            or store.new.get((address, *key[1:]))
+        )
+        if found is None and store.lookup:
+            found = store.lookup(address, key)
+            store.looked_up |= found is not None
         return found
 
     @cached_property
-    def _by_request(self) -> dict[tuple[str, int], Recording]:
-        return {key[1:]: self._recorded[key] for key in sorted(self._recorded, reverse=True)}
+    def _by_request(self) -> dict[Key, Recording]:
+        """The recordings under every key by which they may be wanted: with no case, with any scope, or with both."""
+        found: dict[Key, Recording] = {}
+        for key in sorted(self.recorded, reverse=True):
+            case, request, draw, scope = key
+            found["", request, draw, scope] = self.recorded[key]
+            if draw:
+                found["", request, draw, ANY_SCOPE] = found[case, request, draw, ANY_SCOPE] = self.recorded[key]
+        return found
 
-    def _stored_elsewhere(self, address: str, key: Key) -> Recording | None:
-        """Return another case's reply to the same request, so that a new id needs no call, or else the lookup's."""
-        found = self._by_request.get(key[1:]) if self._share else None
-        if found is None and self._lookup:
-            found = self._lookup(address, key)
-            self.looked_up |= found is not None
-        return replace(found, case=key[0]) if found else None
+    @cached_property
+    def by_case(self) -> dict[str, list[Recording]]:
+        """The recordings that this run was given, by case."""
+        found = defaultdict(list)
+        for recording in self.recorded.values():
+            found[recording.case].append(recording)
+        return found
+
+
+def _for_case(recording: Recording, case: str) -> Recording:
+    return recording if recording.case == case else replace(recording, case=case)
 
 
 class _AddressedReplies(Struct, frozen=True):
     replies: Replies
     address: str
+    scope: str
 
     def get_reply(self, case: str, request: str, draw: int, call: Call) -> Recording:
-        return self.replies.get(self.address, (case, request, draw), call)
+        return self.replies.get(self.address, (case, request, draw, self.scope), call)
 
     def has_reply(self, case: str, request: str, draw: int) -> bool:
-        return self.replies.has(self.address, (case, request, draw))
+        return self.replies.find(self.address, (case, request, draw, self.scope)) is not None
 
     def recorded_for(self, case: str) -> list[Recording]:
         return self.replies.by_case.get(case, [])
-
-
-class ReplayOnly(Replies):
-    """Lane A's source. It cannot make a call, so a missing recording is an error for that case."""
-
-    def __init__(self, recorded: Iterable[Recording], lookup: Lookup | None = None, *, share: bool = True) -> None:
-        super().__init__(recorded, None, lookup, share=share)
-
-
-class RecordMissing(Replies):
-    """Replays what is recorded and calls the provider for the rest. The run is scored as Lane A will score it."""
-
-    def __init__(
-        self, recorded: Iterable[Recording], caller: Caller, lookup: Lookup | None = None, *, share: bool = True
-    ) -> None:
-        super().__init__(recorded, caller, lookup, share=share)
-
-
-class Live(Replies):
-    """Lane B's source. It calls the provider for every request, except those that were `prepaid` for this run."""
-
-    is_live = True
-
-    def __init__(self, run_id: str, caller: Caller | None, prepaid: Iterable[Recording] = ()) -> None:
-        super().__init__(prepaid, caller, None, share=False)
-        self.run_id = run_id

@@ -1,6 +1,7 @@
 """Gets the replies for a target's cases and scores them. Both lanes use this runner."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from copy import copy
 from dataclasses import dataclass, field
 from itertools import chain
 from operator import attrgetter
@@ -13,7 +14,7 @@ from refbot.core import aggregates
 from refbot.core.calls import Provider, Request, TargetOutput
 from refbot.core.model_versions import VersionCounter
 from refbot.core.records.replies import Recording, Reply, Usage, total_cost
-from refbot.core.records.runs import Breach, CaseResult, Origin, Run, Spend, TotalSpend
+from refbot.core.records.runs import Breach, CaseResult, Origin, Run, Score, Spend, TotalSpend
 from refbot.core.targets import AnyTarget, HttpTarget, ModelTarget
 from refbot.runner import sent_prompts
 from refbot.runner.pool import as_they_finish, in_batches
@@ -49,6 +50,7 @@ class Runner:
     replies: Replies
     concurrency: int
     keeps_samples: bool = False  # Keep the whole replies even if every case is asked.
+    scope: str = ""  # The pair of systems for which second looks are taken.
 
     def __post_init__(self) -> None:
         self._suite = self.target.suite
@@ -85,7 +87,7 @@ class Runner:
         figures = aggregates.with_defaults(setup.aggregates, setup.rules)
         prompts, sent_hash = sent_prompts.freeze(tally.prompts)
         return Run(
-            id=self.replies.run_id,
+            id=self.replies.run_id or "replay",
             live=self.replies.is_live,
             narrowed=only is not None,
             origin=origin,
@@ -112,9 +114,20 @@ class Runner:
         )
 
     def rerun_cases(self, cases: Sequence[str], number: int) -> Mapping[str, CaseResult]:
-        """Take the n-th second look at some cases, and return their scores."""
+        """Take the n-th second look at some cases, and return their scores without any text."""
         scored = self._score_cases([self._suite.cases[case] for case in cases], number, _Tally(), _ignore)
-        return {case: replace(self._with_known_labels(scored[case]), input="", reply="", notes=None) for case in cases}
+        return {case: self._without_text(self._with_known_labels(scored[case])) for case in cases}
+
+    def _without_text(self, result: CaseResult) -> CaseResult:
+        breaches = {name: Score(note.value) for name, note in (result.notes or {}).items() if name not in result.scores}
+        return replace(result, input="", reply="", notes=breaches or None)
+
+    def for_second_looks(self, scope: str, replies: Replies) -> "Runner":
+        """Return a runner that goes on from this one's first look, with these replies and this scope."""
+        other = copy(self)
+        other.replies, other.scope = replies, scope
+        other._own_replies = replies.at(address_of(self.target.spec), scope)
+        return other
 
     def total_spend(self) -> TotalSpend:
         """Return what all looks so far have spent, with the tries that gave no answer."""
@@ -177,7 +190,7 @@ class Runner:
         """Yield each case as soon as all of its samples, and the judges' answers on them, are in."""
         samples = self._suite.spec.samples
         jobs = [(case, draw) for case in cases for draw in range(look * samples, (look + 1) * samples)]
-        if self.replies.can_call or self._provider.runs_code:
+        if self.replies.caller or self._provider.runs_code:
             answered = as_they_finish(self._ask, jobs, self.concurrency)
         else:
             answered = in_batches(self._ask, jobs)
@@ -209,7 +222,7 @@ class Runner:
                     else judging.messages(sample, shown_input(self._suite, case, JUDGE_INPUT))
                 )
                 judge, first = self.provider_for(judging.target), draw * judging.samples
-                source = self.replies.at(address_of(judging.target, is_judge=True))
+                source = self.replies.at(address_of(judging.target, is_judge=True), self.scope)
                 requests = (Request(case.id, first + n, messages, {}) for n in range(judging.samples) if messages)
                 judge_answers[check.rule.name] = [judge.answer(request, source) for request in requests]
         return answer, judge_answers

@@ -1,13 +1,13 @@
 """The recordings that jobs make in CI. They are kept in a git ref that no branch holds and no clone fetches.
 
 The ref has a folder for each address that was asked, with one file for each batch of replies. `pins/` says which
-batches the default branch replays.
+batches the default branch replays, and `scores/` how its apps score.
 """
 
 import posixpath
 import threading
 from collections import defaultdict
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Callable, Collection, Mapping, Sequence
 from contextlib import suppress
 from datetime import UTC, datetime, timedelta
 from functools import cache
@@ -16,7 +16,7 @@ from msgspec import Struct
 
 from refbot.core.files import Changes
 from refbot.core.paths import TargetPaths
-from refbot.core.records.replies import Recording
+from refbot.core.records.replies import ANY_SCOPE, Recording
 from refbot.core.text import digest
 from refbot.git.refs import update_ref
 from refbot.git.remote import Remote
@@ -48,23 +48,34 @@ class CiRecordings:
 
     def __init__(self, fetch: Callable[[], CommitFiles | None]) -> None:
         self._fetch = cache(fetch)
-        self._by_address: dict[str, dict[tuple[str, int], CiRecording]] = {}
+        self._by_address: dict[str, dict[tuple[str, int, str], CiRecording]] = {}
         self._lock = threading.Lock()
 
-    def find(self, address: str, request: str, draw: int) -> CiRecording | None:
+    def find(self, address: str, request: str, draw: int, scope: str) -> CiRecording | None:
         """Return the reply to a request. Where an expired reply was asked for again, return the newer one."""
         with self._lock:
             if address not in self._by_address:
                 self._by_address[address] = self._read(address)
-        return self._by_address[address].get((request, draw))
+        return self._by_address[address].get((request, draw, scope))
 
-    def _read(self, address: str) -> dict[tuple[str, int], CiRecording]:
+    def _read(self, address: str) -> dict[tuple[str, int, str], CiRecording]:
         files, found = self._fetch(), {}
         for path in files.glob(f"{address}/*.jsonl") if files else ():
             at, content = _written_at(path), files.read(path) if files else None
             for one in parse_recordings(content or b"", f"{CI_RECORDINGS_REF}:{path}", _FIX):
-                found[one.request, one.draw] = CiRecording(one, at, path)
+                found[one.request, one.draw, one.scope or ""] = kept = CiRecording(one, at, path)
+                if one.draw:
+                    found[one.request, one.draw, ANY_SCOPE] = kept
         return found
+
+    def scores(self, paths: TargetPaths, commit: str) -> list[Recording]:
+        """Return the scores that an app had on this commit of the default branch, if its job stored them."""
+        files, path = self._fetch(), f"{_scores_prefix(paths)}{commit}"
+        return parse_recordings((files and files.read(path)) or b"", f"{CI_RECORDINGS_REF}:{path}", _FIX)
+
+
+def _scores_prefix(paths: TargetPaths) -> str:
+    return f"scores/{digest(paths.key)}-"
 
 
 def _written_at(path: str) -> datetime:
@@ -91,19 +102,21 @@ def fetch_into_clone(git: Git | None) -> CommitFiles | None:
 
 
 def add_ci_recordings(
-    remote: Remote, new: Mapping[tuple[str, str, int], Recording], is_fresh: IsFresh, now: datetime
-) -> CiRecordings:
-    """Push new replies, given by address, request and draw, and return the ref as it then is.
+    remote: Remote, new: Mapping[tuple[str, str, int, str], Recording], is_fresh: IsFresh, now: datetime
+) -> tuple[CiRecordings, bool]:
+    """Push new replies, given by address, request, draw and scope. Return the ref, and whether all were kept.
 
     The first writer wins: a reply that another job has pushed meanwhile stays, so a re-run cannot draw again.
     """
+    by_address: dict[str, list[Recording]] = defaultdict(list)
 
     def change(files: CommitFiles | None) -> Changes:
-        current, by_address = CiRecordings(lambda: files), defaultdict(list)
-        for (address, request, draw), recording in sorted(new.items()):
-            other = current.find(address, request, draw)
-            if other is None or not is_fresh(address, other):
-                by_address[address].append(recording)
+        current = CiRecordings(lambda: files)
+        by_address.clear()
+        for asked, recording in sorted(new.items()):
+            other = current.find(*asked)
+            if other is None or not is_fresh(asked[0], other):
+                by_address[asked[0]].append(recording)
         changes = {}
         for address, replies in by_address.items():
             for start in range(0, len(replies), BATCH_SIZE):
@@ -112,15 +125,25 @@ def add_ci_recordings(
         return changes
 
     pushed = update_ref(remote, CI_RECORDINGS_REF, _MESSAGE, change)
-    return CiRecordings(lambda: pushed)
+    return CiRecordings(lambda: pushed), sum(map(len, by_address.values())) == len(new)
 
 
-def pin_and_prune(remote: Remote, replayed: Mapping[TargetPaths, Collection[str]], now: datetime) -> None:
-    """Note the batches that the default branch replays for each target, and drop old batches that no target does."""
+def pin_and_prune(
+    remote: Remote,
+    replayed: Mapping[TargetPaths, Collection[str]],
+    scores: Mapping[TargetPaths, Sequence[Recording]],
+    commit: str,
+    now: datetime,
+) -> None:
+    """Note the batches that the default branch replays, and its apps' scores. Drop old batches that no target uses."""
+    new_scores = {f"{_scores_prefix(paths)}{commit}": encode_recordings(own) for paths, own in scores.items() if own}
 
     def change(files: CommitFiles | None) -> Changes:
         if files is None:
-            return {}
+            return new_scores
+        stored = {path for paths in replayed for path in files.glob(f"{_scores_prefix(paths)}*")}
+        changes: dict[str, bytes | None] = dict.fromkeys(stored - new_scores.keys())
+        changes |= {path: content for path, content in new_scores.items() if path not in stored}
         old = {path: files.read(path) for path in files.glob("pins/*.txt")}
         pins = old | {
             f"pins/{digest(paths.key)}.txt": "".join(f"{batch}\n" for batch in sorted(batches)).encode() or None
@@ -130,6 +153,7 @@ def pin_and_prune(remote: Remote, replayed: Mapping[TargetPaths, Collection[str]
         expired = (
             path for path in files.glob("*/*.jsonl") if path not in pinned and _written_at(path) < now - KEPT_FOR
         )
-        return {path: content for path, content in pins.items() if content != old.get(path)} | dict.fromkeys(expired)
+        changes |= {path: content for path, content in pins.items() if content != old.get(path)}
+        return changes | dict.fromkeys(expired)
 
     update_ref(remote, CI_RECORDINGS_REF, _MESSAGE, change, contents=False)

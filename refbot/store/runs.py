@@ -13,6 +13,7 @@ from refbot.core.records.reference import FORMAT
 from refbot.core.records.replies import Recording
 from refbot.core.records.runs import Run
 from refbot.core.secrets import Secrets
+from refbot.core.text import digest
 from refbot.store import recordings
 from refbot.store.disk import DiskFiles, write_masked
 from refbot.store.formats import decode
@@ -22,7 +23,6 @@ from refbot.store.shared_text import PACKED_FORMAT, pack, unpack
 GRACE = timedelta(days=30)
 BLAME_REPLIES_KEPT = timedelta(days=1)
 _FIX = "Delete it."
-_BLAME_FILE = "blame.replies"
 
 
 class StoredRun(msgspec.Struct, frozen=True, omit_defaults=True):
@@ -92,15 +92,20 @@ class LocalRuns(Struct, frozen=True):
                 file.unlink(missing_ok=True)
         self.files.write(f"{paths.runs}/{stored.run.id}.json", self.secrets.mask(stored.encode().decode()).encode())
 
-    def read_blame_replies(self, paths: TargetPaths, now: datetime) -> dict[tuple[str, str, int], Recording]:
-        """Return the replies that `refbot blame` paid for in the last day, by address, request and draw."""
-        file = self.files.locate(f"{paths.runs}/{_BLAME_FILE}")
-        with suppress(OSError, msgspec.DecodeError):  # They only save calls, so a lost file does no harm.
-            if file.stat().st_mtime >= (now - BLAME_REPLIES_KEPT).timestamp():
+    def read_blame_replies(self, paths: TargetPaths, now: datetime) -> dict[tuple[str, str, int, str], Recording]:
+        """Return the replies that `refbot blame` paid for in the last day, and delete the older ones."""
+        found: dict[tuple[str, str, int, str], Recording] = {}
+        for file in map(self.files.locate, self.files.glob(f"{paths.runs}/blame*.replies")):
+            with suppress(OSError, msgspec.DecodeError):  # They only save calls, so a lost file does no harm.
+                if file.stat().st_mtime < (now - BLAME_REPLIES_KEPT).timestamp():
+                    file.unlink()
+                    continue
                 saved = msgspec.json.decode(file.read_bytes(), type=list[tuple[str, Recording]])
-                return {(address, one.request, one.draw): one for address, one in saved}
-        return {}
+                found |= {(address, one.request, one.draw, one.scope or ""): one for address, one in saved}
+        return found
 
-    def save_blame_replies(self, paths: TargetPaths, replies: Mapping[tuple[str, str, int], Recording]) -> None:
+    def save_blame_replies(self, paths: TargetPaths, replies: Mapping[tuple[str, str, int, str], Recording]) -> None:
+        """Store new replies in a file of their own, whose age is then theirs."""
         text = msgspec.json.encode([(asked[0], one) for asked, one in replies.items()]).decode()
-        write_masked(self.files.private_folder(paths.runs, paths.scratch) / _BLAME_FILE, text, self.secrets)
+        folder = self.files.private_folder(paths.runs, paths.scratch)
+        write_masked(folder / f"blame-{digest(text, 8)}.replies", text, self.secrets)

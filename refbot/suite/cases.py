@@ -126,7 +126,8 @@ class CaseReader(Struct, frozen=True):
         ):
             raise UsageError(f"{place}: {format_names(sorted(self.inputs))} is empty. Fill it in, or delete the row.")
         sent: list[Any] = [*history, *(file.hash for file in attached)] if attached else history
-        case_id = _text(special.get("id")) or digest([inputs, sent], 10)
+        own_id = _text(special.get("id"))
+        case_id = own_id or digest([inputs, sent], 10)
         if tools:
             sent = [*sent, *(tool.model_dump(exclude_defaults=True) for tool in tools)]
         own_checks = _nested(place, special["checks"]).data if "checks" in special else None
@@ -150,6 +151,7 @@ class CaseReader(Struct, frozen=True):
             checks=tuple(checks),
             tools=tools,
             attachments=tuple(attached),
+            has_own_id=bool(own_id),
         )
 
 

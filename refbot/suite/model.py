@@ -47,6 +47,7 @@ class Case(Struct, frozen=True, gc=False):
     checks: tuple[Check, ...] = ()  # The checks that apply only to this case.
     tools: tuple[Tool, ...] | None = None  # These are sent in place of the suite's.
     attachments: tuple[Attachment, ...] = ()
+    has_own_id: bool = True  # Otherwise its id is a hash of its input, and changes with it.
 
     @property
     def tool_schemas(self) -> dict[str, Any] | None:

@@ -3,8 +3,8 @@
 from msgspec import Struct
 
 from refbot.core.errors import RefbotError
-from refbot.core.gate.acceptance import list_losses
-from refbot.core.gate.findings import Finding, SecondLooksCapped
+from refbot.core.gate.decision import list_losses
+from refbot.core.gate.findings import Finding
 from refbot.core.records.reference import Acceptance
 from refbot.core.redaction import redact_decision
 from refbot.pipeline.base_branch import BaseBranch
@@ -38,10 +38,10 @@ def accept(workspace: Workspace, base: BaseBranch, acceptance: Acceptance) -> Ac
                 f"{formatting.title(target.setup.slot)} lacks recordings, so its losses are not known and nothing was "
                 "accepted. Run `refbot record` first, or push and let CI record them."
             )
-        acceptable = [f for f in decision.blocking if f.is_loss or isinstance(f, SecondLooksCapped)]
+        acceptable = [finding for finding in decision.blocking if finding.losses]
         obstacles += [finding for finding in decision.blocking if finding not in acceptable]
         if acceptable:
-            listed = list_losses(checked.now.run, acceptable, decision.trade, acceptance)
+            listed = list_losses(decision, acceptance)
             changes |= acceptance_changes(target.paths, listed, workspace.clock(), workspace.console.secrets)
             losses += acceptable
     return AcceptResult(workspace.checkout.files.apply(changes), losses, obstacles)

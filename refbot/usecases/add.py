@@ -9,7 +9,7 @@ from msgspec import Struct
 
 from refbot.core.errors import RefbotError, UsageError
 from refbot.core.secrets import MASK, Secrets
-from refbot.runner.replies import RecordMissing
+from refbot.runner.replies import ReplyStore
 from refbot.store.recordings import RecordingStore
 from refbot.suite.adding.case_files import Draft, case_files, draft_new_case, draft_new_tags, file_of
 from refbot.suite.adding.new_case import build_case, filled, names_in_checks, split_tags
@@ -114,8 +114,8 @@ def _try_case(workspace: Workspace, target: Target, case: Case) -> Trial:
             return Trial(name, "not run", why)
         old = workspace.recordings.load(target.paths)
         with workspace.spending.live_calls(target, "add", case.id) as calls:
-            replies = RecordMissing(old, calls.caller())
-            run = workspace.evaluator.evaluate(target, replies, None, cases=[case.id], repeat_floors=False).run
+            replies = ReplyStore(caller=calls.caller()).open(old)
+            run = workspace.evaluator.evaluate(target, replies, cases=[case.id]).run
             if workspace.recordings.exists(target.paths) and not run.errors:
                 workspace.checkout.files.apply(RecordingStore.changes(target.paths, [*old, *replies.used]))
                 path = workspace.checkout.display_path(RecordingStore.path(target.paths))

@@ -1,7 +1,5 @@
 """`refbot blame`: finds which hunks of a change broke and fixed which cases, and offers a patch."""
 
-from functools import partial
-
 from msgspec.structs import replace
 
 from refbot.core.outcome import Outcome
@@ -11,8 +9,7 @@ from refbot.pipeline.lane_a import check_target
 from refbot.pipeline.variants import Variants
 from refbot.project.console import ConsoleProgress
 from refbot.project.selection import Selection
-from refbot.runner.live_calls import Recorder
-from refbot.runner.replies import RecordMissing
+from refbot.runner.replies import ReplyStore
 from refbot.workspace import Workspace
 
 
@@ -23,17 +20,16 @@ def blame(workspace: Workspace, base: BaseBranch) -> Outcome:
         saved = workspace.local_runs.read_blame_replies(target.paths, workspace.clock())
         from_ci = ci_lookup(base.ci_recordings)
         with workspace.spending.live_calls(target, "blame") as calls:
-            recorder = Recorder(calls.caller(), dict(saved))
-            open_replies = partial(RecordMissing, caller=recorder, lookup=from_ci)
+            store = ReplyStore(from_ci, calls.caller(), dict(saved))
             progress = ConsoleProgress(workspace.console, "Asking", workspace.spending.limit(target))
-            checked = check_target(target, base, workspace.evaluator, Selection(), open_replies, progress=progress)
+            checked = check_target(target, base, workspace.evaluator, Selection(), store, progress=progress)
             asked_before, found = calls.limit.calls, None
             variants, trade = Variants(target, base), checked.outcome.decision.trade
             if variants.hunks and trade and not checked.now.run.errors:
-                found = Blamer(checked, base, workspace.evaluator, variants, open_replies).blame()
+                found = Blamer(checked, base, workspace.evaluator, variants, store).blame()
                 found = replace(found, calls=calls.limit.calls - asked_before)
-            if len(recorder.new) > len(saved):
-                workspace.local_runs.save_blame_replies(target.paths, recorder.new)
+            if new := {asked: one for asked, one in store.new.items() if asked not in saved}:
+                workspace.local_runs.save_blame_replies(target.paths, new)
         outcome = replace(checked.outcome, blame=found, job_spend=(calls.limit.calls, calls.limit.cost()))
         outcomes.append(workspace.explainer(base).explain_checked(checked, outcome))
     return Outcome(outcomes, workspace.clock())

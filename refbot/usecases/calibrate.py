@@ -12,8 +12,7 @@ from refbot.core.records.replies import Reply
 from refbot.core.text import digest
 from refbot.pipeline.base_branch import ci_lookup
 from refbot.pipeline.calibration import JudgeTrial
-from refbot.runner.live_calls import Recorder
-from refbot.runner.replies import RecordMissing, ReplayOnly
+from refbot.runner.replies import ReplyStore, replay
 from refbot.store.disk import DiskFiles
 from refbot.suite.folder import Folder
 from refbot.suite.model import Case, Check, Target
@@ -36,7 +35,7 @@ def calibrate(workspace: Workspace, file: Path | None) -> list[Calibration]:
     if not any(trial.rows for trial in trials):
         raise UsageError(f"{file}: no judge check applies to these cases. Name one in a column `check`.")
     with workspace.spending.live_calls(target, "calibrate") as calls:
-        replies = RecordMissing(workspace.recordings.load(target.paths), Recorder(calls.caller()))
+        replies = ReplyStore(caller=calls.caller()).open(workspace.recordings.load(target.paths))
         results = [trial.run(workspace.providers, replies) for trial in trials if trial.rows]
         if any(result.call_error for result in results):
             calls.halted = True  # This keeps the journal, so the next attempt pays only for the rest.
@@ -85,9 +84,9 @@ def _worth_labelling(workspace: Workspace, targets: list[Target]) -> list[tuple[
     groups: dict[str, dict[str, tuple[Case, Check, Reply]]] = {"split": {}, "fail": {}, "pass": {}}
     lookup = ci_lookup(workspace.base_branch().ci_recordings)
     for target in targets:
-        suite, replies = target.suite, ReplayOnly(workspace.recordings.load(target.paths), lookup)
+        suite, replies = target.suite, replay(workspace.recordings.load(target.paths), lookup)
         cases = [case.id for case in suite.active()]
-        made = workspace.evaluator.evaluate(target, replies, None, cases=cases, repeat_floors=False)
+        made = workspace.evaluator.evaluate(target, replies, cases=cases)
         for case_id, samples in made.samples.items():
             case = suite.cases[case_id]
             checks = suite.checks_for(case)

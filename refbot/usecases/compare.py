@@ -4,19 +4,20 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
-from refbot.core.compare import compare, stored_looks
 from refbot.core.edits import RunOrReference
 from refbot.core.errors import UsageError
-from refbot.core.outcome import Explanation, Outcome, TargetOutcome
+from refbot.core.gate.decision import decide
+from refbot.core.gate.inputs import GateInput
+from refbot.core.outcome import Explanation, LaneResult, Outcome, TargetOutcome
 from refbot.core.paths import TargetPaths
 from refbot.core.promotion.build import build_reference
 from refbot.core.prompt_edits import prompt_edits
 from refbot.core.records.reference import Reference
 from refbot.core.redaction import redact
+from refbot.core.sides import side_of
 from refbot.git.repository import CommitFiles
-from refbot.pipeline.live_runs import decide_on_scores
+from refbot.pipeline.change_judge import gate_input
 from refbot.project.checkout import Checkout
-from refbot.runner.evaluate import Evaluation
 from refbot.store import references
 from refbot.store.formats import decode
 from refbot.store.ledger import Ledger
@@ -40,8 +41,11 @@ def compare_stored(workspace: Workspace, first: str, second: str) -> Outcome:
     if not isinstance(old, Reference):
         scored = {case: result for case, result in old.cases.items() if not result.error}
         old = build_reference([replace(old, cases=scored)], [], old.origin.at)
-    run = new.as_run() if isinstance(new, Reference) else new
-    lane = decide_on_scores(Evaluation(run, compare(old, run, stored_looks(run))[0], stored_looks(run)))
+    side = side_of(new)
+    run, targets = side.run, [one for one in workspace.suites.targets if one.setup.slot == new.setup.slot]
+    # The suite knows each case's label, and how many targets share the false alarms. Stored scores may outlive it.
+    given = gate_input(targets[0], old, side) if targets else GateInput(side, old)
+    lane = LaneResult(run, decide(given))
     explanation = Explanation(prompt_edits(old, run))
     outcome = TargetOutcome(TargetPaths("", run.setup.slot), lane.decision, old, live=lane, explanation=explanation)
     return Outcome([redact(outcome) if workspace.redaction.always else outcome], workspace.clock())

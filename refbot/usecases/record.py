@@ -10,6 +10,7 @@ from refbot.core.records.replies import REFUSED, Recording
 from refbot.core.records.runs import Run
 from refbot.core.redaction import redact_decision
 from refbot.pipeline.base_branch import BaseBranch, ci_lookup
+from refbot.pipeline.base_side import score_lines
 from refbot.pipeline.cost_estimate import Estimate, count_missing_calls, describe_missing_calls, estimate_cost
 from refbot.pipeline.lane_a import CheckedTarget, check_target
 from refbot.project.console import ConsoleProgress
@@ -18,8 +19,7 @@ from refbot.project.selection import Selection
 from refbot.report import formatting
 from refbot.report.messages import describe_finding
 from refbot.runner.evaluate import Evaluator
-from refbot.runner.live_calls import Recorder
-from refbot.runner.replies import Key, Lookup, RecordMissing, ReplayOnly
+from refbot.runner.replies import Key, Lookup, ReplyStore
 from refbot.store.recordings import RecordingStore
 from refbot.suite.model import Case, Target
 from refbot.wording import pluralize
@@ -36,6 +36,7 @@ class _Plan(Struct, frozen=True):
     lookup: Lookup  # Finds CI's replies, except to the cases that are asked again.
     cases: list[Case]  # The cases that lack a first look.
     missed: Mapping[Key, str]  # Every request that is known to need a call, with its address.
+    is_needed: bool  # Without some of those calls there is no verdict.
 
 
 def record(workspace: Workspace, base: BaseBranch, *, everything: bool = False) -> RecordResult:
@@ -58,29 +59,28 @@ def _record_target(workspace: Workspace, base: BaseBranch, target: Target, *, ev
     selected = workspace.selection.case_ids(target)
     old = workspace.recordings.load(target.paths, salvage=True)
     plan = _plan(target, old, target.suite.cases if everything else selected, base, workspace.evaluator)
-    if plan.cases:
-        why = workspace.providers.why_unavailable(target)
-        if why:
-            raise RefbotError(f"{formatting.title(target.setup.slot)} cannot be recorded: {why}.")
-    if plan.missed and not workspace.providers.why_unavailable(target):
+    why = workspace.providers.why_unavailable(target)
+    if why and (plan.cases or plan.is_needed):
+        raise RefbotError(f"{formatting.title(target.setup.slot)} cannot be recorded: {why}.")
+    if plan.missed and not why:
         console.log(describe_missing_calls(target, plan.missed))
     with workspace.spending.live_calls(target, "record", everything, selected) as calls:
-        recorder = Recorder(calls.caller())
+        store = ReplyStore(plan.lookup, None if why else calls.caller())
         made = check_target(
             target,
             base,
             workspace.evaluator,
             Selection(),
-            partial(RecordMissing, caller=recorder, lookup=plan.lookup),
+            store,
             recorded=plan.reusable,
             progress=ConsoleProgress(console, "Recording", workspace.spending.limit(target)) if plan.missed else None,
         )
-        used = [*made.judged.further_replies(), *made.replies.used]
-        recorded = [*_still_useful(old, made.replies.used, plan.cases, made.now.run), *used]
+        used = [*made.judged.further_replies(), *made.now.replies.used, *score_lines(made.now.run)]
+        recorded = [*_still_useful(old, made.now.replies.used, plan.cases, made.now.run), *used]
         if recorded or not made.now.run.errors:
             written = workspace.checkout.files.apply(RecordingStore.changes(target.paths, recorded))
-    paid = pluralize(len(recorder.new), "new reply", "new replies")
-    from_ci = ", and took the others from CI" if made.replies.looked_up else ""
+    paid = pluralize(len(store.new), "new reply", "new replies")
+    from_ci = ", and took the others from CI" if store.looked_up else ""
     console.log(f"Recorded {paid} in {RecordingStore.path(target.paths)}{from_ci}.")
     return RecordResult(written, list(_errors(made, workspace.redaction)))
 
@@ -110,14 +110,18 @@ def _plan(
 
     def replay() -> _Plan:
         reusable = [one for one in old if one.case not in again]
-        checked = check_target(
-            target, base, evaluator, Selection(), partial(ReplayOnly, lookup=lookup), recorded=reusable
-        )
+        checked = check_target(target, base, evaluator, Selection(), ReplyStore(lookup), recorded=reusable)
         errors = checked.now.run.errors
         refused = {one.case for one in reusable if one.reply.finish == REFUSED}
         failed = (case for case, result in errors.items() if not result.unrecorded)
         unreadable.update(case for case in failed if target.suite.judges or case in refused)
-        return _Plan(reusable, lookup, target.suite.active(sorted(again | errors.keys())), checked.missed)
+        return _Plan(
+            reusable,
+            lookup,
+            target.suite.active(sorted(again | errors.keys())),
+            checked.missed,
+            "outdated" in checked.judged.decision.blocking_kinds,
+        )
 
     unreadable: set[str] = set()
     plan = replay()
@@ -131,9 +135,10 @@ def _still_useful(
     old: Sequence[Recording], used: Sequence[Recording], asked: Sequence[Case], run: Run
 ) -> list[Recording]:
     """Return the old replies that could not be replaced, and the second looks that another reference may need."""
-    unchanged = {one.case for one in used} - {case.id for case in asked}
+    again = {case.id for case in asked}
+    unchanged = {(one.case, one.request) for one in used if one.case not in again}
     failed = run.errors
-    return [one for one in old if one.case in failed or (one.case in unchanged and one.draw > 0)]
+    return [one for one in old if one.case in failed or ((one.case, one.request) in unchanged and one.draw > 0)]
 
 
 def _errors(made: CheckedTarget, redaction: RedactionPolicy) -> Iterator[str]:

@@ -5,11 +5,11 @@ from msgspec.structs import replace
 from refbot.core.outcome import LaneResult, Outcome, Skipped
 from refbot.pipeline.base_branch import BaseBranch
 from refbot.pipeline.lane_a import check_target
-from refbot.pipeline.live_runs import decide_on_scores
+from refbot.pipeline.live_runs import judge_stored_run
 from refbot.pipeline.removed_targets import find_removed_targets
 from refbot.pipeline.run_history import RunHistory
-from refbot.runner.evaluate import Evaluation, Evaluator, compare_stored_run
-from refbot.runner.replies import ReplayOnly
+from refbot.runner.evaluate import Evaluator
+from refbot.runner.replies import replay
 from refbot.workspace import Workspace
 
 
@@ -29,17 +29,17 @@ def report(workspace: Workspace, base: BaseBranch) -> Outcome:
 def _latest_live_run(history: RunHistory, evaluator: Evaluator, *, stale: bool) -> LaneResult | Skipped:
     for run in reversed(history.runs):
         if run.setup.matches(history.target.setup) and not run.narrowed:
-            evaluation = compare_stored_run(history.target, history.reference, run)
-            return decide_on_scores(_with_replies(evaluation, history, evaluator), stale=stale)
+            lane = judge_stored_run(history.target, history.reference, run, stored_scores_advise=stale)
+            return _with_replies(lane, history, evaluator)
     return Skipped("no live run is stored")
 
 
-def _with_replies(evaluation: Evaluation, history: RunHistory, evaluator: Evaluator) -> Evaluation:
-    """Return a stored run's evaluation with its whole replies, which come from replaying it."""
-    run = evaluation.run
-    replies = ReplayOnly(history.stored[run.id].recordings())
-    replayed = evaluator.evaluate(history.target, replies, None, repeat_floors=False)
+def _with_replies(lane: LaneResult, history: RunHistory, evaluator: Evaluator) -> LaneResult:
+    """Return a stored run's result with its whole replies, which come from replaying it."""
+    run = lane.run
+    replies = replay(history.stored[run.id].recordings())
+    replayed = evaluator.evaluate(history.target, replies)
     same = {c: one for c, one in replayed.run.cases.items() if one.fingerprint == run.cases[c].fingerprint}
     texts = {case: replace(run.cases[case], input=one.input, reply=one.reply) for case, one in same.items()}
     samples = {case: kept for case, kept in replayed.samples.items() if case in same}
-    return replace(evaluation, run=replace(run, cases=run.cases | texts), samples=samples)
+    return replace(lane, run=replace(run, cases=run.cases | texts), samples=samples)

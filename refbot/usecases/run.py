@@ -8,7 +8,7 @@ from msgspec.structs import replace
 
 from refbot.core.case_details import CaseDetail
 from refbot.core.errors import RefbotError
-from refbot.core.outcome import Outcome, TargetOutcome
+from refbot.core.outcome import LaneResult, Outcome, TargetOutcome
 from refbot.core.ranking import Ranking, rank
 from refbot.core.records.reference import Reference
 from refbot.core.records.runs import Run, TargetId
@@ -19,11 +19,17 @@ from refbot.pipeline.case_details import describe_case
 from refbot.pipeline.cost_estimate import Estimate, estimate_cost
 from refbot.pipeline.explanation import Explainer
 from refbot.pipeline.latest_results import LatestResults
-from refbot.pipeline.live_runs import decide_on_scores, join_shards, representative_run, save_each_run, save_runs
+from refbot.pipeline.live_runs import (
+    Decide,
+    against_reference,
+    join_shards,
+    representative_run,
+    save_each_run,
+    save_runs,
+)
 from refbot.pipeline.suite_changes import changes_since_reference
 from refbot.project.selection import Selection
 from refbot.report import formatting
-from refbot.runner.evaluate import Evaluation
 from refbot.store.acceptances import read_acceptances
 from refbot.suite.model import Target
 from refbot.workspace import Workspace
@@ -61,11 +67,13 @@ def run_live(workspace: Workspace, base: BaseBranch, selected: Selected, runs: i
     by_suite: dict[tuple[str, str, frozenset[str]], dict[str, list[Run]]] = {}
     for target, selection in selected:
         slot, reference = target.setup.slot, base.reference(target)
-        with replace(workspace.live_runner, selection=selection).runs(target, reference, runs) as live:
+        with replace(workspace.live_runner, selection=selection).runs(
+            target, _against_reference(workspace, base, target, reference, runs), runs
+        ) as live:
             made = save_each_run(target, live, workspace.local_runs, workspace.clock())
         outcomes.append(_live_outcome(target, reference, representative_run(made), workspace.explainer(base)))
         details += _describe_named_cases(workspace, target, made, reference)
-        finished = [evaluation.run for evaluation in made]
+        finished = [lane.run for lane in made]
         runs_by_target.append((slot, finished))
         # Targets can be ranked only on the same cases, and `--failing` may give each its own.
         by_suite.setdefault((target.suite.path, slot.suite, frozenset(finished[0].cases)), {})[slot.target] = finished
@@ -74,7 +82,7 @@ def run_live(workspace: Workspace, base: BaseBranch, selected: Selected, runs: i
 
 
 def _describe_named_cases(
-    workspace: Workspace, target: Target, made: Sequence[Evaluation], reference: Reference | None
+    workspace: Workspace, target: Target, made: Sequence[LaneResult], reference: Reference | None
 ) -> list[CaseDetail]:
     named = [target.suite.cases[case] for case in dict.fromkeys(workspace.selection.cases) if case in made[0].run.cases]
     details = [describe_case(target, case, made, reference, "this run") for case in named]
@@ -87,7 +95,9 @@ def merge_shards(workspace: Workspace, base: BaseBranch, shards: Mapping[str, Sh
     outcomes = []
     for target, prepaid in joined:
         reference = base.reference(target)
-        with workspace.live_runner.merged_runs(target, reference, prepaid) as made:
+        with workspace.live_runner.merged_runs(
+            target, _against_reference(workspace, base, target, reference, len(prepaid)), prepaid
+        ) as made:
             shown = save_runs(target, made, workspace.local_runs, workspace.clock())
         outcomes.append(_live_outcome(target, reference, shown, workspace.explainer(base)))
     return Outcome(outcomes, workspace.clock())
@@ -109,12 +119,20 @@ def estimate_runs(workspace: Workspace, selected: Selected, shard: Shard | None,
     return estimates
 
 
-def _live_outcome(
-    target: Target, reference: Reference | None, shown: Evaluation, explainer: Explainer
-) -> TargetOutcome:
+def _against_reference(
+    workspace: Workspace, base: BaseBranch, target: Target, reference: Reference | None, runs: int
+) -> Decide:
+    return against_reference(
+        target,
+        reference,
+        stored_scores_advise=bool(base.drift(target.paths, reference)),
+        acceptances=list(read_acceptances(workspace.checkout.files, target.paths).values()),
+        repeats_faults=runs == 1,
+    )
+
+
+def _live_outcome(target: Target, reference: Reference | None, lane: LaneResult, explainer: Explainer) -> TargetOutcome:
     drift = explainer.base.drift(target.paths, reference)
-    accepted = read_acceptances(explainer.checkout.files, target.paths).values()
-    lane = decide_on_scores(shown, stale=bool(drift), acceptances=accepted)
-    changes = changes_since_reference(reference, shown) if reference else SuiteChanges()
+    changes = changes_since_reference(reference, lane.run) if reference else SuiteChanges()
     outcome = TargetOutcome(target.paths, lane.decision, reference, drift, live=lane, suite_changes=changes)
     return explainer.explain(target, outcome, lane.run)

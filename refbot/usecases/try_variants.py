@@ -8,6 +8,7 @@ from msgspec.structs import replace
 
 from refbot.core.case_details import WITHHELD
 from refbot.core.errors import UsageError
+from refbot.core.gate.decision import GateDecision
 from refbot.core.ranking import Ranking, rank
 from refbot.core.records.runs import Run
 from refbot.pipeline.cost_estimate import Estimate, estimate_cost
@@ -49,9 +50,9 @@ def run_variants(workspace: Workspace, variants: Sequence[Variant], runs: int) -
     errors = []
     for variant in variants:
         workspace.console.log(f"Trying {code_span(variant.name)}.")
-        runner = replace(workspace.live_runner, selection=variant.selection, repeat_floors=False)
-        with runner.runs(variant.target, None, runs) as live:
-            made[variant.name] = [one.evaluation.run for one in live]
+        runner = replace(workspace.live_runner, selection=variant.selection)
+        with runner.runs(variant.target, lambda _: GateDecision(), runs) as live:
+            made[variant.name] = [one.lane.run for one in live]
         failed = next((run for run in made[variant.name] if run.status == "non-reproducible"), None)
         if failed:
             why = WITHHELD if workspace.redaction.applies_to(variant.target) else describe_failure(failed)

@@ -6,7 +6,7 @@ from tests.support.project import RECORDINGS, REFERENCE
 def worse_pull(repo, **options):
     repo.branch("worse")
     repo.project.worsen()
-    repo.project.ok("record")
+    repo.project.ok("record", "--base", "main")
     return repo.open_pull(**options)
 
 
@@ -58,9 +58,8 @@ def from_active_through_stale_to_retired(repo, model):
     repo.project.worsen()
     repo.project.ok("record")
     number = repo.open_pull()
-    advised = repo.on_pull(number)
-    assert advised.code == 0
-    assert "::warning file=refbot.yml,title=refbot::Advisory: Worse than the reference" in advised.out
+    blocked = repo.on_pull(number)
+    assert (blocked.code, "Worse than the base branch: 4 cases broke" in blocked.out) == (1, True)
 
     repo.event("schedule")
     (promotion,) = repo.promotions()
@@ -88,4 +87,4 @@ def record_then_accept(repo):
     assert "Committed the acceptance" in repo.comments(number)[-1]
     assert repo.on_pull(number).code == 0
     assert "`refunds move to another team`" in repo.report(number)
-    assert "Accepted: Worse than the reference: 4 cases broke" in repo.report(number)
+    assert "Accepted: Worse than the base branch: 4 cases broke" in repo.report(number)

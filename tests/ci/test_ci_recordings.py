@@ -1,5 +1,7 @@
 """How long the replies that CI records are used and kept, and what is never kept."""
 
+import os
+import shutil
 import signal
 import threading
 from datetime import timedelta
@@ -7,6 +9,7 @@ from datetime import timedelta
 import pytest
 
 from tests.ci.one_push import NO_KEY
+from tests.ci.story import unrelated_pull
 from tests.support.model import sorts
 from tests.support.project import RECORDINGS
 from tests.support.server import Response
@@ -103,7 +106,7 @@ def test_replies_of_a_version_that_has_drifted_are_asked_again(active, model):
     active.on_pull(number)
     model.version = "tiny-2"
     active.event("schedule", runs=1)
-    assert ["Recorded 12 replies" in active.on_pull(number).err for _ in range(2)] == [True, False]
+    assert ["Recorded 24 replies" in active.on_pull(number).err for _ in range(2)] == [True, False]
 
 
 def test_replies_from_another_address_are_not_used(active):
@@ -112,3 +115,36 @@ def test_replies_from_another_address_are_not_used(active):
     active.project.edit("refbot.yml", "LLM_URL", "OTHER_URL")
     active.push()
     assert active.on_pull(number).code == 2
+
+
+def test_a_change_that_alters_nothing_pays_for_nothing_however_old_the_replies_are(active, model, clock):
+    number = reworded(active)
+    active.on_pull(number)
+    active.merge(number)
+    clock.shift(timedelta(days=20))
+    number, calls = unrelated_pull(active), model.calls
+    assert (active.on_pull(number).code, model.calls) == (0, calls)
+    active.project.git("push", "-q", "origin", f":{REF}")
+    assert (active.on_pull(number).code, model.calls) == (0, calls)
+
+
+def test_a_failed_fetch_prunes_nothing(active, clock, monkeypatch):
+    number = reworded(active)
+    active.on_pull(number)
+    active.merge(number)
+    active.event("schedule", env=NO_KEY)
+    needed = batches(active)
+    clock.shift(timedelta(days=31))
+    job = active.prepare_event("schedule", env=NO_KEY)
+    # Fetching the replies fails. Pruning needs only the names of their files, which can still be fetched.
+    script = job.workspace.folder.parent / "bin/git"
+    script.parent.mkdir()
+    tried = script.with_name("tried")
+    script.write_text(
+        f'#!/bin/sh\ncase "$*" in *--no-filter*{REF}*) touch {tried}; exit 1;; esac\nexec {shutil.which("git")} "$@"\n'
+    )
+    script.chmod(0o755)
+    monkeypatch.setenv("PATH", f"{script.parent}{os.pathsep}{os.environ['PATH']}")
+    job.run()
+    script.unlink()
+    assert (tried.exists(), batches(active)) == (True, needed)

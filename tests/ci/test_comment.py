@@ -168,3 +168,11 @@ def _reference_of_replays(project):
     project.ok("merge")
     project.ok("promote")
     return project.read(REFERENCE)
+
+
+def test_the_last_try_is_not_followed_by_a_wait(active, github, monkeypatch):
+    waits = []
+    monkeypatch.setattr("time.sleep", waits.append)
+    github.interfere = lambda *_: Response({"message": "slow down"}, 429, {"retry-after": "47"})
+    active.on_pull(worse_pull(active))
+    assert waits.count(47) == len(github.bot_requests) - 1 > 0

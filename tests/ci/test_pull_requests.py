@@ -157,7 +157,7 @@ def test_shards_and_their_merge_give_one_comment(active, model):
         (file,) = (job.workspace.folder / job.outputs["parts"]).glob("*.json")
         merge.workspace.write({f"refbot-parts/{index}/{file.name}": file.read_bytes()})
     calls, job = model.calls, merge.run()
-    assert (job.code, job.outputs["live_verdict"], model.calls - calls) == (1, "worse", 12)
+    assert (job.code, job.outputs["live_verdict"], model.calls - calls) == (1, "worse", 4 * 5)
 
 
 def test_a_head_that_moved_on_to_a_merge_commit_is_not_taken_for_the_test_merge(active):

@@ -4,16 +4,18 @@ from itertools import combinations, product
 from random import Random
 
 import pytest
-from hypothesis import given
+from hypothesis import assume, given
 from hypothesis import strategies as st
 from msgspec.structs import replace
 
 from bench.noise import measure, misses
-from bench.simulation import ORIGIN, Setting, System
-from refbot.core.compare import compare, stored_looks
+from bench.rules import RULE_GOALS, measure_rules
+from bench.simulation import ORIGIN, Setting, System, calls_per_case
+from refbot.core.compare import Measures, compare, compare_with_reference
 from refbot.core.median import median
 from refbot.core.noise.permutation import tails
 from refbot.core.promotion.build import build_reference
+from refbot.core.sides import Side, side_of
 from refbot.store import references
 
 systems = st.builds(
@@ -26,7 +28,7 @@ systems = st.builds(
 
 
 def runs_of(system, number):
-    return [system.run(f"run-{index}")[1] for index in range(number)]
+    return [system.changed({}).run(f"run-{index}") for index in range(number)]
 
 
 def shuffled(items, dice):
@@ -43,10 +45,37 @@ def test_a_run_never_differs_from_itself(system, number):
     reference = build_reference(runs, [], ORIGIN.at)
     for run in runs:
         replay = replace(run, id="replay", live=False)
-        comparison, looks = compare(reference, replay, stored_looks(replay))
-        assert (comparison.verdict, looks) == ("unchanged", [])
-    itself = replace(median(runs).run, id="again")
-    assert set(compare(reference, itself, stored_looks(itself))[0].cases.values()) == {"unchanged"}
+        assert compare_with_reference(reference, Side(replay, never_asked)).verdict == "unchanged"
+    itself = replace(median(runs).run, id="again", live=False)
+    assert set(compare_with_reference(reference, Side(itself, never_asked)).cases.values()) == {"unchanged"}
+
+
+def never_asked(cases, number):
+    raise AssertionError(f"Look {number} at {cases} was asked for.")
+
+
+@given(systems, st.floats(0, 1))
+def test_a_fixed_case_and_a_broken_one_need_the_same_evidence(system, fall):
+    old, new = system, system.changed({case: chances[0] * fall for case, chances in system.chances.items()}, "new")
+
+    def upside_down(one):
+        def flip(results):
+            return {c: replace(r, scores={n: 1 - s for n, s in r.scores.items()}) for c, r in results.items()}
+
+        return Side(replace(one.run(), cases=flip(one.run().cases)), lambda cases, n: flip(one.ask(cases, n)))
+
+    assume(not system.setting.graded)  # A graded check's threshold is not in the middle.
+    result = compare(old.side(), new.side(), Measures(figures=False))
+    mirrored = compare(upside_down(old), upside_down(new), Measures(figures=False))
+    assert (mirrored.fixed, mirrored.broke) == (result.broke, result.fixed)
+
+
+@given(systems, st.floats(0, 1))
+def test_the_looks_that_were_taken_give_the_same_verdict_again(system, fall):
+    reference = system.reference()
+    old, new = system, system.changed({case: chances[0] * fall for case, chances in system.chances.items()}, "new")
+    decision, calls = new.pull_request(old, reference), calls_per_case(old, new)
+    assert (new.pull_request(old, reference), calls_per_case(old, new)) == (decision, calls)
 
 
 @given(systems, st.floats(0, 1), st.randoms(use_true_random=False))
@@ -59,7 +88,7 @@ def test_the_order_of_cases_runs_and_replies_changes_no_verdict(system, fall, di
     mixed = build_reference([reordered(one, dice) for one in shuffled(runs, dice)], [], ORIGIN.at)
     other = replace(reordered(run, dice), second_looks=[reordered(look, dice).cases for look in looks])
     assert references.encode(mixed) == references.encode(reference)
-    assert compare(mixed, other, stored_looks(other))[0] == compare(reference, run, stored_looks(run))[0]
+    assert compare_with_reference(mixed, side_of(other)) == compare_with_reference(reference, side_of(run))
 
 
 @given(systems)
@@ -81,12 +110,14 @@ def test_the_permutation_test_counts_what_enumeration_counts(pools, new):
 
 @pytest.mark.parametrize(
     "setting",
-    [
-        Setting(20),
-        pytest.param(Setting(50), marks=pytest.mark.slow),
-        pytest.param(Setting(50, 0.4, True), marks=pytest.mark.slow),
-    ],
-    ids=str,
+    [Setting(20), *(pytest.param(Setting(50, runs=runs, gate="balance"), marks=pytest.mark.slow) for runs in (7, 0))],
+    ids=lambda setting: f"{setting.cases} cases and {setting.runs} runs",
 )
-def test_the_noise_rule_keeps_its_promises_on_the_seeded_benchmark(setting):
-    assert misses(setting, measure(setting, 0.3 if setting.cases == 20 else 1)) == []
+def test_the_gate_keeps_its_promises_on_the_seeded_benchmark(setting):
+    assert misses(setting, measure(setting, 0.3)) == []
+
+
+@pytest.mark.slow
+def test_contracts_must_pass_cases_and_a_coin_toss_are_judged_rightly_on_the_seeded_benchmark():
+    found = measure_rules(7, 0.4)
+    assert [name for name, (least, most) in RULE_GOALS.items() if not least <= found[name] <= most] == []

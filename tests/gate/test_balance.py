@@ -30,7 +30,11 @@ def test_gains_on_one_check_do_not_pay_for_a_loss_on_another(project, model):
     project.edit("refbot.yml", "checks:\n", "checks:\n  - {name: short, type: length, max: 40}\n")
     on_a_branch(project, model)
     trade(project, 10)
-    model.answer = lambda text: trades.obeys_the_list(text).replace(":", ":" + " " * 40 * ("20 about" in text))
+    project.append("prompt.md", "Be wordy.")
+    padding = {False: "", True: " " * 40}
+    model.answer = lambda text: trades.obeys_the_list(text).replace(
+        " ", padding["20 about" in text and "wordy" in text]
+    )
     result = project.recorded_gate()
     assert (result.code, result.lane["broke"], len(result.lane["fixed"])) == (1, ["delivery-20"], 10)
 
@@ -40,7 +44,7 @@ def test_a_fix_whose_second_looks_are_missing_pays_for_nothing(project, model):
     trade(project, 2, EASY[:1])
     assert project.recorded_gate().code == 0
     lines = project.read(RECORDINGS).splitlines(True)
-    project.write({RECORDINGS: "".join(line for line in lines if '"draw":4' not in line or EASY[0] in line)})
+    project.write({RECORDINGS: "".join(line for line in lines if '"draw":2' not in line or EASY[0] in line)})
     assert (project.gate().code, project.gate().findings()) == (2, {"outdated"})
 
 

@@ -1,8 +1,10 @@
 """Blame names the hunk that broke a case, and hands over a patch that works."""
 
+import os
 import re
 import subprocess
 import sys
+import time
 
 import pytest
 from hypothesis import given
@@ -67,7 +69,7 @@ def test_the_comment_marks_the_hunk_and_its_patch_turns_the_pull_request_green(p
     repo.on_pull(number, live="never")
     assert ("@@ hunk 2: fixed 0 · broke 4 @@" in repo.report(number), model.calls) == (True, before)
     repo.on_pull(number)
-    assert all(WORSE in said(request) and "Mind" in said(request) for request in model.requests[before:])
+    assert all((WORSE in said(request)) == ("Mind" in said(request)) for request in model.requests[before:])
     assert "0 of them for blame" in repo.report(number)
     redacted = repo.on_pull(number, redact="true", live="never").summary
     assert ("broke 4" in redacted, WORSE[:20] in redacted, "git apply" in redacted) == (True, False, False)
@@ -83,8 +85,8 @@ def test_a_spending_limit_cuts_blame_and_not_the_verdict(project, model, github)
     repo.branch("edit")
     project.write({"prompt.md": NEW})
     number, before = repo.open_pull(), model.calls
-    assert (repo.on_pull(number, max_calls=32).code, model.calls - before) == (1, 32)
-    assert "did not finish: `stopped at max_calls (32)" in repo.report(number)
+    assert (repo.on_pull(number, max_calls=40).code, model.calls - before) == (1, 40)
+    assert "did not finish: `stopped at max_calls (40)" in repo.report(number)
 
 
 @pytest.mark.parametrize(
@@ -218,3 +220,19 @@ def test_undoing_every_hunk_gives_the_old_text(old, new):
 def test_a_hunk_knows_the_line_on_which_it_starts(old, new):
     for span in find_spans("file", old, new):
         assert span.line == new.removesuffix("\n").count("\n", 0, span.start) + 1
+
+
+def test_saved_replies_expire_after_a_day_however_often_blame_is_used(project, model):
+    promoted(project, model, {"prompt.md": OLD})
+    project.write({"prompt.md": NEW})
+    project.refbot("blame", "--base", "main")
+    paid, (saved,) = model.calls, project.folder.rglob("blame*.replies")
+    os.utime(saved, (time.time() - 23 * 3600,) * 2)
+    project.write({"prompt.md": f"{NEW}One more line."})
+    project.refbot("blame", "--base", "main")
+    for file in project.folder.rglob("blame*.replies"):
+        os.utime(file, (file.stat().st_mtime - 2 * 3600,) * 2)
+    project.write({"prompt.md": NEW})
+    before = model.calls
+    project.refbot("blame", "--base", "main")
+    assert 12 <= model.calls - before <= paid

@@ -124,7 +124,7 @@ def test_a_worse_prompt_is_blocked_with_its_cases_and_their_confusion(guarded):
 
 def test_switching_to_a_worse_model_is_gated(guarded, model):
     guarded.edit("refbot.yml", "model: tiny", "model: tinier")
-    model.answer = always_delivery
+    model.by_model = {"tinier": always_delivery}
     assert guarded.recorded_gate().findings() == {"worse"}
 
 

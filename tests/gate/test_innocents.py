@@ -60,7 +60,10 @@ def test_an_open_prompt_edit_passes_after_a_promotion_merges(guarded, model):
     assert "<<<<<<<" in guarded.read(RECORDINGS)
     assert "a merge left it in conflict. Run `refbot record`" in guarded.refbot("check").text
     calls = model.calls
-    assert (guarded.recorded_gate().code, model.calls) == (0, calls)
+    assert (guarded.recorded_gate().code, model.calls) == (
+        0,
+        calls + 12,
+    )  # Two versions answered, so the base is asked.
 
 
 def test_new_cases_and_checks_are_listed_and_not_compared(guarded):

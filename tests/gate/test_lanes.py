@@ -51,13 +51,13 @@ def test_samples_are_separate_calls_and_a_case_scores_their_mean(project, model)
     assert model.calls == 48
 
 
-def test_a_prompt_that_breaks_everything_is_asked_twice_and_no_more(project, model):
+def test_a_prompt_that_breaks_everything_gets_only_the_fewest_second_looks(project, model):
     project.edit("refbot.yml", ", threshold: 0.3", "")
     project.write({"cases.csv": cases(60, 0)})
     project.promoted(3)
     project.worsen()
     result = project.refbot("run", "--json")
-    assert (result.code, result.lane["counts"]["worse"], model.calls) == (1, 60, 5 * 60)
+    assert (result.code, result.lane["counts"]["worse"], model.calls) == (1, 60, (3 + 1 + 4) * 60)
 
 
 def test_one_steady_case_that_breaks_is_named(guarded, model):

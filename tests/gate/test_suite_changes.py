@@ -58,7 +58,7 @@ def test_a_redefined_check_guards_once_it_is_merged_and_the_promotion_needs_a_re
     lands(coded)
     coded.refbot("run", "--runs", 3)
     refused = coded.refbot("promote", "--base", "main")
-    assert (refused.code, "On the old cases and checks, 4 cases broke" in refused.text) == (64, True)
+    assert (refused.code, "Worse than the reference: 4 cases broke" in refused.text) == (64, True)
 
 
 def test_a_harmless_edit_after_a_redefinition_is_promoted_with_no_reason(guarded):

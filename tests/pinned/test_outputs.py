@@ -9,6 +9,7 @@ from syrupy.extensions.single_file import SingleFileSnapshotExtension, WriteMode
 
 from tests.ci import story
 from tests.pinned.transcript import Transcript
+from tests.support import trades
 from tests.support.actions import Repository
 from tests.support.model import always_delivery, sorts
 from tests.support.project import RECORDINGS, REFERENCE
@@ -109,7 +110,12 @@ def test_missing_recordings_then_record_and_accept(seen, active, project, pinned
 
 
 def test_contract_and_floor_broken(seen, active, project, model, pinned):
-    model.answer = lambda text: "Sorry, <b>no</b>." if "1 about a refund" in text else '{"label": "other"}'
+    def answer(text):
+        if "File" not in text:
+            return sorts(text)
+        return "Sorry, <b>no</b>." if "1 about a refund" in text else '{"label": "other"}'
+
+    model.answer = answer
     active.branch("edit")
     project.edit("prompt.md", "Sort", "File")
     seen.command("record")
@@ -182,4 +188,17 @@ def test_shards_merged(seen, active, project, pinned):
     for line in ("run --shard 1/2", "merge", "run --shard 2/2 --json"):
         seen.command(line)
     seen.text_and_json("merge --base main")
+    assert seen.text == pinned
+
+
+def test_a_trade_with_blame_and_variants(seen, project, model, pinned):
+    project.drop_lines("refbot.yml", "promotion:")
+    trades.set_up(project, model).git("switch", "-q", "-c", "edit")
+    project.write({"old.md": project.read("prompt.md")})
+    trades.trade(project, 10)
+    project.append("prompt.md", f"\nGet wrong: {' '.join(trades.EASY[:2])}\n")
+    seen.command("record --base main")
+    seen.command("check --base main")
+    seen.command("blame --base main")
+    seen.command("run --variant old.md --runs 2")
     assert seen.text == pinned

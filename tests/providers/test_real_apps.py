@@ -52,6 +52,66 @@ def test_a_loss_is_not_inherited_from_a_base_that_ran_the_changes_code(project, 
     assert project.git("status", "--short") == "M src/parse.py"
 
 
+def installed_parser(project):
+    """An app whose copy at the merge base imports the checkout's code, as an editable install makes it."""
+    imports = f"sys.path.append({str(project.folder / 'src')!r})\nimport parse\n"
+    plain(project, imports + "print(parse.it(text(chat(case['message']))))")
+    project.write({"src/parse.py": "def it(reply):\n    return reply\n"})
+    branch(project)
+    project.append("cases.csv", "new,Question 1 about a voucher,voucher,\n")
+
+
+def test_a_base_that_ran_the_changes_code_does_not_excuse_an_unpromoted_case(project):
+    installed_parser(project)
+    project.ok("record")
+    project.commit()
+    project.git("branch", "-f", "main")
+    assert project.gate().code == 0
+    project.edit("src/parse.py", "return reply", "return reply.replace('voucher', 'x')")
+    assert (project.gate().code, project.gate().lane["broke"]) == (1, ["new"])
+
+
+def test_ci_keeps_the_scores_that_stand_in_for_such_a_base(project, github):
+    installed_parser(project)
+    project.git("stash")
+    project.git("switch", "main")
+    repo = Repository(project, github.forge)
+    before = repo.tip("main")
+    project.git("stash", "pop")
+    repo.push()
+    assert repo.event("push", {"before": before}, runs=1).code == 0
+    repo.branch("edit")
+    project.edit("src/parse.py", "return reply", "return reply.replace('voucher', 'x')")
+    number = repo.open_pull()
+    assert (repo.on_pull(number, live="never").code, "1 case broke (`new`)" in repo.report(number)) == (1, True)
+
+
+@pytest.mark.parametrize("tag", ["must_pass", ""])
+def test_the_bases_app_gets_the_files_that_git_ignores(project, tag):
+    plain(project, "print(text(chat(open('index/lead.txt').read(), case['message'])))")
+    project.write({"index/lead.txt": "Sort", ".gitignore": "index/\n"})
+    project.edit("cases.csv", ",suspended", ",tags")
+    branch(project)
+    project.append("cases.csv", f"new,Question 1 about a voucher,voucher,{tag}\n")
+    project.ok("record")
+    project.commit()
+    project.git("branch", "-f", "main")
+    project.edit("app.py", "case['message'])))", "case['message'])).replace('voucher', 'x'))")
+    result = project.recorded_gate()
+    assert (result.code, result.lane["broke"]) == (1, ["new"])
+    assert "could not run" not in project.refbot("check", "--base", "main").text
+
+
+def test_a_failure_is_not_excused_by_a_base_that_cannot_run(project):
+    plain(project, "print(text(chat(open('lead.txt').read(), case['message'])))")
+    project.commit()
+    project.write({"lead.txt": "All is delivery."})
+    result = project.recorded_gate()
+    assert (result.code, "cannot tell whether this change broke `refund-1`" in result.text) == (2, True)
+    project.ok("accept", "--base", "main", "it never ran before")
+    assert project.gate().code == 0
+
+
 def test_a_loss_that_the_base_really_has_is_still_inherited(project):
     plain(project, ASK)
     branch(project)
@@ -63,14 +123,14 @@ def test_a_loss_that_the_base_really_has_is_still_inherited(project):
     assert (project.gate().code, project.gate().findings("inherited")) == (0, {"worse"})
 
 
-def test_an_app_that_goes_round_the_proxy_is_refused_or_warned_about(project):
+def test_an_app_that_goes_round_the_proxy_is_refused(project):
     plain(project, "print(json.dumps({'label': case['expected']}))")
     refused = project.refbot("record")
     assert (refused.code, "calls_model: false" in refused.text, project.has(RECORDINGS)) == (2, True, False)
     project.set_target("calls_model: false")
     branch(project)
     project.edit("refbot.yml", ", calls_model: false", "")
-    assert "The app made no model call through refbot" in project.ok("check").out.split("\n")[1]
+    assert project.refbot("check").code == 2
 
 
 def test_packages_inside_the_checkout_reach_the_base_and_commands(project, github):
@@ -89,8 +149,7 @@ def test_packages_inside_the_checkout_reach_the_base_and_commands(project, githu
 
 
 def test_a_base_that_cannot_run_is_said_to_be_so(project):
-    plain(project, "open('settings.txt')\n" + ASK)
-    project.write({"settings.txt": "", ".gitignore": "settings.txt\n"})
+    plain(project, "os.stat('.git')\n" + ASK)
     branch(project)
     project.append("app.py", "# A comment\n")
     assert "The base branch's app could not run here" in project.ok("check", "--base", "main").text
@@ -234,7 +293,7 @@ def answer(case):
 """
     function(project, source.replace("0.1", "0.2"), ", concurrency: 1", size=(2, 0))
     project.ok("record")
-    assert re.findall(r'"case":"(.*?)"', project.read(RECORDINGS)) == ["refund-1", "refund-2"]
+    assert re.findall(r'"case":"([^"]*)","request":"\w+"', project.read(RECORDINGS)) == ["refund-1", "refund-2"]
 
 
 def test_any_program_can_be_a_worker_by_the_line_protocol(project):

@@ -94,7 +94,8 @@ def test_a_file_past_the_size_limit_is_refused(project):
 @pytest.mark.parametrize("content", ["id,message,expected\n", "id,message,expected,suspended\na,b,c,later\n"])
 def test_a_suite_with_no_case_to_judge_is_never_green(project, content):
     project.write({"cases.csv": content})
-    assert (project.gate().code, project.refbot("run").code, project.refbot("validate").code) == (2, 2, 64)
+    assert project.gate().findings() == {"unjudged", "weaker"}
+    assert (project.refbot("check").code, project.refbot("run").code, project.refbot("validate").code) == (2, 2, 64)
 
 
 @pytest.mark.parametrize(

@@ -33,6 +33,7 @@ class FakeModel(Server):
     def __init__(self):
         super().__init__()
         self.answer = sorts
+        self.by_model = {}  # The models that answer in another way.
         self.version = "tiny-1"
         self.headers = {}
 
@@ -44,7 +45,7 @@ class FakeModel(Server):
         if request.path.endswith("/embeddings"):
             data = [{"object": "embedding", "index": 0, "embedding": [0.5, 0.25]}]
             return Response({"object": "list", "model": "embedder", "data": data, "usage": {"prompt_tokens": 3}})
-        answer = self.answer(said(request) or json.dumps(request.body))
+        answer = self.by_model.get(request.body.get("model"), self.answer)(said(request) or json.dumps(request.body))
         if isinstance(answer, Response):
             return answer
         text, calls = ("", answer.calls) if isinstance(answer, Calls) else (answer, [])

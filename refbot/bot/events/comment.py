@@ -31,7 +31,7 @@ from refbot.project.checkout import Checkout
 from refbot.report import formatting
 from refbot.report.headline import headline
 from refbot.report.markdown.syntax import blocks, bullets, fenced
-from refbot.runner.replies import ReplayOnly
+from refbot.runner.replies import replay
 from refbot.suite.model import Target
 from refbot.usecases.accept import accept
 from refbot.usecases.check import check
@@ -150,9 +150,8 @@ def _accept_losses(workspace: Workspace, base: BaseBranch, accepted: Acceptance)
 def _accept_regression(services: Services, workspace: Workspace, target: Target, accepted: Acceptance) -> CommandResult:
     """Accept a fall on the default branch: collect enough runs since the fall, and propose their median."""
     with closing(workspace.on_checkout(workspace.checkout.as_default_branch())) as on_default:
-        replies = ReplayOnly(on_default.recordings.load(target.paths), ci_lookup(services.repository.ci_recordings))
-        replay = on_default.evaluator.evaluate(target, replies, None, repeat_floors=False)
-        ledger = open_target_ledger(services, on_default, target, replay.run)
+        replies = replay(on_default.recordings.load(target.paths), ci_lookup(services.repository.ci_recordings))
+        ledger = open_target_ledger(services, on_default, target, on_default.evaluator.evaluate(target, replies).run)
         if not ledger.history.wants_candidate:  # The window still holds the good runs from before the fall.
             ledger.count_runs_from_now()
         if ledger.runs_needed():

@@ -18,12 +18,13 @@ from refbot.git.remote import Remote
 from refbot.git.repository import CommitFiles, GitError, same_file
 from refbot.github.events import Event
 from refbot.github.settings import Inputs
-from refbot.pipeline.live_runs import decide_on_scores, representative_run
+from refbot.pipeline.base_side import score_lines
+from refbot.pipeline.change_judge import is_as_in_reference
+from refbot.pipeline.live_runs import judge_stored_run, representative_run
 from refbot.project.console import Console
 from refbot.project.suites import LoadedSuites
 from refbot.report import formatting
 from refbot.report.model import ReportContext
-from refbot.runner.evaluate import compare_stored_run
 from refbot.store import references
 from refbot.store.ci_recordings import pin_and_prune
 from refbot.suite.model import Target
@@ -36,17 +37,20 @@ def on_default_branch(services: Services, workspace: Workspace) -> JobResult:
     before = _commit_before_push(
         services.event, repository.remote, checkout.commit, workspace.suites, workspace.console
     )
-    base = repository.base_at(before, workspace.suites)
+    base = replace(repository.base_at(before, workspace.suites), is_head=before.commit == checkout.commit)
     targets = workspace.selection.targets(workspace.suites)
     results = OutcomeCollector(base, checkout.git)
     promotions: dict[TargetId, str] = {}
     replayed: dict[TargetPaths, set[str]] = {}
+    scores: dict[TargetPaths, list[Recording]] = {}
     for target in targets:
         with results.noting_corrupt_files():
             recorded = record_and_check(services, workspace, target, base)
             checked, outcome = recorded.checked, recorded.checked.outcome
             if not checked.now.run.errors:
                 replayed[target.paths] = recorded.batches
+                if not is_as_in_reference(checked.now.run, outcome.reference):
+                    scores[target.paths] = score_lines(checked.now.run)
             with services.step.warn_on_error():
                 ledger = open_target_ledger(services, workspace, target, checked.now.run)
                 outcome = _run_lane_b(services, workspace, ledger, outcome, recorded.paid)
@@ -56,7 +60,7 @@ def on_default_branch(services: Services, workspace: Workspace) -> JobResult:
     # Unless every target was replayed in full, it is not known which of the stored replies this branch needs.
     if len(replayed) == len(targets) and not services.shard:
         with services.step.warn_on_error():
-            pin_and_prune(repository.remote, replayed, workspace.clock())
+            pin_and_prune(repository.remote, replayed, scores, checkout.commit, workspace.clock())
     context = ReportContext(commit=checkout.commit, promotions=promotions)
     return JobResult(results.outcome(workspace.clock()), context, next(iter(promotions.values()), ""))
 
@@ -122,9 +126,9 @@ def _run_lane_b(
         ledger, runner, services.step, planned, prepaid, until_ready=services.inputs.runs is None, paid=paid
     )
     shown, history = representative_run(made), ledger.history
-    if outcome.reference != ledger.reference:  # The run was compared with the reference that this push brought.
-        shown = replace(compare_stored_run(target, outcome.reference, shown.run), samples=shown.samples)
-    live = decide_on_scores(shown, stale=bool(history.drift), acceptances=history.acceptances.values())
+    # The run may have found drift, and it was compared with any reference that this push brought.
+    about = {"stored_scores_advise": bool(history.drift), "acceptances": list(history.acceptances.values())}
+    live = replace(judge_stored_run(target, outcome.reference, shown.run, **about), samples=shown.samples)
     return replace(outcome, live=live, drift=history.drift, progress=history.progress())
 
 

@@ -1,6 +1,5 @@
 """On a pull request: runs both lanes, and posts the comment."""
 
-from collections.abc import Sequence
 from contextlib import closing
 
 from msgspec.structs import replace
@@ -11,20 +10,18 @@ from refbot.bot.results import JobResult, OutcomeCollector
 from refbot.bot.services import Services
 from refbot.core.errors import RefbotError, UsageError
 from refbot.core.outcome import ChangeSummary, LaneResult, Outcome, Skipped, TargetOutcome
-from refbot.core.records.replies import Recording
 from refbot.github.events import Pull, login
 from refbot.github.pull_request_comment import PullRequestComment
 from refbot.pipeline.base_branch import BaseBranch
 from refbot.pipeline.blame import blame_in_ci
 from refbot.pipeline.calibration import calibrate_in_ci
 from refbot.pipeline.ci_recording import RecordedCheck
-from refbot.pipeline.live_runs import decide_on_scores
+from refbot.pipeline.live_runs import against_base
 from refbot.pipeline.run_history import RunHistory
 from refbot.report.build import build_report
 from refbot.report.markdown.comment import comment
 from refbot.report.model import ReportContext
 from refbot.store.acceptances import read_acceptances
-from refbot.suite.model import Target
 from refbot.workspace import Workspace
 
 
@@ -75,7 +72,7 @@ def _judge(services: Services, workspace: Workspace, pull: Pull, head: str) -> O
                     history = RunHistory.from_ledger(target, outcome.reference, base.ledger, workspace.clock())
                     outcome = replace(outcome, progress=history.progress())
             skipped = _why_skip_lane_b(services, pull, outcome.change, by_bot=head != pull.head.sha)
-            live = Skipped(skipped) if skipped else _run_lane_b(services, workspace, target, outcome, recorded.paid)
+            live = Skipped(skipped) if skipped else _run_lane_b(services, workspace, recorded)
             judged.append((recorded, outcome.with_live(live)))
     calibrated = set()  # A suite's targets share its judges.
     for recorded, outcome in judged:  # What only explains goes last, so that a spending limit cuts it first.
@@ -138,9 +135,8 @@ def _why_skip_lane_b(services: Services, pull: Pull, change: ChangeSummary, *, b
     return None if change.touched else "nothing that it depends on changed"
 
 
-def _run_lane_b(
-    services: Services, workspace: Workspace, target: Target, outcome: TargetOutcome, paid: Sequence[Recording]
-) -> LaneResult | Skipped:
+def _run_lane_b(services: Services, workspace: Workspace, recorded: RecordedCheck) -> LaneResult | Skipped:
+    target, paid = recorded.checked.target, recorded.paid
     runner, commit = workspace.live_runner, workspace.checkout.commit
     unavailable = workspace.providers.why_unavailable(target)
     if unavailable and not services.inputs.merge:
@@ -149,14 +145,15 @@ def _run_lane_b(
         if services.shard:
             runner.run_shard(target, services.shard, 1, commit, services.shard_folder)
             return Skipped("")
-        prepaid, reference = services.prepaid_with(target, commit, paid), outcome.reference
+        accepted = list(read_acceptances(workspace.checkout.files, target.paths).values())
+        stale, prepaid = bool(recorded.checked.outcome.drift), services.prepaid_with(target, commit, paid)
+        decide_on = against_base(recorded.checked, stored_scores_advise=stale, acceptances=accepted)
         with (
-            runner.merged_runs(target, reference, prepaid)
+            runner.merged_runs(target, decide_on, prepaid)
             if prepaid
-            else runner.runs(target, reference, 1, paid=paid) as runs
+            else runner.runs(target, decide_on, 1, paid=paid) as runs
         ):
-            accepted = read_acceptances(workspace.checkout.files, target.paths).values()
-            return decide_on_scores(next(runs).evaluation, stale=bool(outcome.drift), acceptances=accepted)
+            return next(runs).lane
     except RefbotError as error:
         services.step.warn(str(error))
         return Skipped(str(error).removesuffix("."))

@@ -1,14 +1,18 @@
 """The tests of `gate: balance`, which weigh a change's broken cases against its fixed ones."""
 
-from collections import Counter
-from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from collections import defaultdict
+from collections.abc import Callable, Collection, Iterator, Mapping
 from math import sqrt
+from statistics import fmean
 from typing import Literal
 
 from msgspec import Struct
 
-from refbot.core.records.runs import MUST_PASS, Rule, Run
-from refbot.core.trade import CaseAndCheck, Trade
+from refbot.core.compare import common_checks
+from refbot.core.comparison import CaseAndCheck
+from refbot.core.records.reference import Reference
+from refbot.core.records.runs import MUST_PASS, Rule, Run, RunConfig, same_case
+from refbot.core.systems import sends_other_prompts
 
 Labels = Callable[[str], Mapping[str, str]]
 """Takes a check's name, and returns the label that each case expects."""
@@ -26,33 +30,59 @@ class Imbalance(Struct, frozen=True):
     broke: frozenset[CaseAndCheck]
     fixed: int = 0
     group: str = ""  # The label or tag.
-    size: int = 0  # How many cases have it.
+    cases: frozenset[str] = frozenset()  # All that have the check, and the label or tag.
+    since_reference: bool = False  # The counts include those of earlier changes.
+
+    @property
+    def size(self) -> int:
+        return len(self.cases)
 
 
 def find_imbalances(
-    run: Run, fixed: Collection[CaseAndCheck], broke: Collection[CaseAndCheck], labels: Labels, earlier: Trade | None
+    run: Run,
+    fixed: Collection[CaseAndCheck],
+    broke: Collection[CaseAndCheck],
+    labels: Labels,
+    tolerance_used: Mapping[str, float],
 ) -> list[Imbalance]:
-    """Return the tests that these flips fail. Gains on one check never pay for losses on another.
-
-    `earlier` is what the base branch has fixed and broken since the reference, which uses up a check's tolerance.
-    """
-    rules = {rule.name: rule for rule in run.setup.rules}
+    """Return the tests that these fixed and broken cases fail. Gains on one check never pay for losses on another."""
     found = []
+    for one in count_trades(run, fixed, broke, labels):
+        net = len(one.broke) - one.fixed
+        if one.test == "net loss":
+            checks = {check for _, check in one.broke}
+            left = min(tolerance_of(run.setup, check) - tolerance_used.get(check, 0) for check in checks)
+            if net > max(0, left) * one.size + 1e-9:
+                found.append(one)
+            required = frozenset(pair for pair in one.broke if MUST_PASS in run.cases[pair[0]].tags)
+            if required:
+                found.append(Imbalance("must pass", one.check, required))
+        else:
+            spread = GROUP_DEVIATIONS * sqrt(len(one.broke) + one.fixed)
+            if net >= max(GROUP_MIN_LOSS, min(GROUP_SHARE * one.size, spread)) - 1e-9:
+                found.append(one)
+    return found
+
+
+def count_trades(
+    run: Run, fixed: Collection[CaseAndCheck], broke: Collection[CaseAndCheck], labels: Labels
+) -> Iterator[Imbalance]:
+    """Yield the counts of each check, label and tag in which a case broke, whether or not they fail a test."""
+    rules = {rule.name: rule for rule in run.setup.rules}
     for check in sorted({_pool(rules[name]) for _, name in broke}):
         members = {name for name, rule in rules.items() if _pool(rule) == check}
         lost, gained = ({pair for pair in pairs if pair[1] in members} for pairs in (broke, fixed))
-        tags = {case: result.tags for case, result in run.cases.items() if not members.isdisjoint(result.scores)}
-        if len(lost) - len(gained) > _allowance(run, members, len(tags), earlier) + 1e-9:
-            found.append(Imbalance("net loss", check, frozenset(lost), len(gained)))
-        if len(lost) >= GROUP_MIN_LOSS:
-            found += _group_losses(
-                "label", check, {case: (label,) for case, label in labels(check).items()}, gained, lost
-            )
-            found += _group_losses("tag", check, tags, gained, lost)
-        required = frozenset(pair for pair in lost if MUST_PASS in tags[pair[0]])
-        if required:
-            found.append(Imbalance("must pass", check, required))
-    return found
+        scored = [case for case, result in run.cases.items() if not members.isdisjoint(result.scores)]
+        yield Imbalance("net loss", check, frozenset(lost), len(gained), cases=frozenset(scored))
+        groups: dict[tuple[Literal["label", "tag"], str], set[str]] = defaultdict(set)
+        for case, label in labels(check).items():
+            groups["label", label].add(case)
+        for case in scored:
+            for tag in run.cases[case].tags:
+                groups["tag", tag].add(case)
+        for (test, group), cases in sorted(groups.items()):
+            if own := frozenset(pair for pair in lost if pair[0] in cases):
+                yield Imbalance(test, check, own, sum(case in cases for case, _ in gained), group, frozenset(cases))
 
 
 def _pool(rule: Rule) -> str:
@@ -60,27 +90,22 @@ def _pool(rule: Rule) -> str:
     return f"*/{rule.name.removeprefix(rule.case + '/')}" if rule.case else rule.name
 
 
-def _allowance(run: Run, checks: Collection[str], cases: int, earlier: Trade | None) -> float:
-    """Return how many more cases may break than are fixed. The tolerance counts from the reference, not per merge."""
-    tolerance = min(rule.tolerance for rule in run.setup.rules if rule.name in checks)
-    tolerance = max([tolerance, *(a.tolerance for a in run.setup.aggregates if a.of in checks and a.is_plain)])
-    used = 0
-    if earlier:
-        used = sum(c.check in checks for c in earlier.broke) - sum(c.check in checks for c in earlier.fixed)
-    return max(0, tolerance * cases - max(0, used))
+def tolerance_of(setup: RunConfig, check: str) -> float:
+    """Return the widest tolerance that a check or one of its plain aggregates has."""
+    own = (rule.tolerance for rule in setup.rules if rule.name == check)
+    return max([*own, *(one.tolerance for one in setup.aggregates if one.of == check and one.is_plain)])
 
 
-def _group_losses(
-    test: Literal["label", "tag"],
-    check: str,
-    groups: Mapping[str, Sequence[str]],
-    gained: Collection[CaseAndCheck],
-    lost: Collection[CaseAndCheck],
-) -> Iterator[Imbalance]:
-    sizes = Counter(group for own in groups.values() for group in own)
-    for group in sorted({group for case, _ in lost for group in groups.get(case, ())}):
-        broke = frozenset(pair for pair in lost if group in groups.get(pair[0], ()))
-        fixed = sum(group in groups.get(case, ()) for case, _ in gained)
-        limit = max(GROUP_MIN_LOSS, min(GROUP_SHARE * sizes[group], GROUP_DEVIATIONS * sqrt(len(broke) + fixed)))
-        if len(broke) - fixed >= limit - 1e-9:
-            yield Imbalance(test, check, broke, fixed, group, sizes[group])
+def tolerance_used(reference: Reference, base: Run) -> dict[str, float]:
+    """Return how far each check with a tolerance has fallen since the reference, so no merge gets it anew."""
+    used = {}
+    for name in common_checks(reference.setup, base.setup) if sends_other_prompts(reference, base) else ():
+        if tolerance_of(base.setup, name):
+            falls = [
+                fmean(row.checks[name].runs) - result.scores[name]
+                for case, result in base.cases.items()
+                if name in result.scores and (row := reference.cases.get(case)) and name in row.checks
+                if same_case(row.hash, result.hash)
+            ]
+            used[name] = max(0, fmean(falls or [0]))
+    return used

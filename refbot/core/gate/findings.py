@@ -1,15 +1,17 @@
 """What the gate can find, as data. `report/messages.py` turns each finding into a sentence."""
 
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from typing import ClassVar, Literal
 
 from msgspec import Struct
+from msgspec.structs import replace
 
+from refbot.core.comparison import CaseAndCheck
 from refbot.core.edits import Edit
 from refbot.core.gate.balance import Imbalance
+from refbot.core.gate.losses import Loss, losses_of_edit
 from refbot.core.promotion.validity import InvalidPromotion
-from refbot.core.records.runs import Breach, MetricValue, TargetId
-from refbot.core.trade import CaseAndCheck
+from refbot.core.records.runs import Breach, CaseResult, MetricValue, TargetId
 
 Kind = Literal["contract", "floor", "outdated", "unjudged", "reference", "worse", "weaker", "hidden"]
 Effect = Literal["blocks", "advisory", "inherited", "accepted"]
@@ -26,6 +28,15 @@ class Finding(Struct, frozen=True, kw_only=True):
     def is_loss(self) -> bool:
         """Whether a person can accept this finding by giving a reason."""
         return self.kind in ("worse", "weaker", "hidden")
+
+    @property
+    def losses(self) -> set[Loss]:
+        """What an acceptance must name to cover this finding. It is empty if nothing can."""
+        return set()
+
+    def only(self, losses: Collection[Loss]) -> "Finding":
+        """Return the part of this finding that has these losses, of which it has at least one."""
+        return self
 
     @property
     def is_unjudged(self) -> bool:
@@ -59,6 +70,7 @@ class RecordingsMissing(Finding, frozen=True, kw_only=True):
     second_look: bool
     cause: str = ""  # The first case's error, which can say how its request differs from the recorded one.
     old_tests: bool = False  # They are for running the new system on the old cases and checks.
+    on_base: bool = False  # They are the base branch's.
 
 
 class CasesUnjudged(Finding, frozen=True, kw_only=True):
@@ -75,10 +87,15 @@ class NothingToJudge(Finding, frozen=True, kw_only=True):
     kind = "unjudged"
 
 
-class SecondLooksCapped(Finding, frozen=True, kw_only=True):
-    """Some cases were still in doubt when the limit on second looks was reached."""
+class BaseUnknown(Finding, frozen=True, kw_only=True):
+    """Some cases fail, and nothing shows how they do on the base branch."""
 
     kind = "unjudged"
+    cause: str  # Why the base branch gave no answer.
+
+    @property
+    def losses(self) -> set[Loss]:
+        return {Loss("case", case) for case in self.cases}
 
 
 class ReferenceInvalid(Finding, frozen=True, kw_only=True):
@@ -93,14 +110,38 @@ class ReferenceRepaired(Finding, frozen=True, kw_only=True):
 
     kind = "hidden"
 
+    @property
+    def losses(self) -> set[Loss]:
+        return {Loss("repair")}
+
 
 class ScoresWorse(Finding, frozen=True, kw_only=True):
     """Some cases broke, or some figures fell over the whole suite."""
 
     kind = "worse"
     broke: frozenset[CaseAndCheck]
-    fallen: tuple[str, ...]
+    fallen: Mapping[str, float] = {}  # Each figure with its value now.
     imbalances: tuple[Imbalance, ...] = ()  # Under `gate: balance`, the tests that the broken cases fail.
+    against_base: bool = False  # It is worse than the base branch. Otherwise it is worse than the reference.
+
+    @property
+    def losses(self) -> set[Loss]:
+        figures = (Loss("figure", name, value=value) for name, value in self.fallen.items())
+        return {*(Loss("case", *pair) for pair in self.broke), *figures}
+
+    def only(self, losses: Collection[Loss]) -> "ScoresWorse":
+        broke = frozenset(pair for pair in self.broke if Loss("case", *pair) in losses)
+        return replace(
+            self,
+            cases=cases_of(broke),
+            broke=broke,
+            fallen={name: value for name, value in self.fallen.items() if Loss("figure", name, value=value) in losses},
+            imbalances=tuple(one for one in self.imbalances if one.broke & broke),
+        )
+
+
+class MustPassFails(ScoresWorse, frozen=True, kw_only=True):
+    """Some `must_pass` cases fail in most of their looks, whatever they do on the base branch."""
 
 
 class TargetRemoved(Finding, frozen=True, kw_only=True):
@@ -110,12 +151,23 @@ class TargetRemoved(Finding, frozen=True, kw_only=True):
     target: TargetId
     moved_to: str | None = None  # The folder to which its suite was moved, without its `.refbot` folder.
 
+    @property
+    def losses(self) -> set[Loss]:
+        return {Loss("target", str(self.target))}
+
 
 class SuiteWeakened(Finding, frozen=True, kw_only=True):
     """The suite asks for less than it did."""
 
     kind = "weaker"
     edits: tuple[Edit, ...]
+
+    @property
+    def losses(self) -> set[Loss]:
+        return {loss for edit in self.edits for loss in losses_of_edit(edit)}
+
+    def only(self, losses: Collection[Loss]) -> "SuiteWeakened":
+        return replace(self, edits=tuple(edit for edit in self.edits if not losses_of_edit(edit).isdisjoint(losses)))
 
 
 class EffectHidden(Finding, frozen=True, kw_only=True):
@@ -124,18 +176,30 @@ class EffectHidden(Finding, frozen=True, kw_only=True):
     kind = "hidden"
     edits: tuple[Edit, ...]
     measured: bool = False  # The new system was run on the old cases and checks, and is worse there.
+    system: str = ""  # The hash of the new system.
+
+    @property
+    def losses(self) -> set[Loss]:
+        """The cases that broke on the old tests. If none is named, an acceptance holds for this one system only."""
+        if self.cases:
+            return {Loss("hidden", case) for case in self.cases}
+        return {loss for edit in self.edits for loss in losses_of_edit(edit, self.system)}
+
+    def only(self, losses: Collection[Loss]) -> "EffectHidden":
+        return replace(self, cases=tuple(case for case in self.cases if Loss("hidden", case) in losses))
 
 
-def scores_worse(
-    broke: Iterable[CaseAndCheck],
-    fallen: Iterable[str],
-    effect: Effect = "blocks",
-    imbalances: Iterable[Imbalance] = (),
-) -> list[ScoresWorse]:
-    """Return one finding for these broken cases and fallen figures, or none if there are neither."""
-    pairs, figures = frozenset(broke), tuple(sorted(fallen))
-    if not (pairs or figures):
-        return []
-    cases = tuple(sorted({case for case, _ in pairs}))
-    relevant = tuple(one for one in imbalances if one.broke & pairs)
-    return [ScoresWorse(cases=cases, broke=pairs, fallen=figures, effect=effect, imbalances=relevant)]
+def cases_of(pairs: Iterable[CaseAndCheck]) -> tuple[str, ...]:
+    return tuple(sorted({case for case, _ in pairs}))
+
+
+def unjudged_cases(results: Mapping[str, CaseResult], *, second_look: bool) -> Iterator[Finding]:
+    """Yield a finding for the results that lack a recording, and one for those with another error."""
+    unrecorded = sorted(case for case, result in results.items() if result.unrecorded)
+    if unrecorded:
+        cause = "" if second_look else results[unrecorded[0]].error
+        yield RecordingsMissing(cases=tuple(unrecorded), second_look=second_look, cause=cause)
+    failed = sorted(case for case, result in results.items() if not result.unrecorded)
+    if failed:
+        errors = tuple(results[case].error for case in failed)
+        yield CasesUnjudged(cases=tuple(failed), errors=errors, second_look=second_look)

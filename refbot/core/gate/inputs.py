@@ -1,61 +1,48 @@
 """What the gate is given to decide on."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Mapping, Sequence
 
 from msgspec import Struct
 
-from refbot.core.comparison import Comparison
-from refbot.core.edits import Edit, RunOrReference
+from refbot.core.edits import Edit
 from refbot.core.gate.balance import Labels
-from refbot.core.gate.findings import Finding
 from refbot.core.promotion.validity import InvalidPromotion
 from refbot.core.records.acceptances import AcceptedLosses
-from refbot.core.records.runs import Run
-from refbot.core.trade import Trade
+from refbot.core.records.reference import Reference
+from refbot.core.records.runs import CaseResult
+from refbot.core.sides import Ask, Side, cannot_ask
 
 
-class PreChangeState(Struct, frozen=True):
-    """The target before this change: Lane A on the merge base, or else the reference itself."""
+class Base(Struct, frozen=True):
+    """The base branch as one side, and how the change differs from it."""
 
-    tested: RunOrReference
-    comparison: Comparison | None = None
-    edits_program: bool = False  # This change edits the application's own code.
-    # The edits that only the two versions of the suite's files show. Each replaces the edit with its key.
-    file_edits: Sequence[Edit] = ()
-    # What the gate finds when the new system runs on the old cases and checks. None if that could not be tried.
-    on_old_tests: Sequence[Finding] | None = None
+    side: Side
+    on_same_tests: Side  # The new system on the base branch's cases and checks, and on the new cases.
+    same_replies: Collection[str] = frozenset()  # The cases on which those two share their replies.
+    sends_other_requests: bool = True
+    is_altered: bool = True  # The change alters a request, the app's answers, a case or a rule.
+    new_cases: Collection[str] = frozenset()
+    unanswered: Mapping[str, CaseResult] = {}  # The cases of which nothing is known there, each with its error.
+    accepted: Sequence[AcceptedLosses] = ()  # The acceptances that are merged, and wait for a promotion.
 
 
 class GateInput(Struct, frozen=True):
-    """All that the gate needs to know about a run."""
+    """All that the gate needs to know. Without a base, the reference stands for the state before the change."""
 
-    run: Run
-    comparison: Comparison | None  # None if there is no reference.
-    before: PreChangeState | None = None
-    stale: bool = False
+    side: Side
+    reference: Reference | None = None
+    base: Base | None = None
+    alarm_share: float = 1
+    labels: Labels = lambda _check: {}
+    stored_looks: Ask = cannot_ask  # Answers like `side.ask`, but only from what is already stored.
+    edits: Sequence[Edit] = ()  # What the change does to the suite.
+    hides_effect: bool = False  # The change edits the system, and that cannot be run on the old tests.
+    # If the stored scores are the only sign of a loss, it does not block. That is so for a STALE reference.
+    stored_scores_advise: bool = False
+    acceptances: Sequence[AcceptedLosses] = ()
+    promotion: Reference | None = None  # The new reference that the change brings.
+    on_promoted_tests: Side | None = None  # For a promotion: the system on the old reference's checks, if they differ.
     invalid_promotion: InvalidPromotion | None = None
     repairs_reference: bool = False
-    accepted: bool = False  # The change carries a valid promotion with a reason, which covers every loss.
-    is_promotion: bool = False
-    acceptances: Sequence[AcceptedLosses] = ()  # Each covers the losses that it names.
-    trade: Trade | None = None  # What the change fixed and broke. Without it, the comparison says.
-    cleared_floors: frozenset[str] = frozenset()
-    labels: Labels = lambda _check: {}
-
-    @property
-    def base(self) -> Comparison | None:
-        """The base branch's comparison with the reference, if Lane A ran there."""
-        return self.before.comparison if self.before else None
-
-    @property
-    def judges_whole_system(self) -> bool:
-        """Whether the question is how the system stands against the reference, and not what one change did."""
-        return self.base is None or self.is_promotion
-
-
-def needs_pre_change_run(comparison: Comparison | None) -> bool:
-    """Return True if the comparison shows anything that may be this change's doing or the base branch's."""
-    if comparison is None:
-        return False
-    has_edits = any(edit.effect != "neutral" for edit in comparison.edits)
-    return comparison.verdict in ("worse", "improved") or comparison.by_flips or bool(comparison.undecided) or has_edits
+    is_change: bool = False  # A pull request or a push is judged, and not only a run.
+    repeats_faults: bool = True  # Ask again before a floor or a contract blocks.

@@ -6,9 +6,8 @@ from statistics import NormalDist
 
 from msgspec import Struct
 
-from refbot.core.noise.permutation import fisher
-from refbot.core.noise.rule import CASE_BUDGET, SUITE_BUDGET, asks_again_at
-from refbot.core.noise.suspects import DOWN, LEAP, MAX_LOOKS, UP, usual
+from refbot.core.noise.cases import DOWN, LEAP, UP, usual
+from refbot.core.noise.figures import FIGURE_BUDGET, asks_again_at
 from refbot.core.records.reference import ReferenceCase
 from refbot.core.records.runs import Rule
 
@@ -20,7 +19,7 @@ class DetectionLimits(Struct, frozen=True):
 
     drop: float | None  # the smallest fall in a check's mean that is caught 4 times in 5; None if no fall is
     unstable: list[str]  # cases whose reference runs disagree too much to single them out
-    names_one_case: bool  # whether the reference has enough runs to single out one broken case
+    names_one_case: bool = True  # A case is asked again until it is settled, so this holds for any reference.
 
 
 def limits(rows: Mapping[str, ReferenceCase], rules: Mapping[str, Rule], runs: int, budget: float) -> DetectionLimits:
@@ -50,13 +49,7 @@ def limits(rows: Mapping[str, ReferenceCase], rules: Mapping[str, Rule], runs: i
     share = budget / max(1, len(shared))
     drops = [_smallest_drop(size[name], total[name], variance[name], runs, share) for name in shared]
     seen = [max(drop, rules[name].tolerance) for name, drop in zip(shared, drops, strict=True) if drop is not None]
-    # Suspects share the false-alarm budget, so estimate their number. It grows with how much the cases vary.
-    suspects = 1 + sum(variance.values()) / (runs + 1) * 4
-    return DetectionLimits(
-        max(seen) if seen and len(seen) == len(drops) else None,
-        sorted(unstable),
-        fisher(0, runs, MAX_LOOKS, MAX_LOOKS) <= CASE_BUDGET * budget / suspects,
-    )
+    return DetectionLimits(max(seen) if seen and len(seen) == len(drops) else None, sorted(unstable))
 
 
 def _smallest_drop(cases: int, total: float, variance: float, runs: int, share: float) -> float | None:
@@ -67,7 +60,7 @@ def _smallest_drop(cases: int, total: float, variance: float, runs: int, share: 
     z = NormalDist().inv_cdf
 
     def caught(lost: float) -> bool:
-        for looks, level in ((1, asks_again_at(share)), (2, SUITE_BUDGET * share)):
+        for looks, level in ((1, asks_again_at(share)), (2, FIGURE_BUDGET * share)):
             noise = variance * (1 / looks + 1 / runs)
             spread = sqrt(noise + lost * (1 - lost / total) / looks)
             if lost - z(POWER) * spread < z(1 - level) * sqrt(noise + lost / looks / runs) + 0.5 / looks:

@@ -1,9 +1,9 @@
-"""The permutation test and Fisher's exact test, on which the noise rule is built."""
+"""The permutation test by which figures are compared."""
 
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 from itertools import combinations, pairwise
-from math import cbrt, comb, sqrt
+from math import cbrt, sqrt
 from statistics import NormalDist
 
 # Sums are kept as whole numbers, so that equal sums are equal whatever the order of cases.
@@ -77,13 +77,3 @@ def _approximate(pools: Counter[tuple[Pool, int]], observed: int) -> tuple[float
         return NormalDist().cdf(z if abs(skew) < 1e-6 else 6 / skew * (cbrt(1 + skew * z / 2) - 1) + skew / 6)
 
     return below(observed + step / 2), 1 - below(observed - step / 2)
-
-
-def fisher(past_bad: int, past: int, fresh_bad: int, fresh: int) -> float:
-    """Return the one-sided p-value of Fisher's exact test that bad results are more common among the fresh ones.
-
-    It is the chance that `fresh_bad` or more of all the bad results would be among the `fresh` results by luck.
-    """
-    bad = past_bad + fresh_bad
-    ways = sum(comb(fresh, k) * comb(past, bad - k) for k in range(fresh_bad, min(fresh, bad) + 1))
-    return ways / comb(past + fresh, bad)

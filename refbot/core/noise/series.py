@@ -8,7 +8,6 @@ from msgspec import Struct
 
 from refbot.core import aggregates
 from refbot.core.aggregates import Pair
-from refbot.core.records.reference import ReferenceCase
 from refbot.core.records.runs import Aggregate, CaseResult, Rule
 
 OWN_CHECKS = "the cases' own checks"
@@ -18,24 +17,23 @@ Value = Callable[[CaseResult], float | None]
 
 
 class Series(Struct, frozen=True):
-    """One metric to test: how to get a case's value, and each case's values in the reference runs."""
+    """One metric to test: how to get a case's value, and each case's known values on the earlier side."""
 
     names: tuple[str, ...]  # the checks and aggregates that this figure stands for
     checks: frozenset[str]
     main: bool  # true for a check's mean; false for a ratio, or a metric over one tag or label
     tolerance: float
     value: Value
-    past: dict[str, list[float]]  # by case, each reference run's value
+    past: dict[str, list[float]]  # by case, the value in each known run of the earlier side
 
 
 def build(
     rules: Mapping[str, Rule],
     declared: Sequence[Aggregate],
-    rows: Mapping[str, ReferenceCase],
+    past: Mapping[str, Sequence[CaseResult]],
     now: Mapping[str, CaseResult],
 ) -> list[Series]:
     """Return a series for each check and aggregate. Identical series are merged, and constant ones are left out."""
-    past = {case: _past(rows[case], now[case]) for case in now}
 
     def series(name: str, checks: set[str], main: bool, tolerance: float, value: Value) -> Series:
         values = {case: _values(value, past[case]) for case in now if value(now[case]) is not None}
@@ -63,22 +61,6 @@ def build(
         else:
             found.append(new)
     return [one for one in found if any(len({*values, one.value(now[c])}) > 1 for c, values in one.past.items())]
-
-
-def _past(row: ReferenceCase, today: CaseResult) -> list[CaseResult]:
-    """Return the case's result in each reference run, with only today's checks. Equal results share one object."""
-    cells = [row.checks[name] for name in today.scores]
-    labelled = [(name, row.checks[name]) for name in today.labels or ()]
-    columns = zip(row.replies, *(cell.runs for cell in cells), *(cell.answers for _, cell in labelled), strict=True)
-    results: dict[tuple[object, ...], CaseResult] = {}
-    past = []
-    for index, column in enumerate(columns):
-        if (result := results.get(column[1:])) is None:
-            scores = {name: row.checks[name].runs[index] for name in today.scores}
-            labels = {name: (cell.expected or "", cell.answers[index]) for name, cell in labelled}
-            result = results[column[1:]] = CaseResult(row.hash, today.tags, scores=scores, labels=labels or None)
-        past.append(result)
-    return past
 
 
 def _values(value: Value, results: Sequence[CaseResult]) -> list[float]:

@@ -16,10 +16,11 @@ class AcceptedLosses(Struct, frozen=True, omit_defaults=True):
     by: str = ""
     broke: dict[str, list[str]] = {}  # The broken cases, by check.
     fell: dict[str, float] = {}  # The figures that fell, each with the value that was accepted.
-    in_doubt: list[str] = []  # The cases that were still in doubt at the limit on second looks.
+    in_doubt: list[str] = []  # The cases that are accepted on whichever check they fail.
     edits: list[Edit] = []  # The edits that weakened the suite or hid the change's effect.
     hidden: list[str] = []  # The cases that broke only in their old version, or on the old version of a check.
     repair: bool = False  # The change replaces a reference that is damaged on the base branch.
+    system: str = ""  # If the edits hid the change's effect, the hash of the one system for which that is accepted.
 
 
 def join_reasons(acceptances: Iterable[AcceptedLosses]) -> Acceptance | None:

@@ -52,6 +52,15 @@ class ReferenceCase(Struct, frozen=True, omit_defaults=True, gc=False):
         fingerprint = self.replies[column] if self.replies else ""
         return CaseResult(self.hash, self.tags, self.suspended, fingerprint, scores, labels or None)
 
+    def results(self) -> list[CaseResult]:
+        """Return this case's result in each run. Equal results share one object."""
+        cells = self.checks.values()
+        columns = list(
+            zip(self.replies, *(c.runs for c in cells), *(c.answers for c in cells if c.answers), strict=True)
+        )
+        distinct = {column: self.result(columns.index(column)) for column in set(columns)}
+        return [distinct[column] for column in columns]
+
 
 class ReferenceRun(Struct, frozen=True):
     """One of the runs that a reference was built from."""
@@ -140,8 +149,3 @@ class Reference(Struct, frozen=True):
             sent_hash=self.sent_hash,
             versions=self.versions,
         )
-
-    def as_run(self) -> Run:
-        """Return the median run, with the other runs as its second looks."""
-        others = [self.run(index).cases for index in range(len(self.runs)) if index != self.median]
-        return replace(self.run(self.median), second_looks=others)

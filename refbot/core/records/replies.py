@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from msgspec import Struct
 
 REFUSED = "refused"  # The `finish` of a reply to a request that the provider refused.
+ANY_SCOPE = "*"  # In a search, this finds a second look whichever systems it was taken for.
 FILTERED = "content_filter"  # The `finish` of a reply that the provider's content filter stopped.
 
 
@@ -51,6 +52,9 @@ class Recording(Struct, omit_defaults=True, gc=False):
     sent: dict[str, str] | None = None  # The parts of an app's request by their place, to explain a later miss.
     as_first: bool = False  # The app gets the reply to the first of its identical requests in place of this one.
     step: int = 0  # Set if the app made calls in parallel, to keep their order. Calls sent together share a step.
+    # A second look names the two systems that were compared, and a first look has "". Formats 1 and 2 had no scope.
+    scope: str | None = None
+    scores: dict[str, float] | None = None  # Only in the line that holds an app's scores for a case, by check hash.
 
 
 def total_cost(costs: Sequence[float | None]) -> float | None:

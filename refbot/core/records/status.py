@@ -37,7 +37,7 @@ class PromotionDetails(Struct, frozen=True):
 
     diff: list[str]  # The lines of the prompt diff.
     noise: NoiseBand | None
-    broke: list[str]  # If a loss was accepted, the cases that passed in most runs before and now do not.
+    broke: list[str]  # If a loss was accepted, the cases that broke.
 
 
 class PromotionRecord(Struct, frozen=True, omit_defaults=True):

@@ -18,6 +18,8 @@ def diff_table(target: TargetReport, sizes: SizeLimits, compared: str) -> str:
     scores_title = "Live scores" if diff.is_live and target.recorded else "Scores"
     if target.reference:
         scores_title += f" · reference → {compared}"
+    elif target.shown_lane and target.shown_lane.comparison:
+        scores_title += f" · base branch → {compared}"
     return side_by_side(
         (prompt_title, diffs.change_diff(diff, WIDTH, sizes.diff_lines)),
         (scores_title, diffs.score_diff(diff.scores, WIDTH, min(5, sizes.rows))),
