@@ -71,11 +71,12 @@ def show(case: str, base: str, as_json: bool, **flags: Any) -> int:
       refbot show double-charge
     """
     from refbot.report.case_text import render_cases
+    from refbot.report.json import cases_json
     from refbot.usecases.show import show_case
 
     workspace = options.workspace(cases=[case], **flags)
     details = show_case(workspace, workspace.base_branch(base), case)
-    options.show_data({"cases": details}, render_cases(details), as_json)
+    options.show_data({"cases": cases_json(details)}, render_cases(details), as_json)
     return Exit.FINE if all(detail.tally.runs or detail.suspended for detail in details) else Exit.UNJUDGED
 
 

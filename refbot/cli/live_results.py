@@ -8,7 +8,7 @@ from refbot.core.ranking import Ranking
 from refbot.report import tables, terminal
 from refbot.report.build import build_report
 from refbot.report.case_text import render_cases
-from refbot.report.json import report_json, to_json
+from refbot.report.json import cases_json, report_json, to_json
 from refbot.report.model import ReportContext
 from refbot.usecases.run import LiveResults
 
@@ -18,7 +18,7 @@ def show_live_results(results: LiveResults, base: str, *, failing: bool, as_json
     console, outcome = options.console(), results.outcome
     report = build_report(outcome, ReportContext(base=base))
     if as_json:
-        more: dict[str, object] = {"cases": results.cases, "rankings": results.rankings}
+        more: dict[str, object] = {"cases": cases_json(results.cases), "rankings": results.rankings}
         console.data(report_json(report, {name: value for name, value in more.items() if value}))
         return outcome.exit_code
     texts = [render_cases(results.cases)] if results.cases else []

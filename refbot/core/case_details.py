@@ -1,13 +1,13 @@
 """What is known about single cases: whether they pass, their replies in full, and their past."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping, Sequence
 from datetime import datetime
-from typing import Literal
+from typing import Any, Literal
 
 from msgspec import Struct
 from msgspec.structs import replace
 
-from refbot.core.calls import Message
+from refbot.core.calls import Attachment, Message
 from refbot.core.records.reference import Reference
 from refbot.core.records.runs import Run, TargetId, failed_rules
 
@@ -51,28 +51,49 @@ class ReplyDetail(Struct, frozen=True):
     times: int = 1
 
 
+class CaseRecord(Struct, frozen=True):
+    """The text of one case and of each side's replies to it. Every report takes a case's text from here."""
+
+    case: str
+    place: str  # its file and line
+    old_reply: str | None = None  # On the base branch or in the reference, if it is known.
+    new_reply: str = ""  # The reply that a report with room for only one shows, in full.
+    # The fields below are filled only for a report that shows cases in full.
+    input: str = ""
+    sent: Sequence[Message] = ()
+    variables: Mapping[str, str] = {}  # Those that are not sent, such as the expected answer.
+    attachments: Sequence[Attachment] = ()
+    tools: Sequence[Mapping[str, Any]] | None = None  # The case's own, which are sent in place of the suite's.
+    recorded: Sequence[ReplyDetail] = ()
+    live: Sequence[ReplyDetail] = ()
+
+    def redacted(self) -> "CaseRecord":
+        """Return a record that is built only from the case's id, its place and its scores."""
+
+        def scores_of(replies: Sequence[ReplyDetail]) -> list[ReplyDetail]:
+            return [
+                ReplyDetail(
+                    f"({WITHHELD})", [CheckDetail(c.name, c.passed, c.score) for c in reply.checks], reply.times
+                )
+                for reply in replies
+            ]
+
+        return CaseRecord(self.case, self.place, recorded=scores_of(self.recorded), live=scores_of(self.live))
+
+
 class CaseDetail(Struct, frozen=True):
     """All that `refbot show` says about one case of one target."""
 
     target: TargetId
-    case: str
-    place: str
+    record: CaseRecord
     suspended: str
     source: str  # Where the replies come from. It is empty if there are none.
-    sent: list[Message]
-    variables: dict[str, str]  # Those that are not sent, such as the expected answer.
-    replies: list[ReplyDetail]
     errors: list[str]
     tally: Tally
     reference: Tally | None  # None if the reference does not have the case as it is now.
 
     def redacted(self) -> "CaseDetail":
-        """Return a copy with the scores, and without any text from the case, the prompt or a model."""
-        replies = [
-            ReplyDetail(f"({WITHHELD})", [CheckDetail(c.name, c.passed, c.score) for c in reply.checks], reply.times)
-            for reply in self.replies
-        ]
-        return replace(self, sent=[], variables={}, replies=replies, errors=[WITHHELD for _ in self.errors])
+        return replace(self, record=self.record.redacted(), errors=[WITHHELD for _ in self.errors])
 
 
 class Commit(Struct, frozen=True):

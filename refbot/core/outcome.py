@@ -9,6 +9,7 @@ from msgspec.structs import replace
 
 from refbot.core.blame import Blame
 from refbot.core.calibration import JudgeChange
+from refbot.core.case_details import CaseRecord
 from refbot.core.comparison import Comparison, Verdict
 from refbot.core.errors import Exit, RefbotError
 from refbot.core.evidence import Evidence
@@ -78,9 +79,7 @@ class Explanation(Struct, frozen=True):
     """What a reader needs besides the scores. No verdict depends on it."""
 
     prompt_edits: list[PromptEdit] = []
-    old_replies: dict[str, str] = {}  # by case
-    case_locations: dict[str, str] = {}  # The file and line of each case in a finding.
-    new_replies: dict[str, str] = {}  # In full, for the cases that have an old reply.
+    cases: Mapping[str, CaseRecord] = {}  # Those that are in a finding or moved, or for an HTML report all.
     evidence: Evidence | None = None  # Only for an HTML report that is not redacted.
 
 

@@ -26,7 +26,7 @@ def redact(outcome: TargetOutcome) -> TargetOutcome:
         blame=outcome.blame and redact_blame(outcome.blame),
         judge_changes=[replace(one, stopped=one.stopped and WITHHELD) for one in outcome.judge_changes],
         suite_changes=replace(changes, edited_cases=dict.fromkeys(changes.edited_cases, ()), redefined=redefined),
-        explanation=Explanation(edits, {}, explanation.case_locations),
+        explanation=Explanation(edits, {case: record.redacted() for case, record in explanation.cases.items()}),
     )
 
 

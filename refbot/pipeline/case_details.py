@@ -6,8 +6,15 @@ from msgspec.structs import replace
 
 from refbot.checks.base import Sample
 from refbot.checks.privacy import PERSONAL_DATA
-from refbot.core.calls import Message
-from refbot.core.case_details import CaseDetail, CheckDetail, ReplyDetail, Tally, case_tallies, reference_tally
+from refbot.core.case_details import (
+    CaseDetail,
+    CaseRecord,
+    CheckDetail,
+    ReplyDetail,
+    Tally,
+    case_tallies,
+    reference_tally,
+)
 from refbot.core.errors import CannotScore
 from refbot.core.outcome import LaneResult
 from refbot.core.records.reference import Reference
@@ -18,6 +25,7 @@ from refbot.runner.scoring import PRIVATE_REPLY, reasoning_note, score_sample, s
 from refbot.suite.model import Case, Check, Suite, Target
 
 WHOLE = 10**9  # A width that cuts nothing.
+Samples = Sequence[tuple[Sample, CaseResult]]  # Each sample comes with its run's result.
 
 
 def describe_case(
@@ -33,35 +41,32 @@ def describe_case(
     row = reference.cases.get(case.id) if reference else None
     return CaseDetail(
         target=target.setup.slot,
-        case=case.id,
-        place=case.place,
+        record=record_in_full(suite, case, recorded=samples),
         suspended=case.suspended,
         source=source,
-        sent=sent_messages(suite, case),
-        variables=unsent_variables(suite, case),
-        replies=describe_replies(suite, case, samples),
         errors=list(dict.fromkeys(run.cases[case.id].error for run in runs if run.cases[case.id].error)),
         tally=case_tallies(runs).get(case.id, Tally()),
         reference=reference_tally(reference, case.id) if reference and row and same_case(row.hash, case.hash) else None,
     )
 
 
-def sent_messages(suite: Suite, case: Case) -> list[Message]:
-    """Return the messages that are sent for a case, or else its input as one message."""
+def record_in_full(suite: Suite, case: Case, *, recorded: Samples = (), live: Samples = ()) -> CaseRecord:
+    """Return a case with what is sent for it, and each different reply with the result of every check."""
+    checks, asked = suite.checks_for(case), shown_input(suite, case, WHOLE)
     sent = [] if case.suspended else suite.conversation(case)
-    return sent or [{"role": "input", "content": shown_input(suite, case, WHOLE)}]
-
-
-def unsent_variables(suite: Suite, case: Case) -> dict[str, str]:
-    """Return the variables of a case that no prompt reads, such as the expected answer."""
-    variables = case.variables.items()
-    return {name: as_text(value) for name, value in variables if normalize_name(name) not in suite.input_names}
-
-
-def describe_replies(suite: Suite, case: Case, samples: Sequence[tuple[Sample, CaseResult]]) -> list[ReplyDetail]:
-    """Return each different reply with the result of every check. Each sample comes with its run's result."""
-    checks = suite.checks_for(case)
-    return _without_repeats([_describe_reply(checks, sample, result) for sample, result in samples])
+    return CaseRecord(
+        case.id,
+        case.place,
+        input=asked,
+        sent=sent or [{"role": "input", "content": asked}],
+        variables={
+            n: as_text(value) for n, value in case.variables.items() if normalize_name(n) not in suite.input_names
+        },
+        attachments=case.attachments,
+        tools=None if case.tools is None else [tool.model_dump(exclude_none=True) for tool in case.tools],
+        recorded=_without_repeats([_describe_reply(checks, *one) for one in recorded]),
+        live=_without_repeats([_describe_reply(checks, *one) for one in live]),
+    )
 
 
 def whole_reply(suite: Suite, case: str, result: CaseResult, samples: Sequence[Sample]) -> str:

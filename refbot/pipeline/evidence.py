@@ -2,16 +2,16 @@
 
 from collections.abc import Iterator, Mapping
 
-from refbot.core.case_details import ReplyDetail, case_verdicts
-from refbot.core.evidence import CaseEvidence, Evidence, LabelAnswers
+from refbot.core.case_details import CaseRecord, case_verdicts
+from refbot.core.evidence import Evidence, LabelAnswers
 from refbot.core.outcome import LaneResult, TargetOutcome
 from refbot.core.prompt_edits import SETTINGS
 from refbot.core.records.reference import Reference
 from refbot.core.records.runs import CaseResult, Rule, Run, same_case
-from refbot.pipeline.case_details import WHOLE, describe_replies, sent_messages, unsent_variables
+from refbot.pipeline.case_details import Samples, record_in_full
 from refbot.pipeline.earlier_replies import EarlierReply
-from refbot.runner.scoring import OTHER, shown_input
-from refbot.suite.model import Case, Suite
+from refbot.runner.scoring import OTHER
+from refbot.suite.model import Suite
 
 MAX_QUIET_CASES = 5_000  # Of the cases that pass and did not move, only so many keep their text.
 MAX_LABELS = 20
@@ -21,27 +21,15 @@ UNKNOWN = "(unknown)"
 def collect_evidence(
     suite: Suite, outcome: TargetOutcome, shown: LaneResult, earlier: Mapping[str, EarlierReply], base: Run | None
 ) -> Evidence:
-    """Return each case's text, the classes of a classifier and the prompts. `base` is given if it differs."""
-    cases = {
-        case.id: CaseEvidence(
-            case.place,
-            shown_input(suite, case, WHOLE),
-            sent_messages(suite, case),
-            unsent_variables(suite, case),
-            _replies(suite, case, outcome.recorded),
-            _replies(suite, case, outcome.live),
-            case.attachments,
-            None if case.tools is None else [tool.model_dump(exclude_none=True) for tool in case.tools],
-        )
-        for case in _cases_in_full(suite, outcome, shown)
-    }
+    """Return the classes of a classifier and the prompts. `base` is given if it differs."""
     prompts = {name: prompt.lines for name, prompt in (shown.run.setup.prompts | shown.run.sent_prompts).items()}
     texts = {name: "\n".join(lines) for name, lines in (prompts | {SETTINGS: shown.run.setup.settings}).items()}
     labels = list(_label_answers(suite, shown.run, outcome.reference, earlier, base))
-    return Evidence(cases, labels, base is not None, texts)
+    return Evidence(labels, base is not None, texts)
 
 
-def _cases_in_full(suite: Suite, outcome: TargetOutcome, shown: LaneResult) -> list[Case]:
+def records_in_full(suite: Suite, outcome: TargetOutcome, shown: LaneResult) -> dict[str, CaseRecord]:
+    """Return the whole text of every case that failed or moved, and of the first of the others."""
     notable: set[str] = set()
     for lane in filter(None, (outcome.recorded, outcome.live)):
         verdicts = case_verdicts(lane.run)
@@ -51,13 +39,17 @@ def _cases_in_full(suite: Suite, outcome: TargetOutcome, shown: LaneResult) -> l
         if lane.decision.trade:
             notable.update(lane.decision.trade.fixed_cases, lane.decision.trade.broken_cases)
     notable.update([case for case in shown.run.cases if case not in notable][:MAX_QUIET_CASES])
-    return [suite.cases[case] for case in shown.run.cases if case in notable]
+    return {
+        case: record_in_full(
+            suite, suite.cases[case], recorded=_samples(case, outcome.recorded), live=_samples(case, outcome.live)
+        )
+        for case in shown.run.cases
+        if case in notable
+    }
 
 
-def _replies(suite: Suite, case: Case, lane: LaneResult | None) -> list[ReplyDetail]:
-    if lane is None or case.id not in lane.samples:
-        return []
-    return describe_replies(suite, case, [(sample, lane.run.cases[case.id]) for sample in lane.samples[case.id]])
+def _samples(case: str, lane: LaneResult | None) -> Samples:
+    return [(sample, lane.run.cases[case]) for sample in lane.samples.get(case, ())] if lane else ()
 
 
 def _label_answers(

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from msgspec import Struct
 from msgspec.structs import replace
 
+from refbot.core.case_details import CaseRecord
 from refbot.core.outcome import Explanation, LaneResult, TargetOutcome
 from refbot.core.prompt_edits import PromptEdit, first_prompts, prompt_edits
 from refbot.core.records.reference import Reference
@@ -20,7 +21,7 @@ from refbot.pipeline.earlier_replies import (
     replies_on_base,
     with_other_replies,
 )
-from refbot.pipeline.evidence import collect_evidence
+from refbot.pipeline.evidence import collect_evidence, records_in_full
 from refbot.pipeline.lane_a import CheckedTarget
 from refbot.project.checkout import Checkout
 from refbot.project.redaction import RedactionPolicy
@@ -56,29 +57,27 @@ class Explainer(Struct, frozen=True):
             redefined.diff for redefined in outcome.suite_changes.redefined if redefined.diff.old != redefined.diff.new
         ]
         named = {case for finding in outcome.decision.findings for case in finding.cases[:MAX_OLD_REPLIES]}
-        locations = {case: target.suite.cases[case].place for case in named}
+        records = {case: CaseRecord(case, target.suite.cases[case].place) for case in named}
         outcome = replace(
             outcome,
             suite_path=self.checkout.display_path(target.suite.path),
             unsent_files=_unsent_files(target, edits),
             new_id=target.setup.slot if target.renamed_from else None,
         )
-        explanation = Explanation(edits, case_locations=locations)
         if self.redaction.applies_to(target):
-            return redact(replace(outcome, explanation=explanation))
+            return redact(replace(outcome, explanation=Explanation(edits, records)))
+        suite, evidence = target.suite, None
         if shown:
-            base = before.run if before and differs_from_base(shown.run, before) else None
             earlier = self._earlier_replies(target, outcome.reference, shown, before, in_full=in_full)
-            explanation = replace(
-                explanation,
-                old_replies={case: reply.text for case, reply in earlier.items()},
-                new_replies={
-                    case: whole_reply(target.suite, case, shown.run.cases[case], shown.samples.get(case, ()))
-                    for case in earlier
-                },
-                evidence=collect_evidence(target.suite, outcome, shown, earlier, base) if in_full else None,
-            )
-        return replace(outcome, explanation=explanation)
+            if in_full:
+                base = before.run if before and differs_from_base(shown.run, before) else None
+                evidence = collect_evidence(suite, outcome, shown, earlier, base)
+                records |= records_in_full(suite, outcome, shown)
+            for case, old in earlier.items():
+                new = whole_reply(suite, case, shown.run.cases[case], shown.samples.get(case, ()))
+                record = records.get(case) or CaseRecord(case, suite.cases[case].place)
+                records[case] = replace(record, old_reply=old.text, new_reply=new)
+        return replace(outcome, explanation=Explanation(edits, records, evidence))
 
     def explain_checked(self, checked: CheckedTarget, outcome: TargetOutcome) -> TargetOutcome:
         """Explain an outcome that started from Lane A's result. It is in full if whole replies were kept."""

@@ -90,7 +90,7 @@ def _case_marks(finding: Finding, target: TargetOutcome) -> list[CaseMark]:
     if problem is None:
         return []
     return [
-        CaseMark(target.explanation.case_locations.get(case, ""), f"The case {code_span(case)} {problem}.")
+        CaseMark(target.explanation.cases[case].place, f"The case {code_span(case)} {problem}.")
         for case in finding.cases[:MAX_CASE_MARKS]
     ]
 

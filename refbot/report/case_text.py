@@ -21,18 +21,18 @@ def render_cases(details: Sequence[CaseDetail]) -> str:
 
 
 def _case(detail: CaseDetail) -> Iterator[str]:
-    yield style(printable(f"{detail.case} in {formatting.plain_title(detail.target)}"), bold=True)
-    yield from _labelled("  ", detail.place)
-    if detail.sent:
+    yield style(printable(f"{detail.record.case} in {formatting.plain_title(detail.target)}"), bold=True)
+    yield from _labelled("  ", detail.record.place)
+    if detail.record.sent:
         yield from _heading("Sent")
-        for message in detail.sent:
+        for message in detail.record.sent:
             yield from _labelled(f"  {message['role']}: ", _content(message))
-    if detail.variables:
+    if detail.record.variables:
         yield from _heading("The case also has")
-        for name, value in detail.variables.items():
+        for name, value in detail.record.variables.items():
             yield from _labelled(f"  {name}: ", value)
-    total = sum(reply.times for reply in detail.replies)
-    for reply in detail.replies:
+    total = sum(reply.times for reply in detail.record.recorded)
+    for reply in detail.record.recorded:
         yield from _heading(f"Reply, {reply.times} of {total} times" if total > 1 else f"Reply, from {detail.source}")
         yield from _labelled("  ", reply.text or "(empty)")
         yield ""
@@ -75,7 +75,7 @@ def _summary(detail: CaseDetail) -> Iterator[str]:
         state = "has no reply to the present prompt. Ask for one with `refbot run --case ID`"
     elif detail.tally.runs > 1:
         state += f": passed {detail.tally.passed} of {detail.tally.runs}"
-    yield style(printable(f"{mark} {detail.case} {state}."), fg=colour, bold=True)
+    yield style(printable(f"{mark} {detail.record.case} {state}."), fg=colour, bold=True)
     for error in detail.errors:
         yield from _labelled("  Could not judge: ", error)
     if detail.reference:

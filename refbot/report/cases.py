@@ -4,9 +4,8 @@ from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from functools import cached_property
 
-from refbot.core.case_details import CheckDetail, ReplyDetail
+from refbot.core.case_details import CaseRecord, CheckDetail, ReplyDetail
 from refbot.core.comparison import CaseStatus
-from refbot.core.evidence import CaseEvidence
 from refbot.core.outcome import LaneResult, TargetOutcome
 from refbot.core.records.runs import CaseResult, failed_rules, same_case
 from refbot.report.full_model import OUTCOMES, CaseReport, CheckHistory, LaneAnswer, Mark
@@ -57,7 +56,8 @@ class _CaseBuilder:
 
     def build(self, case: str) -> CaseReport:
         result, explanation = self._lane.run.cases.get(case, CaseResult("")), self._target.explanation
-        evidence = explanation.evidence.cases.get(case) if explanation.evidence else None
+        record = explanation.cases.get(case)
+        record = record if record and record.sent else None
         lanes = [lane for lane in (self._lane, self._other) if lane and case in lane.run.cases]
         checks = [*self._failed.get(case, ()), *self._failed_in_other.get(case, ()), *self._looks.get(case, ())]
         return CaseReport(
@@ -68,9 +68,8 @@ class _CaseBuilder:
             tags=result.tags,
             input=result.input,
             suspended=result.suspended,
-            evidence=evidence,
-            old_reply=explanation.old_replies.get(case) if evidence else None,
-            answers=[] if result.suspended else [self._answer(lane, case, evidence) for lane in lanes],
+            record=record,
+            answers=[] if result.suspended else [self._answer(lane, case, record) for lane in lanes],
             history=self._history(case, result),
         )
 
@@ -121,9 +120,9 @@ class _CaseBuilder:
             return "failing only live"
         return "worse only live" if live.comparison and live.comparison.cases.get(case) == "worse" else ""
 
-    def _answer(self, lane: LaneResult, case: str, evidence: CaseEvidence | None) -> LaneAnswer:
+    def _answer(self, lane: LaneResult, case: str, record: CaseRecord | None) -> LaneAnswer:
         result, is_live = lane.run.cases[case], lane is self._target.live
-        replies = (evidence.live if is_live else evidence.recorded) if evidence else []
+        replies = (record.live if is_live else record.recorded) if record else []
         if not replies and not result.error:
             failed = (self._failed if lane is self._lane else self._failed_in_other)[case]
             scores: dict[str, float | None] = {**dict.fromkeys(failed), **result.scores}

@@ -4,8 +4,7 @@ from collections.abc import Mapping, Sequence
 
 from msgspec import Struct
 
-from refbot.core.case_details import ReplyDetail
-from refbot.core.evidence import CaseEvidence
+from refbot.core.case_details import CaseRecord, ReplyDetail
 from refbot.core.records.runs import TargetId
 from refbot.report.model import Mood, Report
 
@@ -49,7 +48,7 @@ class LaneAnswer(Struct, frozen=True):
     """A lane's replies to one case."""
 
     is_live: bool
-    replies: list[ReplyDetail]  # A reply whose text is not known has `times` 0.
+    replies: Sequence[ReplyDetail]  # A reply whose text is not known has `times` 0.
     error: str
 
 
@@ -61,8 +60,7 @@ class CaseReport(Struct, frozen=True):
     tags: Sequence[str]
     input: str  # Only its start.
     suspended: str
-    evidence: CaseEvidence | None  # None if the report is redacted, or has no room for this case's text.
-    old_reply: str | None
+    record: CaseRecord | None  # None if the report is redacted, or has no room for this case's text.
     answers: list[LaneAnswer]  # The first is that of the shown lane.
     history: list[CheckHistory]
 

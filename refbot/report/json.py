@@ -5,6 +5,7 @@ from typing import Any
 
 import msgspec
 
+from refbot.core.case_details import CaseDetail
 from refbot.core.comparison import CASE_STATUSES, CaseStatus
 from refbot.core.edits import Edit
 from refbot.core.records.runs import CaseResult
@@ -83,6 +84,26 @@ def _reference(reference: ReferenceInfo | None) -> dict[str, object] | None:
 def _blame(blame: BlameReport | None) -> dict[str, Any]:
     hunks = [{"file": h.file, "diff": h.diff, "fixed": h.fixed, "broke": h.broke} for h in blame.hunks] if blame else []
     return {"hunks": hunks, "patch": (blame and blame.patch) or None, "notes": blame.sentences if blame else []}
+
+
+def cases_json(details: Sequence[CaseDetail]) -> list[dict[str, object]]:
+    """Return the `cases` that `refbot show --json` and `refbot run --case ID --json` print."""
+    return [
+        {
+            "target": one.target,
+            "case": one.record.case,
+            "place": one.record.place,
+            "suspended": one.suspended,
+            "source": one.source,
+            "sent": one.record.sent,
+            "variables": one.record.variables,
+            "replies": one.record.recorded,
+            "errors": one.errors,
+            "tally": one.tally,
+            "reference": one.reference,
+        }
+        for one in details
+    ]
 
 
 def blame_json(report: Report) -> dict[str, Any]:

@@ -3,6 +3,7 @@
 from collections.abc import Iterable
 from typing import Literal
 
+from refbot.core.case_details import CaseRecord
 from refbot.core.comparison import CaseStatus, Comparison
 from refbot.core.outcome import LaneResult, TargetOutcome
 from refbot.core.records.runs import Score
@@ -125,8 +126,8 @@ def _rows(
     for case, check, scores in listed:
         result = lane.run.cases[case]
         note = (result.notes or {}).get(check, _NO_NOTE)
-        old_answer = target.explanation.old_replies.get(case, "") if case in moved else ""
-        new_answer = target.explanation.new_replies.get(case, result.reply)
+        record = target.explanation.cases.get(case) or CaseRecord(case, "")
+        old_answer, new_answer = (record.old_reply or "") if case in moved else "", record.new_reply or result.reply
         if check in label_checks:
             new_answer = note.got or new_answer
             if note.expected and ((case, check) in broke or _reference_score(target, case, check) == 1):

@@ -49,6 +49,25 @@ def test_the_main_job_with_the_real_model(tmp_path, gitea, real_model):
     )
 
 
+def test_a_new_repositorys_second_pull_request_is_blocked_with_no_promotion(tmp_path, gitea, real_model):
+    project = triage_example(tmp_path / "project", ("exchange-01", *(f"refund-0{n}" for n in range(2, 8))))
+    project.edit("refbot.yml", "temperature: 0.3", "temperature: 0")  # so that the test does not depend on luck
+    suite = project.read("refbot.yml")
+    project.git("rm", "-qf", "refbot.yml")
+    project.commit()
+    repo = Repository(project, gitea)
+    repo.branch("adopt")
+    project.write({"refbot.yml": suite})
+    first = repo.open_pull()
+    assert repo.on_pull(first, live="never").code == 0
+    repo.merge(first)
+    repo.branch("edit")
+    shutil.copy(EXAMPLE / "demo/worse-prompt.yml", project.folder / "prompt.yml")
+    second = repo.open_pull()
+    assert (repo.on_pull(second, blame="never").code, repo.promotions("all")) == (1, [])
+    assert "Scores · base branch → this change" in repo.report(second)
+
+
 def test_blame_marks_the_harmful_hunk_and_its_patch_turns_the_pull_request_green(tmp_path, gitea, real_model):
     kept = ("pin-04", "pin-07", "exchange-01", "exchange-02", *(f"refund-{n:02}" for n in (1, 2, 3, 4, 9, 10)))
     project = triage_example(tmp_path / "project", kept)
