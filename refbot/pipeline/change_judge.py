@@ -111,13 +111,17 @@ class ChangeJudge:
         return replace(judged, given=given, decision=decide(given), sources=self._sources, on_base=self._on_base)
 
     def _side(self, looks: SecondLooks, *, requires_looks: bool = True) -> Side:
-        """Return the new system's side. Recordings without a scope are judged by the second looks that they have.
+        """Return the new system's side. A second look that is not recorded leaves its case undecided.
 
-        Those were taken against the reference, so they do hold one for a case that always passed there and now fails.
+        Looks that were taken for another comparison are judged as they are. Those are the ones without a scope, and
+        all of them if there is no base branch. A case that always passed in the reference still needs one look.
         """
+        has_no_base = self.base.merge_base is None and not self.change.promoted
+        if has_no_base and self.now.replies.store.looked_up:  # CI has judged these replies against their base branch.
+            requires_looks = False
 
         def is_required(case: str, number: int) -> bool:
-            if case not in self._without_scope:
+            if not (has_no_base or case in self._without_scope):
                 return requires_looks
             row = self.reference.cases.get(case) if self.reference and number == 1 else None
             result, rules = looks.first.run.cases[case], scoring_rules(looks.first.run.setup.rules)

@@ -89,8 +89,9 @@ def _case_marks(finding: Finding, target: TargetOutcome) -> list[CaseMark]:
     problem = _CASE_PROBLEMS.get(finding.kind)
     if problem is None:
         return []
+    records = target.explanation.cases  # `refbot compare` has none, as it reads no case file.
     return [
-        CaseMark(target.explanation.cases[case].place, f"The case {code_span(case)} {problem}.")
+        CaseMark(records[case].place if case in records else "", f"The case {code_span(case)} {problem}.")
         for case in finding.cases[:MAX_CASE_MARKS]
     ]
 

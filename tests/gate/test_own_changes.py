@@ -196,7 +196,7 @@ def test_a_breach_blocks_only_if_it_shows_again(guarded, model):
     model.answer = lambda text: once.pop() if once else sorts(text)
     reword(guarded)
     assert (guarded.recorded_gate().code, guarded.gate().findings("advisory")) == (0, {"contract"})
-    assert "1 of 12 replies broke the contract" in guarded.ok("check", "--base", "main").out.split("\n")[1]
+    assert "1 of 12 replies broke the contract" in guarded.ok("check", "--base", "main").text[:200]
     lands(guarded)
     guarded.write({"README.md": "Hello"})
     assert (guarded.gate().code, guarded.gate().findings("inherited")) == (0, {"contract"})
