@@ -7,7 +7,7 @@ branding:
 inputs:
   suite:
     description: The suite file. You can also give a glob, or several paths separated by commas or line breaks.
-    default: refbot.yml
+    default: "**/refbot.yml"
   target:
     description: The one target to run. By default, all targets run.
     default: ""
@@ -42,7 +42,7 @@ inputs:
     description: The most calls to make at once. The default is the target's own setting, or 8.
     default: ""
   max_calls:
-    description: The most live calls that the step may make for each suite. With no limit set, recording missing replies stops at 15 times the calls of one run, plus 300.
+    description: The most live calls that the step may make for each suite. Without this or max_cost, a default in calls and tokens follows from the reference.
     default: ""
   max_cost:
     description: The most US dollars that the step may spend on each suite.

@@ -25,6 +25,7 @@ FALL = 0.78 / 0.91
 SHIFTED_SHARE = 0.2
 USUAL = [Setting(n, runs=runs, gate=gate) for gate in GATES for runs in (7, 3, 0) for n in SIZES]
 OTHERS = [
+    *(Setting(n, base_moved=True) for n in SIZES),
     *(Setting(n, share) for share in (0.02, 0.4) for n in SIZES),
     *(Setting(n, share, graded=True) for share in (0.02, 0.15, 0.4) for n in SIZES[:3]),
     *(Setting(n, samples=5, correlation=0.15) for n in SIZES[:3]),
@@ -52,7 +53,9 @@ def measure(setting: Setting, scale: float = 1, seed: str = "") -> dict[str, flo
         base, head = system.changed({}), system.changed({}, "new")
         seen.update(alarm=head.pull_request(base, reference).exit_code != Exit.FINE, calls=calls_per_case(head, base))
         today = shifted(system)
-        base = today.changed({}, looks={} if reference else {(c, 0): r for c, r in base.run().cases.items()})
+        base = today.changed(
+            {}, looks={} if reference and not setting.base_moved else {(c, 0): r for c, r in base.run().cases.items()}
+        )
         seen.update(shifted=today.changed({}, "new").pull_request(base, reference).exit_code != Exit.FINE)
         victim = dice.choice([case for case, chances in system.chances.items() if chances[0] == STEADY])
         trade = system.changed({victim: HOPELESS}, "new").pull_request(system.changed({}), reference).trade
@@ -124,6 +127,8 @@ def usual_table(pool: ProcessPoolExecutor, scale: float, seed: str) -> list[str]
 
 def others_table(pool: ProcessPoolExecutor, scale: float, seed: str) -> list[str]:
     def name(one: Setting) -> tuple[str, str]:
+        if one.base_moved:
+            return "after a merge", f"{one.borderline:.0%}"
         if one.correlation:
             return "correlated", f"{one.borderline:.0%}"
         return "graded" if one.graded else "binary", f"{one.borderline:.0%}"

@@ -11,10 +11,11 @@ from msgspec.structs import replace
 from refbot.core import aggregates
 from refbot.core.gate.decision import GateDecision, decide
 from refbot.core.gate.inputs import Base, GateInput
+from refbot.core.known_scores import known_from
 from refbot.core.promotion.build import build_reference
 from refbot.core.records.reference import Reference
 from refbot.core.records.runs import Breach, CaseResult, Origin, Run, RunConfig, Score, Spend
-from refbot.core.sides import Side, side_of
+from refbot.core.sides import Side
 from refbot.suite.load import load_suite
 
 CHECKS = ("a", "b", "c")
@@ -34,6 +35,7 @@ class Setting:
     correlation: float = 0  # between one run's samples of a case
     gate: str = "strict"
     hopeless: float = HOPELESS_SHARE
+    base_moved: bool = field(default=False, repr=False)  # A harmless rewording was merged since the reference.
     floor: float | None = None  # on the first check
 
 
@@ -138,13 +140,14 @@ class System:
     def pull_request(self, base: "System", reference: Reference | None) -> GateDecision:
         """Return Lane A's decision on the change from `base` to this system.
 
-        The base branch is the reference's system, and is run only on the cases that the reference lacks.
+        If the base branch is the reference's system, it is run only on the cases that the reference lacks.
         """
-        promoted = side_of(reference) if reference else None
-        known = promoted.run.cases if promoted else {}
-        run = base.run(cases=[case for case in base.chances if case not in known])
-        run = replace(run, cases=known | run.cases)
-        before = Side(run, base.ask, lambda case: promoted.known(case) if case in known else [run.cases[case]])
+        promoted = reference.run(reference.median).cases if reference and not self.setting.base_moved else {}
+        run = base.run(cases=[case for case in base.chances if case not in promoted])
+        run = replace(run, cases=promoted | run.cases)
+        if self.setting.base_moved:
+            run = replace(run, setup=config(self.setting, "merged"))
+        before = Side(run, base.ask, known_from(reference, run) if reference else None)
         side = self.side()
         return decide(GateInput(side, reference, Base(before, side), stored_looks=self.stored, is_change=True))
 

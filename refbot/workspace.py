@@ -19,6 +19,7 @@ from refbot.pipeline.proposals import Proposer
 from refbot.project.app_folders import prepare_app_folder
 from refbot.project.checkout import Checkout, find_checkout
 from refbot.project.console import Clock, Console
+from refbot.project.known_text import personal_data_for
 from refbot.project.redaction import RedactionPolicy
 from refbot.project.selection import Selection
 from refbot.project.spending import Spending
@@ -39,6 +40,7 @@ class Settings(Struct, frozen=True):
     max_calls: int | None = None
     max_cost: float | None = None
     whole_replies: bool = False  # An HTML report will be written, so each case's text is kept whole.
+    is_job: bool = False  # Nobody watches a job, so its spending has a default limit.
 
 
 class Workspace:
@@ -53,16 +55,24 @@ class Workspace:
         installed_in: Checkout | None = None,
     ) -> None:
         self.checkout, self.patterns, self.console, self.clock = checkout, patterns, console, clock
-        self._settings, self._env = settings, env
+        self._settings, self.env = settings, env
         self.selection, self.redaction = settings.selection, settings.redaction
         self.loader = SuiteLoader(env, console.secrets)
         self._installed_in = installed_in or checkout  # Where the user's app has its packages.
         folder_of = partial(prepare_app_folder, checkout=self._installed_in, env=env)
-        self.providers = ProviderPool(env, console.secrets, settings.concurrency, folder_of)
+        personal_data = partial(personal_data_for, checkout=checkout, env=env)
+        self.providers = ProviderPool(env, console.secrets, settings.concurrency, folder_of, personal_data)
+        console.secrets.add_environment(env)
+        if (checkout.files.root / ".env").is_file():  # The user's app may load this itself.
+            from dotenv import dotenv_values
+
+            console.secrets.add_environment(
+                {n: v or "" for n, v in dotenv_values(checkout.files.root / ".env").items()}
+            )
         self.evaluator = Evaluator(
             self.providers, lambda target: checkout.origin(target, clock()), settings.whole_replies
         )
-        self.spending = Spending(checkout.files, console, clock, settings.max_calls, settings.max_cost)
+        self.spending = Spending(checkout.files, console, clock, settings.max_calls, settings.max_cost, settings.is_job)
         self.recordings = RecordingStore(checkout.files)
         self.local_runs = LocalRuns(checkout.files, console.secrets)
         self.live_runner = LiveRunner(self.evaluator, self.spending, console, self.selection, self.redaction)
@@ -70,9 +80,9 @@ class Workspace:
     def on_checkout(self, checkout: Checkout) -> "Workspace":
         """Return a workspace on another checkout, with the same settings and spending limits. Close it after use."""
         other = Workspace(
-            checkout, self.patterns, self._settings, self._env, self.console, self.clock, self._installed_in
+            checkout, self.patterns, self._settings, self.env, self.console, self.clock, self._installed_in
         )
-        other.spending.limits = self.spending.limits
+        other.spending.limits, other.spending.default_limits = self.spending.limits, self.spending.default_limits
         return other
 
     def close(self) -> None:

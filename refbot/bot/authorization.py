@@ -1,5 +1,6 @@
 """Decides whether a `/refbot` command may be carried out."""
 
+import re
 from collections.abc import Sequence
 
 from refbot.core.errors import RefbotError
@@ -13,6 +14,8 @@ from refbot.store.recordings import RecordingStore
 from refbot.suite.model import Target
 from refbot.wording import code_span
 
+_NOT_ON_A_FORK = "Commands do not run on a fork, as its code would get this repository's keys. Run refbot locally."
+
 
 class CommandDeclined(RefbotError):
     """The command is not allowed for this person, place or commit."""
@@ -22,8 +25,8 @@ def authorize_command(github: GitHubClient, command: Command, comment: Comment, 
     """Raise `CommandDeclined` unless a person with write access gave a whole command on something that is open."""
     if not github.may_write(login(comment)):
         raise CommandDeclined("Only people with write access to this repository can give refbot commands.")
-    if command.verb not in ("record", "accept"):
-        raise CommandDeclined("refbot knows two commands: `/refbot record` and `/refbot accept <reason>`.")
+    if command.verb not in ("record", "accept", "run"):
+        raise CommandDeclined("refbot knows `/refbot record`, `/refbot accept <reason>` and `/refbot run <commit>`.")
     if command.verb == "accept" and not any(letter.isalnum() for letter in command.reason):
         raise CommandDeclined(
             "Say why, as in `/refbot accept refunds moved to another team`. The reason is kept for good."
@@ -37,13 +40,25 @@ def authorize_on_pull(
 ) -> None:
     """Raise `CommandDeclined` for a fork, and for a commit that the commenter cannot have seen."""
     if not pull.is_from(repository):
-        raise CommandDeclined(
-            "Commands do not run on a fork, as its code would get this repository's keys. Run refbot locally."
-        )
+        raise CommandDeclined(_NOT_ON_A_FORK)
     if not _was_seen(pull, comment, remote, report):
         raise CommandDeclined(
             f"The branch is now at {pull.head.sha[:7]}, which refbot had not reported on when you commented. "
             "Wait for its report, and comment again."
+        )
+
+
+def authorize_commit(pull: Pull, command: Command, repository: str) -> None:
+    """Raise `CommandDeclined` unless the command names the pull request's present commit."""
+    if not pull.is_from(repository):
+        raise CommandDeclined(_NOT_ON_A_FORK)
+    named = re.match(r"`?([0-9a-f]{7,64})\b", command.reason.lower())
+    if not named:
+        raise CommandDeclined(f"Name the commit that you have read, as in `/refbot run {pull.head.sha[:12]}`.")
+    if not pull.head.sha.startswith(named[1]):
+        raise CommandDeclined(
+            f"The pull request is now at {pull.head.sha[:12]}, and not at {named[1][:12]}. "
+            "Read that commit, and then name it."
         )
 
 

@@ -34,7 +34,7 @@ def ci(env: Mapping[str, str], console: Console, clock: Clock) -> Exit:
         raise UsageError("A step is either a `shard` or the `merge`. Take out one of the two inputs.")
     redaction = RedactionPolicy(inputs.redact, published=True)
     limits = (inputs.concurrency, inputs.max_calls, inputs.max_cost)
-    settings = Settings(Selection(inputs.target), redaction, *limits, whole_replies=not inputs.shard)
+    settings = Settings(Selection(inputs.target), redaction, *limits, whole_replies=not inputs.shard, is_job=True)
     with (
         closing(open_workspace(context.workspace, inputs.suites, settings, env, console, clock)) as workspace,
         closing(GitHubClient(context, tokens, console.secrets)) as github,

@@ -12,7 +12,7 @@ from refbot.core.outcome import Proposal
 from refbot.core.paths import TargetPaths
 from refbot.core.prompt_edits import first_prompts
 from refbot.core.records.reference import Reference
-from refbot.core.redaction import redact_edit
+from refbot.core.redaction import redact
 from refbot.core.sides import side_of
 from refbot.core.text import digest
 from refbot.git.push_errors import PushRefusedError
@@ -93,7 +93,7 @@ class PromotionPulls(Struct, frozen=True):
                 raise RefbotError(message)
             self.console.log(message)
         elif requested or self._needs_offer(branch, tip, proposal):
-            pull = self._offer(branch, tip, _with_history(proposal, base, redact=redact))
+            pull = self._offer(branch, tip, proposal, _as_shown(_with_history(proposal, base), redacts=redact))
         else:
             self._refresh(branch, tip)
         return self._announce(pull)
@@ -170,8 +170,8 @@ class PromotionPulls(Struct, frozen=True):
             self.console.log(f"A person closed the promotion pull request. {newer}/{needed} runs are newer.")
         return newer < needed
 
-    def _offer(self, branch: _Branch, tip: CommitFiles, proposal: Proposal) -> Pull:
-        report = build_promotion_report(proposal)
+    def _offer(self, branch: _Branch, tip: CommitFiles, proposal: Proposal, shown: Proposal) -> Pull:
+        report = build_promotion_report(shown)
         title, body, pull = report.title, promotion_body(report), branch.pull
         self._push(branch, tip, proposal_changes(proposal), title)
         if pull:
@@ -233,11 +233,15 @@ def _branch_name(remote: Remote, history: RunHistory) -> str:
     return f"{remote.branch_prefix}promote/{_folder(history.target.paths)}{candidate}"
 
 
-def _with_history(proposal: Proposal, base: BaseBranch, *, redact: bool) -> Proposal:
+def _as_shown(proposal: Proposal, *, redacts: bool) -> Proposal:
+    return redact(proposal) if redacts else proposal
+
+
+def _with_history(proposal: Proposal, base: BaseBranch) -> Proposal:
     """Add the comparison with the first reference ever approved. A first reference gets its whole prompts instead."""
     outcome = proposal.outcome
     if outcome.reference is None:
-        edits = [redact_edit(edit) if redact else edit for edit in first_prompts(proposal.reference)]
+        edits = first_prompts(proposal.reference)
         return replace(proposal, outcome=replace(outcome, explanation=replace(outcome.explanation, prompt_edits=edits)))
     tip = base.history()
     past = [one for _, one in promotion_history.promotions(tip, outcome.paths) if not one.removed] if tip else []

@@ -38,7 +38,7 @@ def find_regression(history: RunHistory, proposal: Proposal | None, explainer: E
     """
     target, reference = history.target, history.reference
     if proposal and proposal.needs_reason:
-        return Regression("The candidate's median run is a loss against the reference.", proposal.outcome)
+        return Regression("The candidate's median run cannot be promoted without a reason.", proposal.outcome)
     lane = None if proposal else find_latest_loss(history)
     if lane is None or reference is None:
         return None

@@ -34,6 +34,7 @@ def calibrate(file: Path | None, write: bool, rows: int | None, as_json: bool, *
 
     if rows and not write:
         raise click.UsageError("`--rows` says how many rows to write. Add `--write`, or leave it out.")
+    flags["suites"] = options.nearest_suite(flags["suites"])
     workspace = options.workspace(**flags)
     if write:
         file, written = write_blank_verdicts(workspace, file, rows or 50)

@@ -10,7 +10,7 @@ import msgspec
 
 from refbot.cli import options
 from refbot.core.errors import UsageError
-from refbot.core.files import MAX_FILE_BYTES, too_large
+from refbot.core.files import EVERY_SUITE, MAX_FILE_BYTES, too_large
 from refbot.core.records.runs import KNOWN_FAILURE
 from refbot.core.text import normalize_name, one_line
 from refbot.wording import code_span, format_names
@@ -61,6 +61,7 @@ def add(
         tags = (*tags, KNOWN_FAILURE)
     if not (pairs or source or (case_id and tags)):
         raise UsageError('Give the case\'s variables, as in `refbot add message="Hello"`, or a log with `--from`.')
+    flags["suites"] = options.nearest_suite(flags["suites"])
     workspace = options.workspace(**flags)
     if not (pairs or source):
         tagged = tag_case(workspace, case_id, tags)
@@ -111,7 +112,7 @@ def _log(source: BinaryIO) -> "Log":
 
 def _tag_command(case_id: str, suites: Sequence[str]) -> str:
     words = ["refbot", "add", "--id", case_id, "--known-failure"]
-    if list(suites) != ["refbot.yml"]:
+    if list(suites) not in (["refbot.yml"], [EVERY_SUITE]):
         words += [word for suite in suites for word in ("--suite", suite)]
     return shlex.join(words)
 

@@ -16,9 +16,11 @@ if TYPE_CHECKING:
 
 
 def _save(file: Path, page: str) -> None:
+    from refbot.project.checkout import keep_out_of_git
     from refbot.store.disk import write_masked
 
     write_masked(file.absolute(), page, options.console().secrets)
+    keep_out_of_git(file.absolute(), os.environ)
     options.console().log(f"Wrote {file}.")
 
 

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 import click
 
 from refbot.cli.console import Console
+from refbot.core.files import EVERY_SUITE
 
 if TYPE_CHECKING:  # `--version` and `--help` import nothing heavy
     from refbot.core.outcome import Outcome
@@ -30,7 +31,7 @@ def _together(*options: Callable[[Any], Any]) -> Callable[[F], F]:
 def _split_suites(_context: click.Context, _option: click.Parameter, values: Sequence[str]) -> list[str]:
     """Split each value at commas and line breaks, as the action does, unless a file has that very name."""
     parts = [part for value in values for part in ([value] if os.path.lexists(value) else re.split("[,\n]", value))]
-    return [part.strip() for part in parts if part.strip()] or ["refbot.yml"]
+    return [part.strip() for part in parts if part.strip()] or [EVERY_SUITE]
 
 
 suite = _together(
@@ -39,9 +40,9 @@ suite = _together(
         "suites",
         metavar="PATH",
         multiple=True,
-        default=["refbot.yml"],
+        default=[EVERY_SUITE],
         callback=_split_suites,
-        help="Suite files or globs, with commas between them.  [default: refbot.yml]",
+        help="Suite files or globs, with commas between them.  [default: every refbot.yml in and under this folder]",
     ),
     click.option("--target", metavar="NAME", default="", help="Only this target."),
     click.option(
@@ -104,6 +105,11 @@ def workspace(
     opened = open_workspace(Path(), suites, settings, os.environ, console(), now)
     click.get_current_context().call_on_close(opened.close)
     return opened
+
+
+def nearest_suite(suites: Sequence[str]) -> Sequence[str]:
+    """Return this folder's own suite in place of the default, for a command that works on only one."""
+    return ["refbot.yml"] if list(suites) == [EVERY_SUITE] and os.path.lexists("refbot.yml") else suites
 
 
 def show(outcome: "Outcome", as_json: bool, base: str | None) -> int:

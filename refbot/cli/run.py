@@ -115,6 +115,8 @@ def run(
     from refbot.usecases.run import estimate_runs, run_live, run_one_shard, select_cases
     from refbot.usecases.try_variants import estimate_variants, load_variants, run_variants
 
+    if variants:
+        flags["suites"] = options.nearest_suite(flags["suites"])
     workspace, share = options.workspace(**flags), parse_shard(shard) if shard else None
     if share and (flags["cases"] or flags["tags"]):
         raise UsageError("A shard is part of a whole run, so it takes no `--case` or `--tag`.")

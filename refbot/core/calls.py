@@ -5,7 +5,8 @@ from typing import Any, Protocol
 
 from msgspec import Struct
 
-from refbot.core.records.replies import RawResponse, Recording, Reply
+from refbot.core.personal_data import PersonalData
+from refbot.core.records.replies import FromRequest, RawResponse, Recording, Reply
 from refbot.core.text import digest
 
 Message = dict[str, Any]
@@ -32,6 +33,7 @@ class Request(Struct, frozen=True, gc=False):
     draw: int
     messages: list[Message]
     variables: dict[str, Any]
+    personal: PersonalData  # It takes personal data out of the reply.
     tools: Sequence[Any] | None = None  # The case's own tools, which are sent in place of the suite's.
     attachments: Sequence[Attachment] = ()
 
@@ -53,6 +55,7 @@ class TargetOutput(Struct, frozen=True, gc=False):
     system_prompts: tuple[str, ...] = ()  # The system prompts that the user's app sent.
     latency_ms: int | None = None  # Set for the user's app. A model's latency is in its one call.
     ignored: frozenset[str] = frozenset()  # The words in the app's requests that `ignore` matched.
+    requests: Sequence[dict[str, str]] = ()  # The parts of each request of the app. They are never stored.
 
 
 def fingerprint(*replies: Reply) -> str:
@@ -67,7 +70,8 @@ class LiveResponse(Struct, frozen=True):
     latency_ms: int
     price: Callable[[Reply], float | None]  # Called only when needed, because the price list loads slowly.
     raw: RawResponse | None = None
-    sent: dict[str, str] | None = None
+    parts: dict[str, str] | None = None
+    from_request: FromRequest | None = None
 
 
 class Meter(Protocol):

@@ -93,7 +93,12 @@ class CaseDetail(Struct, frozen=True):
     reference: Tally | None  # None if the reference does not have the case as it is now.
 
     def redacted(self) -> "CaseDetail":
-        return replace(self, record=self.record.redacted(), errors=[WITHHELD for _ in self.errors])
+        return replace(
+            self,
+            record=self.record.redacted(),
+            suspended=self.suspended and WITHHELD,
+            errors=[WITHHELD for _ in self.errors],
+        )
 
 
 class Commit(Struct, frozen=True):

@@ -6,6 +6,7 @@ from typing import Protocol
 
 from refbot.core.errors import UsageError
 
+EVERY_SUITE = "**/refbot.yml"  # The suites that a command or a job runs if none is named.
 MAX_FILE_BYTES = 100_000_000
 
 

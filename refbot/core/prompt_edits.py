@@ -3,7 +3,7 @@
 from msgspec import Struct
 
 from refbot.core.edits import RunOrReference
-from refbot.core.records.runs import Run, RunConfig
+from refbot.core.records.runs import Prompt, Run, RunConfig
 
 SETTINGS = "model and settings"
 
@@ -27,6 +27,10 @@ def prompt_edits(old: RunOrReference, new: RunOrReference, on_base: bool = False
     was, now = _texts(old.setup, old), _texts(new.setup, new)
     # An application that stopped at a missing recording never sent its later prompts.
     unknown = {name for name in old.sent_prompts.keys() ^ new.sent_prompts.keys() if _cut_short(old, new, name)}
+    # Earlier releases stored more of an app's prompts, so equal hashes decide there.
+    unknown |= {
+        name for name, one in old.sent_prompts.items() if one.hash == new.sent_prompts.get(name, Prompt("", [])).hash
+    }
     for name in [name for name in now if name not in was and name not in new.sent_prompts]:
         gone = [other for other in was if other not in now and other not in old.sent_prompts]
         alike = [other for other in gone if was[other] == now[name] or _file_name(other) == _file_name(name)]

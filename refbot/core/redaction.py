@@ -1,74 +1,134 @@
-"""Removes inputs, replies, judges' reasons and prompts from an outcome, and keeps its scores."""
+"""Builds a redacted copy of a result from what may be shown: ids, names, hashes, scores and refbot's own words.
 
+A field that is not listed here is withheld, so a new one cannot leak.
+"""
+
+import re
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any, TypeVar, cast
+
+from msgspec import Struct
 from msgspec.structs import replace
 
-from refbot.core.blame import Blame
-from refbot.core.case_details import WITHHELD
-from refbot.core.gate.decision import GateDecision
-from refbot.core.gate.findings import BaseUnknown, CasesUnjudged, ContractBroken, Finding, RecordingsMissing
-from refbot.core.hunks import Hunk, Span
-from refbot.core.outcome import Explanation, LaneResult, TargetOutcome
+from refbot.core.case_details import WITHHELD, CaseRecord
+from refbot.core.gate.balance import Imbalance
+from refbot.core.hunks import Span
+from refbot.core.outcome import ChangeSummary
+from refbot.core.promotion.validity import InvalidPromotion
 from refbot.core.prompt_edits import SETTINGS, PromptEdit
-from refbot.core.records.runs import CaseResult
+from refbot.core.records.acceptances import AcceptedLosses
+from refbot.core.records.reference import Acceptance
+from refbot.core.records.status import PromotionDetails, VersionSwitch
+from refbot.core.suite_changes import SuiteChanges
+from refbot.core.text import digest
+
+_T = TypeVar("_T")
+_SHOWN = frozenset(
+    {"id", "case", "cases", "check", "checks", "name", "contract", "of", "tag", "tags", "place", "file", "folder"}
+    | {"tenant", "suite", "target", "suite_file", "suite_path", "path", "moved_to", "unsent_files", "acceptance_files"}
+    | {"hash", "fingerprint", "replies", "seal", "system", "commit", "baseline_key", "contract_hash", "env_hash"}
+    | {"corpus_hash", "system_hash", "sent_hash", "provider", "model", "model_id", "answered_by", "detail"}
+    | {"kind", "type", "per", "status", "state", "verdict", "verdict_of_scores", "effect", "subject", "what", "test"}
+    | {
+        "gate",
+        "warning",
+        "live_skipped",
+        "message",
+        "run",
+        "author",
+        "before",
+        "now",
+        "source",
+        "passed_over",
+        "normalization_profile",
+    }
+    | {"broke", "fixed", "fallen", "risen", "cleared", "cleared_floors", "unstable", "rule_changes", "unexplained"}
+    | {"together", "each_alone", "left_out", "now_passing", "now_failing", "new_cases", "new_checks", "renamed"}
+    | {"hidden", "in_doubt", "figure"}
+)
+_FIGURES = frozenset({"name", "figure", "fallen", "risen", "cleared", "cleared_floors"})
+# Reports leave these out if they are empty, which reads better than a note in every cell.
+_EMPTIED = frozenset({"input", "reply", "expected", "got", "cause", "patch", "old", "answers", "lines", "settings"})
+_DROPPED: dict[str, Any] = {"notes": None, "labels": None, "definition": {}, "samples": {}, "evidence": None}
+_DROPPED |= {"second_looks": [], "recordings": []}
+_IN_BRACKETS = re.compile(r"(?<= \[).*(?=\])")  # A figure's name ends in its label or its tag.
+_UNJUDGED = re.compile(r"[\d,]+ cases? could not be judged")  # An example of the errors follows it.
+_PLAIN_SETTING = re.compile(r"(provider|model): .*|\w+: ([\d.e-]+|true|false|null)")
 
 
-def redact(outcome: TargetOutcome) -> TargetOutcome:
-    """Return the outcome without any text from cases, prompts or models. The verdict stays the same."""
-    explanation = outcome.explanation
-    edits = [redact_edit(edit) for edit in explanation.prompt_edits]
-    changes = outcome.suite_changes
-    redefined = [replace(one, diff=redact_edit(one.diff)) for one in changes.redefined]
-    return replace(
-        outcome,
-        decision=redact_decision(outcome.decision),
-        recorded=outcome.recorded and _redact_lane(outcome.recorded),
-        live=outcome.live and _redact_lane(outcome.live),
-        blame=outcome.blame and redact_blame(outcome.blame),
-        judge_changes=[replace(one, stopped=one.stopped and WITHHELD) for one in outcome.judge_changes],
-        suite_changes=replace(changes, edited_cases=dict.fromkeys(changes.edited_cases, ()), redefined=redefined),
-        explanation=Explanation(edits, {case: record.redacted() for case, record in explanation.cases.items()}),
-    )
+def redact(value: _T, tags: Collection[str] = ()) -> _T:
+    """Return a copy of an outcome, or of any part of one, with no text from cases, prompts or models.
+
+    Each label becomes a number, also in a figure's name. `tags` are shown there.
+    """
+    return cast(_T, _Redactor(tags).copy(value, ""))
 
 
-def redact_blame(blame: Blame) -> Blame:
-    """Return the blame with its counts and case ids, and without the hunks' text and the patch."""
-    effects = [
-        replace(one, hunk=Hunk((Span(one.hunk.file, one.hunk.line, 0, "(redacted)", ""),))) for one in blame.effects
-    ]
-    fix = blame.fix and replace(blame.fix, patch="")
-    return replace(blame, effects=effects, fix=fix, stopped=blame.stopped and WITHHELD)
+@dataclass
+class _Redactor:
+    tags: Collection[str]
+    labels: dict[str, str] = field(default_factory=dict)
+
+    def copy(self, value: Any, name: str) -> Any:
+        """Return the copy of a value that is in a field of this name."""
+        if name in _DROPPED:
+            return _DROPPED[name]
+        if isinstance(value, str):
+            return self._text(value, name)
+        if isinstance(value, Struct):
+            return self._struct(value)
+        if isinstance(value, Mapping):
+            return {self.copy(key, "name"): self.copy(item, name) for key, item in value.items()}
+        if isinstance(value, list | tuple | set | frozenset):
+            return type(value)(self.copy(item, name) for item in value)
+        return value
+
+    def _text(self, text: str, name: str) -> str:
+        if name in _SHOWN:
+            return _IN_BRACKETS.sub(lambda match: self._label(match[0]), text) if name in _FIGURES else text
+        if name in {"problem", "why"} and (count := _UNJUDGED.match(text)):
+            return count[0]
+        return WITHHELD if text and name not in _EMPTIED else ""
+
+    def _label(self, label: str) -> str:
+        return (
+            label
+            if label in self.tags or re.fullmatch(r"label \d+", label)
+            else self.labels.setdefault(label, f"label {len(self.labels) + 1}")
+        )
+
+    def _struct(self, value: Any) -> Any:
+        if isinstance(value, Acceptance | InvalidPromotion):  # A reason is given in order to be read.
+            return value
+        if isinstance(value, PromptEdit):
+            return _redact_edit(value)
+        if isinstance(value, CaseRecord):
+            return value.redacted()
+        if isinstance(value, Span):
+            return Span(value.file, value.line, 0, "(redacted)", "")
+        fields = {name: self.copy(getattr(value, name), name) for name in value.__struct_fields__}
+        if isinstance(value, PromotionDetails | VersionSwitch):
+            fields["diff"] = [f"  ({WITHHELD})"] if value.diff else []
+        elif isinstance(value, AcceptedLosses):
+            fields |= {"reason": value.reason, "by": value.by}
+        elif isinstance(value, Imbalance):
+            fields["group"] = value.group and self._label(value.group)
+        elif isinstance(value, SuiteChanges):
+            fields["edited_cases"] = dict.fromkeys(value.edited_cases, ())
+        elif isinstance(value, ChangeSummary) and value.rerouted:
+            fields["rerouted"] = ("Read the suite's `base_url`, `url`, `api_key_env`, `headers` and `query`.",)
+        return replace(value, **fields)
 
 
-def redact_edit(edit: PromptEdit) -> PromptEdit:
-    """Return an edit that says only that the prompt changed. The model's settings stay visible."""
-    if edit.name == SETTINGS:
-        return edit
-    return PromptEdit(edit.name, ["(the old text, redacted)"], ["(the new text, redacted)"], edit.on_base)
+def _redact_edit(edit: PromptEdit) -> PromptEdit:
+    """Return an edit that says only that the prompt changed. Of the settings, the model and numbers stay visible."""
+    if edit.name != SETTINGS:
+        return PromptEdit(edit.name, ["(the old text, redacted)"], ["(the new text, redacted)"], edit.on_base)
 
+    def shown(lines: Sequence[str]) -> list[str]:
+        return [
+            one if _PLAIN_SETTING.fullmatch(one) else f"{one.partition(':')[0]}: ({digest(one, 4)})" for one in lines
+        ]
 
-def redact_decision(decision: GateDecision) -> GateDecision:
-    """Return the decision without errors and contracts' reasons, which can quote a reply."""
-    return replace(decision, findings=tuple(map(_redact_finding, decision.findings)))
-
-
-def _redact_finding(finding: Finding) -> Finding:
-    if isinstance(finding, ContractBroken):
-        return replace(finding, breach=replace(finding.breach, reason=WITHHELD))
-    if isinstance(finding, RecordingsMissing):
-        return replace(finding, cause="")
-    if isinstance(finding, BaseUnknown):
-        return replace(finding, cause=WITHHELD)
-    if isinstance(finding, CasesUnjudged):
-        return replace(finding, errors=tuple(WITHHELD for _ in finding.errors))
-    return finding
-
-
-def _redact_result(result: CaseResult) -> CaseResult:
-    return replace(result, error=WITHHELD if result.error else "", input="", reply="", notes=None, labels=None)
-
-
-def _redact_lane(lane: LaneResult) -> LaneResult:
-    cases = {case: _redact_result(result) for case, result in lane.run.cases.items()}
-    breaches = [replace(breach, reason=WITHHELD) for breach in lane.run.breaches]
-    run = replace(lane.run, cases=cases, breaches=breaches, second_looks=[])
-    return LaneResult(run, redact_decision(lane.decision))
+    return PromptEdit(edit.name, shown(edit.old), shown(edit.new), edit.on_base)

@@ -6,6 +6,7 @@ from pydantic import AfterValidator, Field, model_validator
 
 from refbot.core.fields import Data, Model, Slug, Text, Texts
 from refbot.core.records.replies import Usage
+from refbot.core.text import digest
 
 Api = Literal["openai", "openai-responses", "anthropic"]
 
@@ -168,3 +169,8 @@ def destination(target: AnyTarget) -> dict[str, Any]:
         include={"provider", "upstream", "upstreams", "base_url", "url", "api_key_env", "headers", "query"},
         exclude_defaults=True,
     )
+
+
+def address_of(target: AnyTarget, *, is_judge: bool = False) -> str:
+    """Return a hash of whom a request is sent to, as the suite writes it. Variables are not resolved."""
+    return digest([destination(target), is_judge], 12)

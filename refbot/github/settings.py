@@ -8,6 +8,7 @@ from pydantic import BeforeValidator, Field, ValidationError
 from pydantic_settings import BaseSettings, SettingsConfigDict
 
 from refbot.core.errors import UsageError
+from refbot.core.files import EVERY_SUITE
 from refbot.core.text import digest
 from refbot.wording import code_span
 
@@ -25,7 +26,7 @@ class Inputs(BaseSettings):
 
     model_config = SettingsConfigDict(env_prefix="INPUT_", env_ignore_empty=True, str_strip_whitespace=True)
 
-    suite: str = "refbot.yml"
+    suite: str = EVERY_SUITE
     target: str = ""
     github_token: str = Field("", repr=False)
     app_id: str = ""
@@ -49,12 +50,12 @@ class Inputs(BaseSettings):
     def suites(self) -> list[str]:
         """The paths or globs in the `suite` input, which separates them with commas or line breaks."""
         names = (part.strip() for part in re.split("[,\n]", self.suite))
-        return [name for name in names if name] or ["refbot.yml"]
+        return [name for name in names if name] or [EVERY_SUITE]
 
     @property
     def step(self) -> str:
         """A short id from the suites and the target, so that each refbot step in a workflow has its own comment."""
-        return digest([sorted(self.suites), self.target], 8)
+        return digest([sorted(name.replace(EVERY_SUITE, "refbot.yml") for name in self.suites), self.target], 8)
 
 
 class Context(BaseSettings):

@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterable
 from contextlib import suppress
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from refbot.core.errors import RefbotError, UsageError
 from refbot.core.files import Files
@@ -22,6 +23,7 @@ from refbot.store import references
 from refbot.store.ci_recordings import CiRecordings, IsFresh, fetch_into_clone
 from refbot.store.formats import CorruptFileError
 from refbot.store.ledger import Ledger
+from refbot.store.recordings import RecordingStore
 from refbot.suite.model import Target
 from refbot.suite.versions import edited_without_id, reference_under_todays_names, under_todays_names
 from refbot.wording import code_span
@@ -100,6 +102,37 @@ class BaseBranch(Struct, frozen=True):
                     return then, files
         return None
 
+    def recordings(self, target: Target, files: Files | None = None, *, salvage: bool = False) -> list[Recording]:
+        """Return a target's committed recordings in these files, or else in the change's.
+
+        A recording that names no address belongs to those that the suite had when its file was last committed.
+        """
+        files = files or self.head.files
+        loaded = RecordingStore(files).load(target.paths, salvage=salvage)
+        then = None if all(one.address or one.scores for one in loaded) else self.when_recorded(target)
+        if (
+            then is None
+            or not RecordingStore(files).same_in(then[1], target.paths)
+            or then[0].addresses == target.addresses
+        ):
+            return loaded
+        old = then[0].addresses
+        return [replace(one, address=address) for one in loaded for address in ([one.address] if one.address else old)]
+
+    def when_recorded(self, target: Target) -> tuple[Target, Files] | None:
+        """Return the target and the files at the base branch's last commit that changed its recordings."""
+        with suppress(RefbotError):
+            tip, paths = self.history(), self.paths_on_base(target.paths)
+            start = self.merge_base if isinstance(self.merge_base, CommitFiles) else tip
+            path = f":(top,literal){RecordingStore.path(paths)}"
+            if tip and start and (commit := tip.git.text("log", "-1", "--format=%H", start.commit, "--", path)):
+                files = CommitFiles(tip.git, commit)
+                then = replace(self, merge_base=files, _old_targets={}).find_old_target(
+                    paths, [target.setup.suite_file]
+                )
+                return (under_todays_names(then, target)[0], files) if then else None
+        return None
+
     def drift(self, paths: TargetPaths, reference: Reference | None) -> Drift | None:
         """Return the drift that makes the reference STALE, or None if it is ACTIVE."""
         state = self.ledger.state(self.paths_on_base(paths))
@@ -154,9 +187,9 @@ def local_base_branch(checkout: Checkout, revision: str, head: LoadedSuites, loa
 def ci_lookup(recordings: CiRecordings, is_fresh: IsFresh | None = None, batches: set[str] | None = None) -> Lookup:
     """Return a lookup of the replies that CI recorded. It adds the files that it reads from to `batches`."""
 
-    def lookup(address: str, key: Key) -> Recording | None:
-        found = recordings.find(address, *key[1:])
-        if found is None or (is_fresh and not is_fresh(address, found)):
+    def lookup(key: Key) -> Recording | None:
+        found = recordings.find(*key[1:])
+        if found is None or (is_fresh and not is_fresh(key[1], found)):
             return None
         if batches is not None:
             batches.add(found.batch)

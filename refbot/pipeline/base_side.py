@@ -1,8 +1,7 @@
 """Makes one side of the base branch, from its own replies, the reference and the scores that its app had."""
 
-from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
-from functools import cache
 
 from msgspec import Struct
 from msgspec.structs import replace
@@ -11,19 +10,18 @@ from refbot.core.aggregates import scoring_rules
 from refbot.core.compare import common_checks
 from refbot.core.errors import RefbotError
 from refbot.core.files import Files
+from refbot.core.known_scores import known_from, scores_agree
 from refbot.core.outcome import AppWarning
 from refbot.core.records.reference import Reference
 from refbot.core.records.replies import Recording, Reply
 from refbot.core.records.runs import CaseResult, Run, failed_rules, same_case
 from refbot.core.sides import Ask, Side
-from refbot.core.systems import sends_other_prompts
 from refbot.git.repository import CommitFiles
 from refbot.pipeline.base_branch import BaseBranch
 from refbot.runner.evaluate import Evaluator
 from refbot.runner.replies import replay
 from refbot.store.recordings import RecordingStore
 from refbot.suite.model import Target
-from refbot.suite.versions import under_todays_names
 
 CONTROL_CASES = 20
 _SCORES = "scores "  # The `request` of a line with an app's scores starts with this, and ends with the case's hash.
@@ -101,7 +99,7 @@ class BaseSideMaker(Struct, frozen=True):
         def ask_where_possible(cases: Sequence[str], number: int) -> Mapping[str, CaseResult]:
             return ask([case for case in cases if case not in lacking], number)
 
-        known = _known_from(self.reference, run, stand_ins) if self.reference and not stale else None
+        known = known_from(self.reference, run, stand_ins) if self.reference and not stale else None
         return BaseSide(Side(run, ask_where_possible, known), unanswered, warning)
 
     def _stored(self) -> Iterator[tuple[dict[str, CaseResult], FindTarget]]:
@@ -109,23 +107,12 @@ class BaseSideMaker(Struct, frozen=True):
         start, run = self.base.merge_base, self.before
         yield _scores_in_reference(self.reference, run), self._at_promotion
         if run.setup.runs_program:
-            yield _scores_in(self.on_base, run), self._when_recorded
+            yield _scores_in(self.on_base, run), lambda: self.base.when_recorded(self.target)
             if isinstance(start, CommitFiles):
                 yield _scores_in(self.base.ci_recordings.scores(self.target.paths, start.commit), run), lambda: None
 
     def _at_promotion(self) -> tuple[Target, Files] | None:
         return self.base.target_at_promotion(self.target, self.reference) if self.reference else None
-
-    def _when_recorded(self) -> tuple[Target, Files] | None:
-        tip, start, paths = self.base.history(), self.base.merge_base, self.base.paths_on_base(self.target.paths)
-        if not (tip and isinstance(start, CommitFiles)):
-            return None
-        path = f":(top,literal){RecordingStore.path(paths)}"
-        files = CommitFiles(tip.git, tip.git.text("log", "-1", "--format=%H", start.commit, "--", path))
-        then = replace(self.base, merge_base=files, _old_targets={}).find_old_target(
-            paths, [self.before.setup.suite_file]
-        )
-        return (under_todays_names(then, self.target)[0], files) if then else None
 
     def _doubt(self, now: Run) -> AppWarning | None:
         """Return why an app's run at the merge base cannot be trusted, or None if it can.
@@ -158,36 +145,5 @@ class BaseSideMaker(Struct, frozen=True):
                 then, files = found
                 cases = [case for case in stored if case in then.suite.cases]
                 run = self.evaluator.evaluate(then, replay(RecordingStore(files).load(then.paths)), cases=cases).run
-                return all(not one.error and _agree(one, stored[case]) for case, one in run.cases.items())
+                return all(not one.error and scores_agree(one, stored[case]) for case, one in run.cases.items())
         return False
-
-
-def _agree(one: CaseResult, other: CaseResult) -> bool:
-    return all(one.scores[name] == other.scores[name] for name in one.scores.keys() & other.scores.keys())
-
-
-def _known_from(reference: Reference, run: Run, stand_ins: Collection[str]) -> Callable[[str], Sequence[CaseResult]]:
-    """Return a function that gives the reference's runs for a case on which the base branch is still as it was then.
-
-    They show which cases vary by themselves, so that those are not asked again.
-    """
-    same_system = not sends_other_prompts(reference, run)
-    checks = common_checks(reference.setup, run.setup).keys()
-
-    @cache
-    def known(case: str) -> Sequence[CaseResult]:
-        own, row = run.cases[case], reference.cases.get(case)
-        if not ((same_system or case in stand_ins) and row and same_case(row.hash, own.hash)):
-            return [own]
-        if (
-            not own.scores.keys() <= row.checks.keys() & checks
-            or (own.labels or {}).keys() - (row.result(0).labels or {}).keys()
-        ):
-            return [own]
-        results = row.results()
-        if not any(one.fingerprint == own.fingerprint and _agree(one, own) for one in results):
-            return [own]
-        # Only the base branch's own reply was scored by its present code, so no other may count as the same reply.
-        return [one if one.fingerprint == own.fingerprint else replace(one, fingerprint="") for one in results]
-
-    return known

@@ -24,7 +24,6 @@ from refbot.pipeline.variants import Variants
 from refbot.project.selection import Selection
 from refbot.runner.evaluate import Evaluator, SecondLooks
 from refbot.runner.replies import ReplyStore
-from refbot.store.recordings import RecordingStore
 
 logger = logging.getLogger(__name__)
 
@@ -54,7 +53,7 @@ class Blamer(Struct, frozen=True, dict=True):
 
     @cached_property
     def _recorded(self) -> list[Recording]:
-        return RecordingStore(self.base.head.files).load(self.checked.target.paths)
+        return self.base.recordings(self.checked.target)
 
     def _side_without(self, undone: frozenset[int], cases: Sequence[str]) -> Side | None:
         loaded = self.variants.without(undone) if undone else (self.checked.target, None)
@@ -122,7 +121,7 @@ def blame_in_ci(recorded: RecordedCheck, base: BaseBranch, recorder: CiRecorder)
         found = Blamer(checked, base, recorder.evaluator, variants, ReplyStore(ci_lookup(recordings))).blame()
         return None if found.stopped else found
     is_fresh = freshness_rule(target, outcome.reference, outcome.drift, recorder.clock())
-    with recorder.recording(target, outcome.reference, recordings, is_fresh) as session:
+    with recorder.recording(target, recordings, is_fresh) as session:
         blamer = Blamer(checked, base, recorder.evaluator, variants, session.store)
         found = blamer.blame()
         session.discard_failed(target, blamer.failed_cases)

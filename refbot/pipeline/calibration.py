@@ -9,14 +9,14 @@ from msgspec.structs import replace
 
 from refbot.checks.base import Sample
 from refbot.core.calibration import Calibration, GradedRow, JudgeChange
-from refbot.core.calls import Request
+from refbot.core.calls import Message, Request
 from refbot.core.errors import CannotScore, RefbotError, UsageError
-from refbot.core.targets import ModelTarget
+from refbot.core.targets import ModelTarget, address_of
 from refbot.pipeline.base_branch import BaseBranch, ci_lookup
 from refbot.pipeline.ci_recording import CiRecorder, RecordedCheck, freshness_rule
 from refbot.runner.pool import as_they_finish
 from refbot.runner.provider_pool import ProviderPool
-from refbot.runner.replies import Replies, address_of, replay
+from refbot.runner.replies import Replies, replay
 from refbot.runner.runner import JUDGE_INPUT
 from refbot.runner.scoring import score_sample, shown_input
 from refbot.store.recordings import RecordingStore
@@ -35,7 +35,7 @@ class JudgeTrial:
         self.rows = [row for row in rows if row.is_for(check, target.suite)]
         self._questions = [self._question(row) for row in self.rows]
 
-    def _question(self, row: LabelledReply) -> tuple[Sample, list[Request]]:
+    def _question(self, row: LabelledReply) -> tuple[Sample, list[Message]]:
         suite = self.target.suite
         case = row.case_in(suite)
         asked = shown_input(suite, case, JUDGE_INPUT)
@@ -54,15 +54,18 @@ class JudgeTrial:
             messages = self._judging.messages(sample, asked)
         except UsageError as error:
             raise UsageError(f"{row.place}: the judge's prompt cannot be filled in from this row. {error}") from None
-        return sample, [Request(row.place, draw, messages, {}) for draw in range(self._judging.samples) if messages]
+        return sample, messages
 
     def run(self, providers: ProviderPool, replies: Replies) -> Calibration:
         """Ask the judge about each row, and score its answers as a run would."""
         spec, rule = self._judging.target, self.check.rule
         judge, source = providers.get(self.target, spec), replies.at(address_of(spec, is_judge=True))
 
+        personal = providers.personal_data(self.target.suite)
+
         def grade(index: int) -> GradedRow:
-            row, (sample, requests) = self.rows[index], self._questions[index]
+            row, (sample, messages) = self.rows[index], self._questions[index]
+            requests = [Request(row.place, n, messages, {}, personal) for n in range(self._judging.samples) if messages]
             graded = GradedRow(row.place, row.case_id, row.reply.text, row.passes, None, "")
             answers = [judge.answer(request, source) for request in requests]
             for answer in answers:
@@ -123,7 +126,7 @@ def _run_in_ci(
         return [trial.run(providers, replay(stored, ci_lookup(recorded.recordings))) for trial in trials]
     is_fresh = freshness_rule(target, outcome.reference, outcome.drift, recorder.clock())
     results = []
-    with recorder.recording(target, outcome.reference, recorded.recordings, is_fresh) as session:
+    with recorder.recording(target, recorded.recordings, is_fresh) as session:
         for trial in trials:
             results.append(trial.run(providers, session.store.open(stored)))
             # Lane A may send the same request, and must not replay an answer that cannot be read.

@@ -25,11 +25,12 @@ from refbot.core.text import digest
 from refbot.pipeline.base_branch import BaseBranch
 from refbot.pipeline.base_side import BaseSideMaker
 from refbot.pipeline.suite_changes import changes_since_base, changes_since_reference, find_file_edits
+from refbot.pipeline.untested import find_untested
 from refbot.project.selection import Selection
+from refbot.providers.app.misses import describe_difference
 from refbot.runner.evaluate import Evaluation, Evaluator, ProgressDisplay, SecondLooks
 from refbot.runner.replies import Replies, key_of
 from refbot.store.acceptances import read_acceptances
-from refbot.store.recordings import RecordingStore
 from refbot.suite.model import Suite, Target
 from refbot.suite.versions import edited_cases, redefined_rules, under_todays_names, with_new_cases, with_old_tests
 
@@ -99,6 +100,7 @@ class ChangeJudge:
             invalid_promotion=change.invalid_promotion,
             repairs_reference=change.repairs_reference,
             is_change=self.base.merge_base is not None,
+            untested=find_untested(self._original, self.target, reference, self.now),
         )
         judged = JudgedChange(given, GateDecision(), SuiteChanges(), self._scope, looks)
         if self._original:
@@ -145,7 +147,7 @@ class ChangeJudge:
 
         earlier, renames = under_todays_names(original, target)
         assert self.base.merge_base
-        self._on_base = RecordingStore(self.base.merge_base).load(earlier.paths, salvage=True)
+        self._on_base = self.base.recordings(earlier, self.base.merge_base, salvage=True)
         before = self._first_look_at_base(earlier)
         own_cases = {case: result for case, result in before.run.cases.items() if case in earlier.suite.cases}
         own_cases |= {
@@ -166,7 +168,8 @@ class ChangeJudge:
         made = maker.side(on_old_tests.run, SecondLooks(before, self._scope), stale=stale)
         old, new = made.side.run.cases, on_old_tests.run.cases
         common = [case for case in new if case in old and same_case(old[case].hash, new[case].hash)]
-        same_requests = {case for case in common if before.requests.get(case) == on_old_tests.requests.get(case)}
+        asked_alike = common if earlier.address == target.address else ()
+        same_requests = {case for case in asked_alike if before.requests.get(case) == on_old_tests.requests.get(case)}
         same_replies = {case for case in same_requests if old[case].fingerprint == new[case].fingerprint}
         new_cases = set(changes.new_cases)
         base = Base(
@@ -189,6 +192,7 @@ class ChangeJudge:
             },
             accepted=list(read_acceptances(self.base.merge_base, earlier.paths).values()),
         )
+        given = replace(given, side=_with_misses_explained(given.side, now, before))
         all_edits = [*edits(as_it_was, now.run), *find_file_edits(earlier, target, changes)]
         return replace(
             judged,
@@ -262,3 +266,13 @@ def _needs_old_tests(earlier: Suite, target: Target, *, system_differs: bool) ->
     if any(new.rule.kind == "check" for _, new in redefined_rules(earlier, today)) and system_differs:
         return True
     return (system_differs or target.setup.runs_program) and bool(edited_cases(earlier, today))
+
+
+def _with_misses_explained(side: Side, now: Evaluation, before: Evaluation) -> Side:
+    """Add to the first missing recording of an app how its request differs from the base branch's."""
+    case = min((case for case, result in side.run.errors.items() if result.unrecorded), default="")
+    difference = describe_difference(before.runner.requests.get(case, ()), now.runner.requests.get(case, ()))
+    if not difference:
+        return side
+    result = replace(side.run.cases[case], error=now.runner.personal.replace(difference))
+    return replace(side, run=replace(side.run, cases=side.run.cases | {case: result}))

@@ -13,18 +13,18 @@ from refbot.core.outcome import CiRecordingResult
 from refbot.core.records.reference import Reference
 from refbot.core.records.replies import REFUSED, Recording
 from refbot.core.records.status import Drift
+from refbot.core.targets import address_of
 from refbot.git.remote import Remote
 from refbot.pipeline.base_branch import BaseBranch, ci_lookup
 from refbot.pipeline.change_analysis import never_recorded
-from refbot.pipeline.cost_estimate import count_calls, describe_missing_calls
+from refbot.pipeline.cost_estimate import describe_missing_calls
 from refbot.pipeline.lane_a import CheckedTarget, check_target
 from refbot.project.console import Clock, Console, ConsoleProgress
 from refbot.project.selection import Selection
 from refbot.project.spending import Spending
 from refbot.runner.evaluate import Evaluator, ProgressDisplay
-from refbot.runner.replies import Asked, ReplyStore, address_of, replay
+from refbot.runner.replies import Asked, ReplyStore, replay
 from refbot.store.ci_recordings import CI_RECORDINGS_REF, CiRecording, CiRecordings, IsFresh, add_ci_recordings
-from refbot.store.recordings import RecordingStore
 from refbot.suite.model import Target
 from refbot.wording import pluralize
 
@@ -37,12 +37,13 @@ class RecordedCheck(Struct, frozen=True):
     batches: set[str]  # The files of CI's recordings that Lane A replayed.
     recordings: CiRecordings  # CI's recordings, with those of this job.
     may_call: bool = False
+    awaits_approval: bool = False  # The job may make no call at all for this target.
 
 
 def freshness_rule(target: Target, reference: Reference | None, drift: Drift | None, now: datetime) -> IsFresh:
     """Return the test of whether a job with a key may still use a reply that CI recorded."""
     oldest = now - timedelta(days=target.suite.spec.promotion.window_days)
-    own_address = address_of(target.spec)
+    own_address = target.address
 
     def is_fresh(address: str, found: CiRecording) -> bool:
         if found.at < oldest:
@@ -55,11 +56,6 @@ def freshness_rule(target: Target, reference: Reference | None, drift: Drift | N
         return as_in_reference or found.at >= reference.origin.at
 
     return is_fresh
-
-
-def run_calls(target: Target, reference: Reference | None) -> int:
-    """Estimate the calls of one run. Only the reference knows how many an application makes."""
-    return max(count_calls(target, target.suite.active(), 1), reference.spend.calls if reference else 0)
 
 
 class CiRecorder(Struct, frozen=True):
@@ -86,7 +82,7 @@ class CiRecorder(Struct, frozen=True):
             if not (may_record and (given.base is None or given.base.is_altered or given.promotion)):
                 return replayed
         is_fresh = freshness_rule(target, reference, base.drift(target.paths, reference), self.clock())
-        with self.recording(target, reference, base.ci_recordings, is_fresh, prepaid) as session:
+        with self.recording(target, base.ci_recordings, is_fresh, prepaid) as session:
             progress = None if prepaid else self._announce(target, base, session.store)
             made = check_target(target, base, self.evaluator, Selection(), session.store, progress=progress)
             looks = (made.now.run.cases, *made.judged.looks.taken)
@@ -101,7 +97,7 @@ class CiRecorder(Struct, frozen=True):
 
     def _announce(self, target: Target, base: BaseBranch, store: ReplyStore) -> ProgressDisplay | None:
         """Say how many calls the first look will make, and return its progress display if it makes any."""
-        replies = replay(RecordingStore(base.head.files).load(target.paths), store.lookup)
+        replies = replay(base.recordings(target), store.lookup)
         self.evaluator.evaluate(target, replies)
         if not replies.missed:
             return None
@@ -110,16 +106,10 @@ class CiRecorder(Struct, frozen=True):
 
     @contextmanager
     def recording(
-        self,
-        target: Target,
-        reference: Reference | None,
-        recordings: CiRecordings,
-        is_fresh: IsFresh,
-        prepaid: Sequence[Recording] = (),
+        self, target: Target, recordings: CiRecordings, is_fresh: IsFresh, prepaid: Sequence[Recording] = ()
     ) -> Iterator["RecordingSession"]:
         """Give a session that records. Its replies are pushed at the end, even if the job is being cancelled."""
-        allowance = self.spending.allowance(target, run_calls(target, reference))
-        with self.spending.live_calls(target, "ci", allowance=allowance) as calls:
+        with self.spending.live_calls(target, "ci") as calls:
             batches: set[str] = set()
             store = ReplyStore(ci_lookup(recordings, is_fresh, batches), calls.caller(0, prepaid))
             session = RecordingSession(store, recordings, batches)

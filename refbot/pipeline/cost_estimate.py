@@ -1,7 +1,6 @@
 """Estimates how many calls a command will make, and what they will cost."""
 
-from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Sequence
 
 from msgspec import Struct
 
@@ -10,9 +9,9 @@ from refbot.core.targets import AnyTarget, EmbeddingTarget, ModelTarget
 from refbot.core.text import as_text
 from refbot.report import formatting
 from refbot.runner.provider_pool import ProviderPool
-from refbot.runner.replies import Key, address_of
+from refbot.runner.replies import Key
 from refbot.store.recordings import RecordingStore
-from refbot.suite.model import Case, Suite, Target
+from refbot.suite.model import Case, Suite, Target, count_calls, judge_calls
 from refbot.wording import pluralize
 
 CHARACTERS_PER_TOKEN = 4
@@ -30,20 +29,6 @@ class Estimate(Struct, frozen=True):
     def __str__(self) -> str:
         cost = "an unknown cost" if self.cost is None else f"about {formatting.money(self.cost)}"
         return f"{self.target}: {pluralize(self.calls, 'call')} at {cost}, and second looks if scores move."
-
-
-def count_calls(target: Target, cases: Sequence[Case], runs: int) -> int:
-    """Count the calls of the first looks. An application counts as one call for each case, though it may make more."""
-    return (len(cases) + _judge_calls(target.suite, cases).total()) * target.suite.spec.samples * runs
-
-
-def _judge_calls(suite: Suite, cases: Sequence[Case]) -> Counter[str]:
-    """Count each judge's calls for one sample of these cases."""
-    calls: Counter[str] = Counter()
-    if suite.judges:
-        for case in cases:
-            calls.update({check.rule.name: check.judging.samples for check in suite.checks_for(case) if check.judging})
-    return calls
 
 
 def describe_planned_calls(target: Target, cases: Sequence[Case], runs: int = 1) -> str:
@@ -87,7 +72,7 @@ def estimate_cost(
     sent = sum(_tokens_sent(suite, case) for case in cases)
     costs = [price(target.spec, sent, reply * len(cases), len(cases))]
     judge_input = sent / max(1, len(cases)) + reply + JUDGE_PROMPT_TOKENS
-    for name, calls in _judge_calls(suite, cases).items():
+    for name, calls in judge_calls(suite, cases).items():
         judge = suite.judges[name]
         if isinstance(judge, EmbeddingTarget):  # It reads the reply, and an expected text of about the same length.
             costs.append(price(judge, calls * 2 * reply, 0, calls))
@@ -103,13 +88,13 @@ def _tokens_sent(suite: Suite, case: Case) -> float:
     return characters / CHARACTERS_PER_TOKEN + len(case.attachments) * ATTACHMENT_TOKENS
 
 
-def count_missing_calls(target: Target, missed: Mapping[Key, str]) -> int:
+def count_missing_calls(target: Target, missed: Collection[Key]) -> int:
     """Count the calls that a replay lacked. A reply that is missing also needs its judges' calls."""
-    own, suite = address_of(target.spec), target.suite
-    unanswered = [suite.cases[key[0]] for key, address in missed.items() if address == own and key[0] in suite.cases]
-    return len(missed) + _judge_calls(suite, unanswered).total()
+    own, suite = target.address, target.suite
+    unanswered = [suite.cases[key[0]] for key in missed if key[1] == own and key[0] in suite.cases]
+    return len(missed) + judge_calls(suite, unanswered).total()
 
 
-def describe_missing_calls(target: Target, missed: Mapping[Key, str]) -> str:
+def describe_missing_calls(target: Target, missed: Collection[Key]) -> str:
     """Return the sentence that announces the calls that recording will make."""
     return _describe_calls(target, count_missing_calls(target, missed), 1)

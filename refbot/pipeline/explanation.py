@@ -65,8 +65,8 @@ class Explainer(Struct, frozen=True):
             new_id=target.setup.slot if target.renamed_from else None,
         )
         if self.redaction.applies_to(target):
-            return redact(replace(outcome, explanation=Explanation(edits, records)))
-        suite, evidence = target.suite, None
+            return redact(replace(outcome, explanation=Explanation(edits, records)), target.suite.tags)
+        suite, evidence, personal = target.suite, None, self.evaluator.providers.personal_data(target.suite)
         if shown:
             earlier = self._earlier_replies(target, outcome.reference, shown, before, in_full=in_full)
             if in_full:
@@ -76,7 +76,7 @@ class Explainer(Struct, frozen=True):
             for case, old in earlier.items():
                 new = whole_reply(suite, case, shown.run.cases[case], shown.samples.get(case, ()))
                 record = records.get(case) or CaseRecord(case, suite.cases[case].place)
-                records[case] = replace(record, old_reply=old.text, new_reply=new)
+                records[case] = replace(record, old_reply=personal.replace(old.text), new_reply=personal.replace(new))
         return replace(outcome, explanation=Explanation(edits, records, evidence))
 
     def explain_checked(self, checked: CheckedTarget, outcome: TargetOutcome) -> TargetOutcome:

@@ -14,7 +14,6 @@ from refbot.pipeline.change_judge import ChangeJudge, JudgedChange
 from refbot.project.selection import Selection
 from refbot.runner.evaluate import Evaluation, Evaluator, ProgressDisplay
 from refbot.runner.replies import Key, ReplyStore
-from refbot.store.recordings import RecordingStore
 from refbot.suite.model import Target
 
 
@@ -27,9 +26,9 @@ class CheckedTarget(Struct, frozen=True):
     judged: JudgedChange
 
     @property
-    def missed(self) -> dict[Key, str]:
-        """The requests that Lane A asked for and that are not recorded, each with its address."""
-        return {key: address for one in (self.now.replies, *self.judged.sources) for key, address in one.missed.items()}
+    def missed(self) -> set[Key]:
+        """The requests that Lane A asked for and that are not recorded."""
+        return self.now.replies.missed.union(*(one.missed for one in self.judged.sources))
 
 
 def check_target(
@@ -50,7 +49,7 @@ def check_target(
     store = store or ReplyStore(ci_lookup(base.ci_recordings))
     stored = base.stored_reference(target.paths)
     reference, drift = base.under_todays_names(stored, target), base.drift(target.paths, stored)
-    recorded = RecordingStore(base.head.files).load(target.paths) if recorded is None else recorded
+    recorded = base.recordings(target) if recorded is None else recorded
     now = evaluator.evaluate(target, store.open(recorded), cases=selection.case_ids(target), progress=progress)
     change = analyse_change(base, target, stored, now.run)
     judged = ChangeJudge(base, evaluator, selection, target, reference, change, now, progress).judge(stale=bool(drift))

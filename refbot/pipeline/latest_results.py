@@ -10,7 +10,6 @@ from refbot.pipeline.base_branch import BaseBranch, ci_lookup
 from refbot.report import formatting
 from refbot.runner.evaluate import Evaluation, Evaluator
 from refbot.runner.replies import Replies, replay
-from refbot.store.recordings import RecordingStore
 from refbot.store.runs import LocalRuns, SavedRun
 from refbot.suite.model import Target
 
@@ -65,7 +64,7 @@ class LatestResults(Struct, frozen=True):
         return sorted(self.local_runs.read(self.target.paths).values(), key=age, reverse=True)
 
     def _replay_recordings(self, cases: Sequence[str]) -> Evaluation:
-        recorded = RecordingStore(self.base.head.files).load(self.target.paths)
+        recorded = self.base.recordings(self.target)
         return self._evaluate(replay(recorded, ci_lookup(self.base.ci_recordings)), cases)
 
     def _evaluate(self, replies: Replies, cases: Sequence[str]) -> Evaluation:

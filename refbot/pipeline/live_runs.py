@@ -18,6 +18,7 @@ from refbot.core.records.reference import FORMAT, Reference
 from refbot.core.records.replies import Recording
 from refbot.core.records.runs import Run
 from refbot.core.records.shards import Shard, ShardResult
+from refbot.core.redaction import redact
 from refbot.core.sides import Side, cannot_ask, side_of
 from refbot.core.targets import HttpTarget
 from refbot.pipeline.change_judge import gate_input
@@ -158,7 +159,7 @@ class LiveRunner(Struct, frozen=True):
                 progress = ConsoleProgress(self.console, f"Run {index + 1}", calls.limit)
                 run = self.evaluator.evaluate(target, replies, cases=cases, progress=progress).run
                 if run.errors and not failure:
-                    failure = describe_failure(run)
+                    failure = describe_failure(redact(run) if self.redaction.applies_to(target) else run)
                 paid.append(replies.used)
             made_under = (config.baseline_key, config.corpus_hash, commit)
             file = shard_files.write(
@@ -175,6 +176,7 @@ class LiveRunner(Struct, frozen=True):
         why = self.evaluator.providers.why_unavailable(target)
         if why:
             raise RefbotError(f"{formatting.title(target.setup.slot)} cannot be run live: {why}.")
+        self.spending.allow_runs(target, runs)
         answered = {one.case for one in paid if one.draw == 0} if runs == 1 else set()
         to_ask = [case for case in target.suite.active(cases) if case.id not in answered]
         if to_ask or not paid:
@@ -193,7 +195,8 @@ class LiveRunner(Struct, frozen=True):
             verdicts = case_verdicts(run).values()
             self.console.log(f"Run {index + 1}: {sum(verdicts):,} of {pluralize(len(verdicts), 'case')} passed.")
             return
-        failure = "" if self.redaction.applies_to(target) else describe_failure(run)
+        run = redact(run, target.suite.tags) if self.redaction.applies_to(target) else run
+        failure = describe_failure(run)
         self.console.log(f"Run {index + 1} {run.status}: {failure or formatting.figures(run.figures)}.")
 
 

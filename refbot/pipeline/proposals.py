@@ -9,6 +9,7 @@ from refbot.core.edits import edits
 from refbot.core.errors import UsageError
 from refbot.core.files import Changes
 from refbot.core.gate.decision import decide_removal
+from refbot.core.gate.findings import ScoresZero
 from refbot.core.outcome import ChangeSummary, LaneResult, Proposal, TargetOutcome
 from refbot.core.paths import TargetPaths
 from refbot.core.promotion.build import build_reference, carried_over, tombstone
@@ -74,7 +75,7 @@ class Proposer(Struct, frozen=True):
         stored, old = self.base.stored_reference(target.paths), self.base.reference(target)
         if not (stored and old and stored.intact) or old.setup.system_hash != target.setup.system_hash:
             return None
-        recorded = RecordingStore(self.base.head.files).load(target.paths)
+        recorded = self.base.recordings(target)
         replay = self.evaluator.evaluate(target, ReplyStore(ci_lookup(self.base.ci_recordings)).open(recorded))
         suite_edits = edits(old, replay.run)
         needs_runs = any(
@@ -104,6 +105,9 @@ class Proposer(Struct, frozen=True):
         judge = ChangeJudge(self.base, self.evaluator, Selection(), target, old, change, replay)
         judged = judge.judge(on_promoted_tests=not new.accepted)
         decision = judged.decision
+        if at_zero := tuple(name for name in new.at_zero if not (old and name in old.at_zero)):
+            unguarded = ScoresZero(checks=at_zero, effect="accepted" if new.accepted else "blocks")
+            decision = replace(decision, findings=(*decision.findings, unguarded))
         if waiting and (new.accepted or all(loss.effect == "accepted" for loss in decision.losses)):
             given = [AcceptedLosses(FORMAT, new.accepted.reason, new.accepted.by)] if new.accepted else []
             new = replace(new, accepted=join_reasons([*waiting.values(), *given]))

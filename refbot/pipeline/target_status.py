@@ -3,24 +3,16 @@
 from msgspec.structs import replace
 
 from refbot.core.aggregates import scoring_rules
-from refbot.core.case_details import WITHHELD
 from refbot.core.noise.band import noise_band
 from refbot.core.noise.limits import limits
 from refbot.core.records.reference import Reference
 from refbot.core.records.runs import Run
-from refbot.core.records.status import (
-    Drift,
-    LatestRun,
-    Progress,
-    PromotionRecord,
-    ReferenceSummary,
-    Source,
-    TargetStatus,
-)
+from refbot.core.records.status import Drift, LatestRun, PromotionRecord, ReferenceSummary, Source, TargetStatus
+from refbot.core.redaction import redact
 from refbot.pipeline import trend
 from refbot.pipeline.past_promotions import Promotions
 from refbot.pipeline.run_history import RunHistory
-from refbot.report.reasons import describe_failure, without_error_text
+from refbot.report.reasons import describe_failure
 
 
 def build_status(
@@ -77,35 +69,7 @@ def _describe_run(run: Run, reference: Reference | None) -> LatestRun:
 
 
 def redact_status(status: TargetStatus) -> TargetStatus:
-    """Return the entry without prompts, and without the errors and reasons that can quote an input or a reply."""
-    reference, latest = status.reference, status.latest_run
-    if reference and reference.promotion:
-        reference = replace(reference, promotion=_redact_promotion(reference.promotion))
+    """Return the entry without prompts and labels, and without the reasons that can quote an input or a reply."""
     cause, stop, _ = status.trouble.partition(". ")
-    return replace(
-        status,
-        reference=reference,
-        candidate=_redact_progress(status.candidate),
-        local_candidate=_redact_progress(status.local_candidate),
-        retired=list(map(_redact_promotion, status.retired)),
-        trouble=cause + stop.strip(),
-        latest_run=latest and replace(latest, problem=without_error_text(latest.problem)),
-        versions=[replace(switch, diff=_redact_diff(switch.diff)) for switch in status.versions],
-    )
-
-
-def _redact_progress(progress: Progress | None) -> Progress | None:
-    if progress is None:
-        return None
-    return replace(
-        progress, passed_over=[replace(run, why=without_error_text(run.why)) for run in progress.passed_over]
-    )
-
-
-def _redact_promotion(record: PromotionRecord) -> PromotionRecord:
-    details = record.details
-    return replace(record, details=details and replace(details, diff=_redact_diff(details.diff)))
-
-
-def _redact_diff(lines: list[str]) -> list[str]:
-    return [f"  ({WITHHELD})"] if lines else []
+    kept = {name: getattr(status, name) for name in ("links", "health")}
+    return replace(redact(status), trouble=cause + stop.strip(), **kept)

@@ -13,6 +13,12 @@ _INSTALLED = {".venv", "venv", "node_modules", ".env"}
 _PROJECT_FILES = ("pyproject.toml", "setup.py", "setup.cfg")
 
 
+def root_of(suite: Suite) -> Path:
+    """Return the folder on disk that is the root of the repository, in this version of the suite."""
+    path = Path(suite.directory()).resolve()
+    return path.parents[suite.folder.count("/")] if suite.folder else path
+
+
 def prepare_app_folder(suite: Suite, checkout: Checkout, env: Mapping[str, str]) -> AppFolder:
     """Return where the suite's program runs. `checkout` is the one in which the user has installed its packages.
 
@@ -20,8 +26,7 @@ def prepare_app_folder(suite: Suite, checkout: Checkout, env: Mapping[str, str])
     It also gets a PYTHONPATH that puts its own code before an editable install,
     which would otherwise lead back to the checkout.
     """
-    path = Path(suite.directory()).resolve()
-    root = path.parents[suite.folder.count("/")] if suite.folder else path
+    path, root = Path(suite.directory()).resolve(), root_of(suite)
     home = checkout.files.root
     if root == home:
         return AppFolder(root, path, {})

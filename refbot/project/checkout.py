@@ -1,5 +1,6 @@
 """The files that a command works on, and the commit that they come from."""
 
+import glob
 import os
 from collections.abc import Mapping, Sequence
 from datetime import datetime
@@ -69,3 +70,16 @@ def find_checkout(cwd: Path, suites: Sequence[str], env: Mapping[str, str]) -> t
         checkout = Checkout(DiskFiles(cwd if folder.is_relative_to(cwd) else folder), None, "", cwd)
     relative = (os.path.relpath(path.parent.resolve() / path.name, checkout.files.root) for path in paths)
     return checkout, [Path(path).as_posix() for path in relative]
+
+
+def keep_out_of_git(file: Path, env: Mapping[str, str]) -> None:
+    """Make this clone ignore a report, which may show what an app retrieved. A tracked file is left as it is."""
+    git = Git(file.parent, env)
+    name = git.try_run(
+        "ls-files", "--others", "--exclude-standard", "--full-name", "-z", "--", f":(literal){file.name}"
+    )
+    if name:
+        excludes = file.parent / git.text("rev-parse", "--git-path", "info/exclude")
+        excludes.parent.mkdir(exist_ok=True)
+        with excludes.open("a", encoding="utf-8") as opened:
+            opened.write(f"\n/{glob.escape(name.rstrip(chr(0)))}\n")

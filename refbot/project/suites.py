@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from msgspec import Struct
 
 from refbot.core.errors import RefbotError, UsageError
-from refbot.core.files import Files
+from refbot.core.files import EVERY_SUITE, Files, matches
 from refbot.core.paths import TargetPaths
 from refbot.core.secrets import Secrets
 from refbot.project.checkout import Checkout
@@ -44,9 +44,9 @@ def load_suites(checkout: Checkout, patterns: Sequence[str], loader: SuiteLoader
     targets: dict[TargetPaths, Target] = {}
     errors: dict[str, RefbotError] = {}
     for pattern in patterns:
-        paths = checkout.files.glob(pattern)
+        paths = _own_files(checkout, pattern) if pattern.endswith(EVERY_SUITE) else checkout.files.glob(pattern)
         if not paths:
-            errors[pattern] = _no_such_suite(checkout, pattern)
+            errors[pattern] = _no_such_suite(checkout, pattern.replace(EVERY_SUITE, "refbot.yml"))
         for path in paths:
             try:
                 for target in loader.load(checkout.files, path).targets():
@@ -56,6 +56,18 @@ def load_suites(checkout: Checkout, patterns: Sequence[str], loader: SuiteLoader
             except RefbotError as error:
                 errors[path] = error
     return LoadedSuites(checkout.files, patterns, with_earlier_names(list(targets.values()), checkout.files), errors)
+
+
+def _own_files(checkout: Checkout, pattern: str) -> list[str]:
+    """Return the matching files, those nearest the root first, without searching what git ignores."""
+    if checkout.git:
+        listed = checkout.git.try_run(
+            "ls-files", "-z", "--cached", "--others", "--exclude-standard", f":(glob){pattern}"
+        )
+        paths = [path for path in set(listed.split("\0")) if matches(path, pattern) and checkout.files.glob(path)]
+    else:  # This may be a home folder, so it is not searched to the bottom.
+        paths = [path for depth in range(6) for path in checkout.files.glob(pattern.replace("**/", "*/" * depth))]
+    return sorted((path for path in paths if "node_modules/" not in path), key=lambda path: (path.count("/"), path))
 
 
 def _no_such_suite(checkout: Checkout, pattern: str) -> UsageError:

@@ -8,6 +8,7 @@ from textwrap import indent
 
 from msgspec import Struct
 
+from refbot.core.files import EVERY_SUITE, matches
 from refbot.core.targets import CommandTarget, HttpTarget
 from refbot.git.repository import Git
 from refbot.project.action_address import ActionAddress
@@ -39,8 +40,9 @@ class RefbotStep(Struct, frozen=True):
     def render(self, inputs: dict[str, str]) -> str:
         """Return the step and the upload of its report as YAML, indented for a job's `steps`."""
         inputs = inputs | {"report_artifact": ARTIFACT}
-        if self.suites != ["refbot.yml"]:
-            inputs = inputs | {"suite": json.dumps(", ".join(self.suites))}
+        if others := [path for path in self.suites if not matches(path, EVERY_SUITE)]:
+            patterns = others if others == self.suites else [EVERY_SUITE, *others]
+            inputs = inputs | {"suite": json.dumps(", ".join(patterns))}
         env = {name: f"${{{{ secrets.{name} }}}}" for name in self.secrets}
         if self.on_runner:
             inputs = {"github_token": "${{ github.token }}"} | inputs

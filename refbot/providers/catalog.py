@@ -38,5 +38,5 @@ def provider_for(
     from refbot.providers.app.provider import CommandProvider
     from refbot.providers.app.workers import Workers
 
-    make_runner = partial(Workers if spec.function or spec.worker else ProcessPerCase, spec, folder(), env)
-    return CommandProvider(spec, connect, secrets, concurrency, make_runner)
+    make_runner = partial(Workers if spec.function or spec.worker else ProcessPerCase, spec, folder())
+    return CommandProvider(spec, connect, secrets, concurrency, env, make_runner)

@@ -12,6 +12,7 @@ from refbot.core.records.replies import Reply
 from refbot.core.targets import HttpTarget
 from refbot.core.text import as_text, digest, mend_surrogates, one_line
 from refbot.providers.base import BaseProvider, reading_answer, unanswered
+from refbot.providers.stand_ins import with_stand_ins
 from refbot.templates import filler
 
 _HOST = re.compile(r"^(\$\{\w+\}|https?://)[^/?]*")
@@ -35,7 +36,9 @@ class HttpProvider(BaseProvider):
             response, latency = self.connection.send(meter, self.spec.method, "", msgspec.json.encode(body))
             with reading_answer(meter):
                 text = self._extract(response.body)
-            return LiveResponse(Reply(text, finish="stop", model=self.spec.model), latency, self.cost)
+            return with_stand_ins(
+                LiveResponse(Reply(text, finish="stop", model=self.spec.model), latency, self.cost), request.personal
+            )
 
         key = digest([self.spec.method, _HOST.sub("", self.spec.url), self.spec.model, body, self.spec.answer])
         try:

@@ -16,6 +16,7 @@ from refbot.core.text import digest
 from refbot.providers.apis.catalog import DIALECTS
 from refbot.providers.apis.dialect import Json
 from refbot.providers.base import BaseProvider, reading_answer, unanswered
+from refbot.providers.stand_ins import with_stand_ins
 from refbot.suite.spec import Tool
 
 # The reasons to stop that leave a turn open, or that break it off through no choice of the model or the suite.
@@ -70,7 +71,7 @@ class ModelProvider(BaseProvider):
             if reason := _why_unfinished(reply):
                 meter.charge_unanswered(LiveResponse(reply, latency, self.cost) if reply.usage else None)
                 raise CallError(reason)
-            return LiveResponse(reply, latency, self.cost)
+            return with_stand_ins(LiveResponse(reply, latency, self.cost), request.personal)
 
         try:
             recording = replies.get_reply(request.case, digest([dialect.path, body]), request.draw, call)

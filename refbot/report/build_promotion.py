@@ -4,7 +4,7 @@ from refbot.core.median import median
 from refbot.core.outcome import Proposal, TargetOutcome
 from refbot.core.paths import TargetPaths
 from refbot.core.promotion.candidate import Candidate
-from refbot.report import formatting, summary
+from refbot.report import formatting
 from refbot.report.build import build_findings, build_target_report
 from refbot.report.model import CandidateReport, PromotionReport, ReportContext, Table
 from refbot.report.reasons import describe_passed_over
@@ -22,9 +22,9 @@ def build_promotion_report(proposal: Proposal) -> PromotionReport:
     outcome, reference = proposal.outcome, proposal.reference
     target = build_target_report(outcome, ReportContext())
     losses = build_findings(proposal.losses, outcome)
-    warnings = summary.zero_score_warnings(outcome)
+    warnings = []
     if reference.accepted:
-        warnings = [formatting.accepted(reference.accepted), *(loss.message for loss in losses), *warnings]
+        warnings = [formatting.accepted(reference.accepted), *(loss.message for loss in losses)]
     return PromotionReport(
         target=target,
         title=_title(proposal),

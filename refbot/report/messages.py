@@ -15,10 +15,12 @@ from refbot.core.gate.findings import (
     Finding,
     MustPassFails,
     NothingToJudge,
+    NotTested,
     RecordingsMissing,
     ReferenceInvalid,
     ReferenceRepaired,
     ScoresWorse,
+    ScoresZero,
     SuiteWeakened,
     TargetRemoved,
     UnderFloor,
@@ -69,6 +71,13 @@ def describe_finding(finding: Finding) -> str:
             return f"{sentence} {difference}." if difference else sentence
         case CasesUnjudged():
             return _describe_errors(finding)
+        case NotTested(message=message):
+            return message
+        case ScoresZero(checks=checks):
+            return (
+                f"Every case scores 0 on {format_names(checks)}, so this reference could not show a regression there. "
+                "Use `refbot run` to compare the replies with what is expected."
+            )
         case NothingToJudge():
             return "There is no case to judge. Add one, or lift a suspension."
         case BaseUnknown(cause=cause):

@@ -2,7 +2,7 @@
 
 import shlex
 
-from refbot.core.gate.findings import EffectHidden, ReferenceRepaired, TargetRemoved
+from refbot.core.gate.findings import EffectHidden, NotTested, ReferenceRepaired, TargetRemoved
 from refbot.core.outcome import TargetOutcome
 from refbot.core.records.runs import KNOWN_FAILURE
 from refbot.report.model import ReportContext
@@ -30,6 +30,8 @@ def next_step(target: TargetOutcome, context: ReportContext, *, in_terminal: boo
     if target.blame and target.blame.fix and target.blame.fix.passes and target.blame.fix.patch:
         place = "in the job's summary" if in_terminal else "above"
         fix = f"apply the patch {place}, or fix the cause in another way, and push."
+    if any(isinstance(finding, NotTested) for finding in target.decision.blocking):
+        return ""  # Its own message says what to do.
     if "reference" in blocking:
         return "restore the reference file from the base branch. Only a promotion may change it."
     if any(isinstance(f, TargetRemoved) and f.moved_to is not None for f in target.decision.blocking):

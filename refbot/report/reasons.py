@@ -8,7 +8,6 @@ from refbot.core.records.reference import Reference
 from refbot.core.records.runs import Run, TargetId
 from refbot.wording import code_span, format_names, format_score_pair, pluralize
 
-_UNJUDGED, _EXAMPLE = "could not be judged", ", such as "
 _CAUSES: dict[Exclusion | InvalidCause, str] = {
     "replay": "it is a replay",
     "narrowed": "it covered only some cases",
@@ -72,7 +71,7 @@ def describe_failure(run: Run) -> str:
     if errors:
         first = min(errors)
         example = f"{code_span(first)}: {code_span(errors[first].error, 300)}"
-        return f"{pluralize(len(errors), 'case')} {_UNJUDGED}{_EXAMPLE}{example}"
+        return f"{pluralize(len(errors), 'case')} could not be judged, such as {example}"
     for breach in run.breaches:
         if breach.too_many:
             return f"it broke the contract {code_span(breach.contract)} on {format_names(breach.cases, 3)}"
@@ -84,12 +83,6 @@ def describe_failure(run: Run) -> str:
             value, floor = format_score_pair(figure.value, figure.threshold)
             return f"{code_span(figure.name)} was {value}, under its floor of {floor}{cause}"
     return ""
-
-
-def without_error_text(failure: str) -> str:
-    """Return a reason from `describe_failure` without the error that it quotes."""
-    start, found, _ = failure.partition(_UNJUDGED + _EXAMPLE)
-    return start + _UNJUDGED if found else failure
 
 
 def describe_drift(sign: DriftSign, reference: Reference) -> str:

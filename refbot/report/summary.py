@@ -70,7 +70,6 @@ def explanation(target: TargetOutcome, about_blame: Sequence[str] = ()) -> list[
         lines.append(
             f"Rule change: an edited threshold changes pass or fail for {format_names(comparison.rule_changes)}."
         )
-    lines += zero_score_warnings(target)
     if target.drift:
         lines.append(f"The reference is STALE, so only a loss against the base branch blocks: {target.drift.detail}.")
     progress = target.progress
@@ -156,17 +155,6 @@ def _about_ci_recordings(target: TargetOutcome) -> list[str]:
             "If you think they were an unlucky draw, commit new ones with `refbot record --all`."
         ]
     return []
-
-
-def zero_score_warnings(target: TargetOutcome) -> list[str]:
-    """Return a warning if the change brings a reference in which every case scores 0 on some check."""
-    checks = target.change.promoted.at_zero if target.change.promoted else []
-    if not checks:
-        return []
-    return [
-        f"Every case scores 0 on {format_names(checks)}, so this reference cannot detect a regression there. "
-        "Use `refbot run` to compare the replies with what is expected."
-    ]
 
 
 def detection_limits(target: TargetOutcome) -> list[str]:

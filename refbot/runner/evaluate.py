@@ -14,7 +14,7 @@ from refbot.checks.base import Sample
 from refbot.core.records.runs import CaseResult, Origin, Run
 from refbot.core.targets import CommandTarget
 from refbot.runner.provider_pool import ProviderPool
-from refbot.runner.replies import Replies, address_of
+from refbot.runner.replies import Replies
 from refbot.runner.runner import Runner
 from refbot.suite.model import Target
 
@@ -54,7 +54,7 @@ class Evaluation(Struct, frozen=True, dict=True):
     @cached_property
     def requests(self) -> Mapping[str, set[str]]:
         """The hashes of the requests that the target sent for each case."""
-        return self.replies.first_requests(address_of(self.runner.target.spec))
+        return self.replies.first_requests(self.runner.target.address)
 
 
 @dataclass
@@ -84,7 +84,7 @@ class SecondLooks:
     def stored(self, cases: Sequence[str], number: int) -> Mapping[str, CaseResult]:
         """Return those of the looks that are taken or stored already. No call is made."""
         taken, target = self.taken[number - 1] if number <= len(self.taken) else {}, self.first.runner.target
-        source, draw = self._stored_replies.at(address_of(target.spec), self.scope), number * target.suite.spec.samples
+        source, draw = self._stored_replies.at(target.address, self.scope), number * target.suite.spec.samples
         held = [
             case
             for case in cases
@@ -116,7 +116,8 @@ class Evaluator(Struct, frozen=True):
         """Take the first look at every case, or at those in `cases`."""
         logger.debug("Evaluating %s, %s.", target.setup.slot, "with calls" if replies.caller else "from recordings")
         concurrency = self.providers.concurrency(target.spec)
-        runner = Runner(target, partial(self.providers.get, target), replies, concurrency, self.keeps_samples)
+        provider_for, personal = partial(self.providers.get, target), self.providers.personal_data(target.suite)
+        runner = Runner(target, provider_for, personal, replies, concurrency, self.keeps_samples)
         if progress:
             with progress.first_look(len(target.suite.active(cases))) as on_case:
                 run = runner.run_cases(self.origin_of(target), cases, on_case)

@@ -9,8 +9,8 @@ from refbot.core.calls import Call, LiveResponse
 from refbot.core.errors import FatalProviderError, LimitReached
 from refbot.core.records.replies import Recording
 from refbot.runner.journal import Journal
-from refbot.runner.replies import Caller, Key, key_of
-from refbot.runner.spending import SpendingLimit
+from refbot.runner.replies import Caller, Key, key_of, stored_under
+from refbot.runner.spending import DefaultLimit, SpendingLimit
 
 
 @dataclass
@@ -19,7 +19,7 @@ class LiveCalls:
 
     journal: Journal
     limit: SpendingLimit
-    allowance: SpendingLimit | None = None  # A further limit, on work that nobody asked for by name.
+    allowance: DefaultLimit | None = None
     halted: bool = False  # The work was cut short, so the journal is kept for the next attempt.
 
     def run_id(self, number: int) -> str:
@@ -42,18 +42,30 @@ class _RunCaller(Struct, frozen=True):
     unanswered: list[LiveResponse | None] = []
 
     def call(self, key: Key, call: Call) -> Recording:
-        if key in self.paid:
-            return self.paid[key]
+        if paid := stored_under(key, self.paid):
+            return paid
         try:
             response = call(self)
         except FatalProviderError:
             self.calls.halted = True
             raise
+        case, address, request, draw, scope = key
         recording = Recording(
-            *key[:3], response.reply, response.raw, latency_ms=response.latency_ms, sent=response.sent, scope=key[3]
+            case,
+            request,
+            draw,
+            response.reply,
+            response.raw,
+            latency_ms=response.latency_ms,
+            parts=response.parts,
+            scope=scope,
+            address=address,
+            from_request=response.from_request,
         )
         self.calls.journal.add(self.run, recording)
         self.calls.limit.charge(response.price, response.reply)
+        if self.calls.allowance:
+            self.calls.allowance.charge(response.reply)
         return recording
 
     def admit(self) -> None:

@@ -5,6 +5,7 @@ from collections.abc import Callable, Mapping
 from functools import partial
 
 from refbot.core.calls import Provider
+from refbot.core.personal_data import PersonalData
 from refbot.core.secrets import Secrets
 from refbot.core.targets import AnyTarget, CommandTarget
 from refbot.providers.app.processes import AppFolder
@@ -18,10 +19,15 @@ class ProviderPool:
     """Targets and judges with equal settings share a provider, and so its connections and its rate limit."""
 
     def __init__(
-        self, env: Mapping[str, str], secrets: Secrets, concurrency: int | None, folder_of: Callable[[Suite], AppFolder]
+        self,
+        env: Mapping[str, str],
+        secrets: Secrets,
+        concurrency: int | None,
+        folder_of: Callable[[Suite], AppFolder],
+        personal_data: Callable[[Suite], PersonalData],
     ) -> None:
         self._env, self._secrets, self._concurrency = env, secrets, concurrency
-        self._folder_of = folder_of
+        self._folder_of, self.personal_data = folder_of, personal_data
         self._providers: dict[tuple[str, ...], Provider] = {}
         # A lookup by value is too slow for every call. The spec is kept so that its id is not reused.
         self._by_id: dict[int, tuple[AnyTarget, Provider]] = {}

@@ -12,13 +12,11 @@ from msgspec.structs import replace
 from refbot.core.calls import Call, LiveResponse, ReplySource
 from refbot.core.errors import NOT_RECORDED, NotRecorded
 from refbot.core.records.replies import ANY_SCOPE, Recording
-from refbot.core.targets import AnyTarget, destination
-from refbot.core.text import digest
 
-Key = tuple[str, str, int, str]  # the case, the request's hash, the draw and the scope
-Asked = tuple[str, str, int, str]  # the address, the request's hash, the draw and the scope
-Lookup = Callable[[str, Key], Recording | None]
-"""Takes an address and a key, and returns a reply that is kept outside the recordings file, if there is one."""
+Key = tuple[str, str, str, int, str]  # the case, the address, the request's hash, the draw and the scope
+Asked = tuple[str, str, int, str]  # the same without the case
+Lookup = Callable[[Key], Recording | None]
+"""Returns a reply that is kept outside the recordings file, if there is one."""
 
 
 class Caller(Protocol):
@@ -32,12 +30,7 @@ class Caller(Protocol):
 
 
 def key_of(recording: Recording) -> Key:
-    return (recording.case, recording.request, recording.draw, recording.scope or "")
-
-
-def address_of(spec: AnyTarget, *, is_judge: bool = False) -> str:
-    """Return a hash of whom a request is sent to, as the suite writes it. Variables are not resolved."""
-    return digest([destination(spec), is_judge], 12)
+    return (recording.case, recording.address, recording.request, recording.draw, recording.scope or "")
 
 
 @dataclass
@@ -78,9 +71,9 @@ class Replies:
     caller: Caller | None
     is_base: bool = False  # Another day's second looks would not show how the base branch stands today.
     run_id: str = ""  # Only a live run has one.
-    missed: dict[Key, str] = field(default_factory=dict)  # The requests that got no reply, each with its address.
+    missed: set[Key] = field(default_factory=set)  # The requests that got no reply.
     _used: dict[Key, Recording] = field(default_factory=dict)
-    _addresses: dict[Key, str] = field(default_factory=dict)
+    _asked: list[Key] = field(default_factory=list)
     _new: set[Key] = field(default_factory=set)
 
     @property
@@ -103,7 +96,7 @@ class Replies:
     def first_requests(self, address: str) -> dict[str, set[str]]:
         """Return the hashes of the requests that each case's first look sent to this address."""
         found = defaultdict(set)
-        for (case, request, _, scope), sent_to in self._addresses.items():
+        for case, sent_to, request, _, scope in self._asked:
             if sent_to == address and not scope:
                 found[case].add(request)
         return found
@@ -120,46 +113,42 @@ class Replies:
         """Return the source that a provider at this address gets its replies from."""
         return _AddressedReplies(self, address, "" if self.is_live else scope)
 
-    def get(self, address: str, key: Key, call: Call) -> Recording:
+    def get(self, key: Key, call: Call) -> Recording:
         """Return the stored reply to a request, or else make `call` if that is allowed."""
-        self._addresses[key] = address
-        recording = self.find(address, key)
+        self._asked.append(key)
+        recording = self.find(key)
         if recording is None:
             if self.caller is None:
-                self.missed[key] = address
+                self.missed.add(key)
                 raise NotRecorded(NOT_RECORDED)
             recording = self.caller.call(key, call)
             if not self.is_live:  # Of two calls for one request that were in flight together, the first is kept.
-                recording = _for_case(self.store.new.setdefault((address, *key[1:]), recording), key[0])
-            self._new.add(key)
+                recording = _for_case(self.store.new.setdefault(key[1:], recording), key[0])
+            self._new.add(key_of(recording))
         self._used[key] = recording
         return recording
 
-    def find(self, address: str, key: Key) -> Recording | None:
+    def find(self, key: Key) -> Recording | None:
         """Return the stored reply to a request. Another case's reply to it will do, so a new id needs no call.
 
         A second look with no scope was taken together with its first look, so it serves any comparison.
         Where no call can be made, so does one that was taken for another pair of systems.
         """
-        found = self.recorded.get(key) or self._used.get(key)
+        found = stored_under(key, self.recorded) or self._used.get(key)
         if found or self.is_live:
             return found
-        found = self._find_elsewhere(address, key)
-        if found is None and key[3] and not self.is_base:
-            found = self._find_elsewhere(address, (*key[:3], "" if self.caller else ANY_SCOPE))
+        found = self._find_elsewhere(key)
+        if found is None and key[4] and not self.is_base:
+            found = self._find_elsewhere((*key[:4], "" if self.caller else ANY_SCOPE))
         return found and _for_case(found, key[0])
 
-    def _find_elsewhere(self, address: str, key: Key) -> Recording | None:
+    def _find_elsewhere(self, key: Key) -> Recording | None:
         store = self.store
-        found = (
-            self.recorded.get(key)
-            or self._by_request.get(key)
-            or self._by_request.get(("", *key[1:]))
-            or store.new.get((address, *key[1:]))
-        )
-        if found is None and store.lookup:
-            found = store.lookup(address, key)
-            store.looked_up |= found is not None
+        found = stored_under(key, self.recorded) or stored_under(key, self._by_request)
+        found = found or stored_under(("", *key[1:]), self._by_request) or store.new.get(key[1:])
+        if found is None and store.lookup and (found := store.lookup(key)):
+            store.looked_up = True
+            return replace(found, address=key[1])
         return found
 
     @cached_property
@@ -167,10 +156,9 @@ class Replies:
         """The recordings under every key by which they may be wanted: with no case, with any scope, or with both."""
         found: dict[Key, Recording] = {}
         for key in sorted(self.recorded, reverse=True):
-            case, request, draw, scope = key
-            found["", request, draw, scope] = self.recorded[key]
-            if draw:
-                found["", request, draw, ANY_SCOPE] = found[case, request, draw, ANY_SCOPE] = self.recorded[key]
+            found["", *key[1:]] = self.recorded[key]
+            if key[3]:
+                found["", *key[1:4], ANY_SCOPE] = found[*key[:4], ANY_SCOPE] = self.recorded[key]
         return found
 
     @cached_property
@@ -180,6 +168,11 @@ class Replies:
         for recording in self.recorded.values():
             found[recording.case].append(recording)
         return found
+
+
+def stored_under(key: Key, recordings: Mapping[Key, Recording]) -> Recording | None:
+    """Return the recording with this key. One that names no address serves any."""
+    return recordings.get(key) or recordings.get((key[0], "", *key[2:]))
 
 
 def _for_case(recording: Recording, case: str) -> Recording:
@@ -192,10 +185,10 @@ class _AddressedReplies(Struct, frozen=True):
     scope: str
 
     def get_reply(self, case: str, request: str, draw: int, call: Call) -> Recording:
-        return self.replies.get(self.address, (case, request, draw, self.scope), call)
+        return self.replies.get((case, self.address, request, draw, self.scope), call)
 
     def has_reply(self, case: str, request: str, draw: int) -> bool:
-        return self.replies.find(self.address, (case, request, draw, self.scope)) is not None
+        return self.replies.find((case, self.address, request, draw, self.scope)) is not None
 
     def recorded_for(self, case: str) -> list[Recording]:
         return self.replies.by_case.get(case, [])

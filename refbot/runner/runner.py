@@ -13,12 +13,13 @@ from refbot.checks.base import Sample
 from refbot.core import aggregates
 from refbot.core.calls import Provider, Request, TargetOutput
 from refbot.core.model_versions import VersionCounter
+from refbot.core.personal_data import PersonalData
 from refbot.core.records.replies import Recording, Reply, Usage, total_cost
 from refbot.core.records.runs import Breach, CaseResult, Origin, Run, Score, Spend, TotalSpend
-from refbot.core.targets import AnyTarget, HttpTarget, ModelTarget
+from refbot.core.targets import AnyTarget, HttpTarget, ModelTarget, address_of
 from refbot.runner import sent_prompts
 from refbot.runner.pool import as_they_finish, in_batches
-from refbot.runner.replies import Replies, address_of
+from refbot.runner.replies import Replies
 from refbot.runner.scoring import OTHER, Breaches, score_case, shown_input
 from refbot.suite.model import Case, Check, Target
 
@@ -47,6 +48,7 @@ class _Tally:
 class Runner:
     target: Target
     provider_for: Callable[[AnyTarget], Provider]
+    personal: PersonalData
     replies: Replies
     concurrency: int
     keeps_samples: bool = False  # Keep the whole replies even if every case is asked.
@@ -55,10 +57,13 @@ class Runner:
     def __post_init__(self) -> None:
         self._suite = self.target.suite
         self._provider = self.provider_for(self.target.spec)
-        self._own_replies = self.replies.at(address_of(self.target.spec))
+        self._own_replies = self.replies.at(self.target.address)
         self.ignored: set[str] = set()  # The words in the first look's requests that `ignore` matched.
         self.samples: dict[str, list[Sample]] = {}  # The first look's whole replies, if they are kept.
+        self.requests: dict[str, Sequence[dict[str, str]]] = {}  # The parts of an app's requests in the first look.
         self.made_model_calls = False
+        # A model's reply has its stand-ins already. An app's answer is made anew in every run.
+        self._shown = self.personal.replace if self._provider.runs_code else str
         self._costs: list[float | None] = []  # of the calls of all looks
         self._usages: list[Usage] = []
         self._skips_latency = not self.replies.is_live and any(r.type == "latency" for r in self.target.setup.rules)
@@ -85,7 +90,7 @@ class Runner:
         }
         setup = self.target.setup
         figures = aggregates.with_defaults(setup.aggregates, setup.rules)
-        prompts, sent_hash = sent_prompts.freeze(tally.prompts)
+        prompts, sent_hash = sent_prompts.freeze(tally.prompts, self.personal)
         return Run(
             id=self.replies.run_id or "replay",
             live=self.replies.is_live,
@@ -126,7 +131,7 @@ class Runner:
         """Return a runner that goes on from this one's first look, with these replies and this scope."""
         other = copy(self)
         other.replies, other.scope = replies, scope
-        other._own_replies = replies.at(address_of(self.target.spec), scope)
+        other._own_replies = replies.at(self.target.address, scope)
         return other
 
     def total_spend(self) -> TotalSpend:
@@ -164,11 +169,13 @@ class Runner:
             else:
                 fingerprints = [answer.fingerprint for answer in answers]
                 results[case.id] = score_case(
-                    self._suite, case, checks, samples, fingerprints, self._labelled, tally.breaches
+                    self._suite, case, checks, samples, fingerprints, self._labelled, tally.breaches, self._shown
                 )
             if self._provider.runs_code:
                 tally.prompts[case.id] = answers[0].system_prompts
-                self.ignored.update(() if look else answers[0].ignored)
+                if not look:
+                    self.ignored.update(answers[0].ignored)
+                    self.requests[case.id] = answers[0].requests
             on_case()
         self._costs += tally.costs
         self._usages += tally.usages
@@ -178,7 +185,9 @@ class Runner:
         """Return the result of a case for which the target, or else a judge, gave no answer."""
         error = f"the judge: {failed.error}" if is_judges else failed.error
         shown = shown_input(self._suite, case)
-        return CaseResult(case.hash, case.tags, error=error, unrecorded=failed.unrecorded, input=shown)
+        return CaseResult(
+            case.hash, case.tags, error=self.personal.replace(error), unrecorded=failed.unrecorded, input=shown
+        )
 
     def _checks(self, case: Case) -> Sequence[Check]:
         checks = self._suite.checks_for(case)
@@ -210,7 +219,9 @@ class Runner:
 
     def _ask(self, job: tuple[Case, int]) -> tuple[TargetOutput, dict[str, list[TargetOutput]]]:
         case, draw = job
-        request = Request(case.id, draw, self._suite.conversation(case), case.variables, case.tools, case.attachments)
+        request = Request(
+            case.id, draw, self._suite.conversation(case), case.variables, self.personal, case.tools, case.attachments
+        )
         answer = self._provider.answer(request, self._own_replies)
         judge_answers = {}
         for check in self._suite.checks_for(case) if self._suite.judges and not answer.error else ():
@@ -223,7 +234,9 @@ class Runner:
                 )
                 judge, first = self.provider_for(judging.target), draw * judging.samples
                 source = self.replies.at(address_of(judging.target, is_judge=True), self.scope)
-                requests = (Request(case.id, first + n, messages, {}) for n in range(judging.samples) if messages)
+                requests = (
+                    Request(case.id, first + n, messages, {}, self.personal) for n in range(judging.samples) if messages
+                )
                 judge_answers[check.rule.name] = [judge.answer(request, source) for request in requests]
         return answer, judge_answers
 

@@ -1,7 +1,7 @@
 """Applies the checks to a case's replies, and builds its `CaseResult`."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from functools import lru_cache
 from operator import attrgetter
@@ -53,8 +53,9 @@ def _reason(score: Score) -> str:
     return ": ".join(filter(None, [score.reason, contrast])) or "it failed"
 
 
-def _clipped(score: Score) -> Score:
-    return Score(score.value, clip(score.reason, SHOWN), clip(score.expected, SHOWN), clip(score.got, SHOWN))
+def _clipped(score: Score, as_shown: Callable[[str], str]) -> Score:
+    reason, expected, got = (clip(as_shown(text), SHOWN) for text in (score.reason, score.expected, score.got))
+    return Score(score.value, reason, expected, got)
 
 
 def score_sample(check: Check, sample: Sample, checks: Sequence[Check]) -> Score:
@@ -90,8 +91,12 @@ def score_case(
     fingerprints: Sequence[str],
     labelled: frozenset[str],
     breaches: Breaches,
+    as_shown: Callable[[str], str],
 ) -> CaseResult:
-    """Score a case's samples with each check, and add any broken contracts to `breaches`."""
+    """Score a case's samples with each check, and add any broken contracts to `breaches`.
+
+    `as_shown` takes personal data out of the text that the result keeps.
+    """
     scores, labels = {}, {}
     notes: dict[str, Score] = {}
     shown, private = samples[0], False
@@ -104,7 +109,9 @@ def score_case(
             else:
                 given = list(map(check.score, samples))
         except CannotScore as error:
-            return CaseResult(case.hash, case.tags, error=f"{rule.name}: {error}", input=shown_input(suite, case))
+            return CaseResult(
+                case.hash, case.tags, error=as_shown(f"{rule.name}: {error}"), input=shown_input(suite, case)
+            )
         if len(given) == 1 and given[0].value == 1 and rule.kind == "check" and rule.name not in labelled:
             scores[rule.name] = 1.0  # This is by far the commonest result, and it needs none of the work below.
             continue
@@ -115,12 +122,14 @@ def score_case(
                 private = True
             if not notes:
                 shown = samples[worst]
-            notes[rule.name] = _clipped(given[worst])
+            notes[rule.name] = _clipped(given[worst], as_shown)
         if rule.kind == "contract" and KNOWN_FAILURE in case.tags:
             continue
         if rule.kind == "contract":
             breaches.read[rule.name] += len(given)
-            failed = [(case.id, clip(_reason(score), SHOWN)) for score in given if not rule.passes(score.value)]
+            failed = [
+                (case.id, clip(as_shown(_reason(score)), SHOWN)) for score in given if not rule.passes(score.value)
+            ]
             breaches.broken.setdefault(rule.name, []).extend(failed)
             continue
         scores[rule.name] = round(sum(values) / len(values), 4)
@@ -145,6 +154,6 @@ def score_case(
         scores=scores,
         labels=labels or None,
         input=shown_input(suite, case),
-        reply=PRIVATE_REPLY if private else clip(reply.strip(), SHOWN),
+        reply=PRIVATE_REPLY if private else clip(as_shown(reply.strip()), SHOWN),
         notes=notes or None,
     )

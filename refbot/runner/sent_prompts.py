@@ -2,14 +2,17 @@
 
 from collections import Counter
 from collections.abc import Mapping, Sequence
+from itertools import groupby
 
+from refbot.core.personal_data import PersonalData
 from refbot.core.records.runs import SHARED_PROMPT, Prompt
 from refbot.core.text import digest
 
 MAX_FROZEN = 20
+OWN_TEXT = "(text that differs between cases)"
 
 
-def freeze(by_case: Mapping[str, Sequence[str]]) -> tuple[dict[str, Prompt], str]:
+def freeze(by_case: Mapping[str, Sequence[str]], personal: PersonalData) -> tuple[dict[str, Prompt], str]:
     """Return the prompts to store, and a hash of those that do not depend on the model's replies."""
     senders = Counter(prompt for prompts in by_case.values() for prompt in set(prompts))
     if not senders:
@@ -25,4 +28,20 @@ def freeze(by_case: Mapping[str, Sequence[str]]) -> tuple[dict[str, Prompt], str
     first = min(case for case, prompts in by_case.items() if prompts)
     if (opening := by_case[first][0]) not in shared:
         frozen[f"first prompt of case {first}"] = Prompt.of(opening)
-    return frozen, digest(sorted(steady | {opening}))
+    return _without_retrieved_text(frozen, by_case, personal), digest(sorted(steady | {opening}))
+
+
+def _without_retrieved_text(
+    frozen: Mapping[str, Prompt], by_case: Mapping[str, Sequence[str]], personal: PersonalData
+) -> dict[str, Prompt]:
+    """Keep only the lines that every case sent or that the repository holds. Each hash is still that of the whole."""
+    sent = [{line for prompt in prompts for line in prompt.split("\n")} for prompts in by_case.values() if prompts]
+    kept = set.intersection(*sent) if len(sent) > 1 else set()
+    others = {line.strip() for prompt in frozen.values() for line in prompt.lines if line not in kept} - {""}
+    known = personal.in_repository(others) | {""}
+
+    def lines_of(prompt: Prompt) -> list[str]:
+        lines = (personal.replace(line) if line in kept or line.strip() in known else OWN_TEXT for line in prompt.lines)
+        return [line for line, same in groupby(lines) for line in ([line] if line == OWN_TEXT else same)]
+
+    return {name: Prompt(prompt.hash, lines_of(prompt)) for name, prompt in frozen.items()}

@@ -2,16 +2,21 @@
 
 import threading
 from collections.abc import Callable
+from dataclasses import dataclass, field
 
 from refbot.core.errors import LimitReached
 from refbot.core.records.replies import Reply
+
+ALLOWED_RUNS = 15  # For a comparison with its second looks, and for blame.
+SPARE_CALLS = 300
+TOKEN_GROWTH = 4  # How many times as many tokens a call may take on average.
 
 Price = Callable[[Reply], float | None]
 
 
 class SpendingLimit:
-    def __init__(self, max_calls: int | None, max_cost: float | None, name: str = "max_calls") -> None:
-        self._max_calls, self._max_cost, self._name = max_calls, max_cost, name
+    def __init__(self, max_calls: int | None, max_cost: float | None) -> None:
+        self._max_calls, self._max_cost = max_calls, max_cost
         self._lock = threading.Lock()
         self._cost: float | None = 0.0
         self._unpriced: list[tuple[Price, Reply]] = []
@@ -22,7 +27,7 @@ class SpendingLimit:
         cost = None if self._max_cost is None else self.cost()
         with self._lock:
             if self._max_calls is not None and self.calls >= self._max_calls:
-                raise LimitReached(f"stopped at {self._name} ({self._max_calls:,}); raise it, or run again to go on")
+                raise LimitReached(f"stopped at max_calls ({self._max_calls:,}); raise it, or run again to go on")
             if self._max_cost is not None:
                 if cost is None:
                     raise LimitReached(
@@ -50,3 +55,33 @@ class SpendingLimit:
                 amount = None if self._cost is None else price(reply)
                 self._cost = None if amount is None or self._cost is None else self._cost + amount
             return self._cost
+
+
+@dataclass
+class DefaultLimit:
+    """What a job may spend on one target if the user has set no limit, in runs of the size that is last known."""
+
+    run_calls: int
+    run_tokens: int
+    runs: int = ALLOWED_RUNS
+    calls: int = 0
+    tokens: int = 0
+    _lock: threading.Lock = field(default_factory=threading.Lock)
+
+    def admit(self) -> None:
+        """Count one more call, or raise an error if the calls or the tokens have reached their limit."""
+        max_calls = self.runs * self.run_calls + SPARE_CALLS
+        max_tokens = TOKEN_GROWTH * max_calls * self.run_tokens // self.run_calls
+        with self._lock:
+            if self.calls >= max_calls or self.tokens >= max_tokens:
+                reached = f"{max_calls:,} calls" if self.calls >= max_calls else f"{max_tokens:,} tokens"
+                raise LimitReached(f"stopped at the default limit of {reached}; set the input max_calls to go further")
+            self.calls += 1
+
+    def refund(self) -> None:
+        with self._lock:
+            self.calls -= 1
+
+    def charge(self, reply: Reply) -> None:
+        with self._lock:
+            self.tokens += reply.usage.input + reply.usage.output if reply.usage else 0

@@ -7,7 +7,7 @@ batches the default branch replays, and `scores/` how its apps score.
 import posixpath
 import threading
 from collections import defaultdict
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from contextlib import suppress
 from datetime import UTC, datetime, timedelta
 from functools import cache
@@ -68,6 +68,11 @@ class CiRecordings:
                     found[one.request, one.draw, ANY_SCOPE] = kept
         return found
 
+    def is_approved(self, route: tuple[str, str]) -> bool:
+        """Return True if somebody has allowed this key to be sent to this origin."""
+        files = self._fetch()
+        return bool(files and f"approved/{digest(route)}" in files.listing)
+
     def scores(self, paths: TargetPaths, commit: str) -> list[Recording]:
         """Return the scores that an app had on this commit of the default branch, if its job stored them."""
         files, path = self._fetch(), f"{_scores_prefix(paths)}{commit}"
@@ -126,6 +131,13 @@ def add_ci_recordings(
 
     pushed = update_ref(remote, CI_RECORDINGS_REF, _MESSAGE, change)
     return CiRecordings(lambda: pushed), sum(map(len, by_address.values())) == len(new)
+
+
+def approve_routes(remote: Remote, routes: Iterable[tuple[str, str]], by: str) -> CiRecordings:
+    """Note that a person allows these keys to be sent to these origins, and return the ref as it then is."""
+    changes = {f"approved/{digest(route)}": f"{route[0]} was approved by {by}\n".encode() for route in routes}
+    pushed = update_ref(remote, CI_RECORDINGS_REF, _MESSAGE, lambda _: changes)
+    return CiRecordings(lambda: pushed)
 
 
 def pin_and_prune(

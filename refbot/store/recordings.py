@@ -82,5 +82,5 @@ def encode_recordings(replies: Iterable[Recording]) -> bytes:
 
 def sorted_without_latency(replies: Iterable[Recording]) -> list[Recording]:
     """Return the replies sorted, without duplicates, and with their latency removed, which a replay does not use."""
-    distinct = {(one.case, one.draw, one.scope or "", one.request): one for one in replies}
+    distinct = {(one.case, one.draw, one.scope or "", one.request, one.address): one for one in replies}
     return [replace(distinct[key], latency_ms=None) for key in sorted(distinct)]

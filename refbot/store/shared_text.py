@@ -1,6 +1,6 @@
 """Stores once the text that many of an application's recordings share, such as a long prompt or its tools.
 
-In a packed recording, each shared stretch of `raw.body` and `sent` is replaced by its id between two markers.
+In a packed recording, each shared stretch of `raw.body` is replaced by its id between two markers.
 """
 
 import re
@@ -37,16 +37,14 @@ def _chunks(text: str) -> Iterator[str]:
 
 
 def _with_texts(recording: Recording, change: Callable[[str], str]) -> Recording:
-    if not (recording.raw or recording.sent):
-        return recording
-    raw = recording.raw and replace(recording.raw, body=change(recording.raw.body))
-    sent = recording.sent and {place: change(text) for place, text in recording.sent.items()}
-    return replace(recording, raw=raw, sent=sent)
+    return (
+        replace(recording, raw=replace(recording.raw, body=change(recording.raw.body))) if recording.raw else recording
+    )
 
 
 def pack(replies: Sequence[Recording]) -> tuple[dict[str, str], Sequence[Recording]]:
     """Return the shared texts by id, and the recordings that refer to them. If none is shared, nothing changes."""
-    texts = (text for one in replies for text in (one.raw.body if one.raw else "", *(one.sent or {}).values()) if text)
+    texts = (one.raw.body for one in replies if one.raw)
     seen = Counter(chunk for text in texts for chunk in _chunks(text) if len(chunk) >= SHORTEST_SHARED)
     ids = {chunk: digest(chunk, 12) for chunk, times in seen.items() if times > 1}
     if not ids:

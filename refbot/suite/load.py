@@ -2,9 +2,10 @@
 
 import posixpath
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 
 from refbot.core.errors import UsageError
+from refbot.core.fields import as_values
 from refbot.core.files import Files
 from refbot.core.targets import CommandTarget, HttpTarget, ModelTarget
 from refbot.core.text import normalize_name
@@ -15,13 +16,14 @@ from refbot.suite.extends import RULE_KEYS, with_shared_settings
 from refbot.suite.folder import Folder
 from refbot.suite.model import Case, Suite
 from refbot.suite.problems import Problems, without_blanks
+from refbot.suite.prompt_settings import FILE_ENDINGS, find_overridden, with_file_settings
 from refbot.suite.prompts import read_system
 from refbot.suite.response_formats import with_response_formats
 from refbot.suite.rules import BUILT_IN_JUDGE, RuleReader
 from refbot.suite.spec import SuiteSpec
 from refbot.suite.verify import find_single_braces, verify_attachments, verify_cases
 from refbot.templates import Template, filler
-from refbot.wording import code_span
+from refbot.wording import code_span, format_names
 
 # What an application's request holds besides the case's variables.
 SUPPLIED = frozenset({"prompt", "messages"})
@@ -37,6 +39,12 @@ def load_suite(files: Files, path: str) -> Suite:
     document = with_shared_settings(document, folder)
     spec = with_response_formats(_settings(document, folder, problems), document, folder, problems)
     system = read_system(spec, document, folder, problems)
+    named = {
+        name: value for one in system.settings.values() for name, value in as_values(one).items() if value is not None
+    }
+    spec = with_file_settings(spec, named)
+    overridden = find_overridden(spec, named)
+    _report_settings(spec, overridden, ", ".join(system.settings), document, problems)
     templates = [*system.templates, *_target_templates(spec, document, problems)]
 
     rules = RuleReader(folder, problems, spec.normalization, {tool.name: tool.parameters for tool in spec.tools})
@@ -93,6 +101,8 @@ def load_suite(files: Files, path: str) -> Suite:
         variable_files=frozenset(system.variable_files),
         host_files=frozenset(system.host_files),
         shared_files=document.shared_files,
+        file_settings=named,
+        overridden=overridden,
         warnings=problems.warnings,
         conversations=reader.conversations,
     )
@@ -114,6 +124,17 @@ def _columns(cases: Iterable[Case]) -> frozenset[str]:
     return frozenset(normalize_name(name) for case in cases for name in case.variables)
 
 
+def _report_settings(
+    spec: SuiteSpec, overridden: Collection[str], file: str, document: Document, problems: Problems
+) -> None:
+    for name, target in spec.targets.items():
+        if isinstance(target, ModelTarget) and not target.model:
+            problems.add(f"{document.where('targets', name)}: `model` is missing, here and in the prompt file. Add it.")
+    if overridden:
+        names = format_names(sorted(overridden), 10)
+        problems.warnings.append(f"{file}: the suite does not match this file's {names}. refbot sends the suite's own.")
+
+
 def _settings(document: Document, folder: Folder, problems: Problems) -> SuiteSpec:
     """Validate the suite's keys, other than its rules.
 
@@ -124,6 +145,12 @@ def _settings(document: Document, folder: Folder, problems: Problems) -> SuiteSp
         folder.named_at, name = document.where("tools"), data.pop("tools")
         with problems.noted():
             data["tools"] = folder.data(name)
+    prompts = (str(data.get(key)).lower() for key in ("prompt", "system"))
+    if any(name.endswith(FILE_ENDINGS) for name in prompts) and isinstance(data.get("targets"), dict):
+        # The prompt file may name the model.
+        data["targets"] = {
+            n: {"model": ""} | one if isinstance(one, dict) else one for n, one in data["targets"].items()
+        }
     if spec := problems.validated(SuiteSpec, data, document, (), also=(*RULE_KEYS, "extends")):
         return spec
 

@@ -1,5 +1,6 @@
 """The classes of a loaded suite, whose files are read and whose templates and checks are compiled."""
 
+from collections import Counter
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import cached_property
 from itertools import chain
@@ -12,7 +13,7 @@ from refbot.core.calls import Attachment, Message
 from refbot.core.paths import TargetPaths
 from refbot.core.records.replies import Reply
 from refbot.core.records.runs import RUNNER_VERSION, Aggregate, BaselineKey, Prompt, Rule, RunConfig, TargetId
-from refbot.core.targets import AnyTarget, ModelTarget
+from refbot.core.targets import AnyTarget, HttpTarget, ModelTarget, address_of
 from refbot.core.text import as_text, digest
 from refbot.suite.spec import SuiteSpec, Tool
 from refbot.templates import Variables
@@ -71,6 +72,8 @@ class Suite(Struct, frozen=True, dict=True):
     only_watched: frozenset[str] = frozenset()  # the watched files that nothing else in the suite reads
     host_files: frozenset[str] = frozenset()  # the files of which a prompt is only one part
     shared_files: tuple[str, ...] = ()  # the files of settings that it extends
+    file_settings: Mapping[str, Any] = {}  # The model and the parameters that a prompt file names.
+    overridden: frozenset[str] = frozenset()  # Those of them that no target sends.
     warnings: Sequence[str] = ()
     conversations: bool = False  # True if there is no prompt, and each case's history is its whole conversation.
 
@@ -93,6 +96,10 @@ class Suite(Struct, frozen=True, dict=True):
         """Return the cases that are not suspended. `only` limits them to these ids."""
         chosen = self.cases.values() if only is None else (self.cases[case] for case in only)
         return [case for case in chosen if not case.suspended]
+
+    @cached_property
+    def tags(self) -> set[str]:
+        return {tag for case in self.cases.values() for tag in case.tags}
 
     @cached_property
     def _has_tagged_checks(self) -> bool:
@@ -169,7 +176,36 @@ class Target(Struct, frozen=True):
     def paths(self) -> TargetPaths:
         return TargetPaths(self.suite.folder, self.renamed_from or self.setup.slot)
 
+    @property
+    def address(self) -> str:
+        """A hash of who answers. A service's prompt is in no request, so its watched files are part of this."""
+        watched = (
+            sorted(prompt.hash for prompt in self.suite.prompts.values()) if isinstance(self.spec, HttpTarget) else []
+        )
+        return (
+            digest([address_of(self.spec), watched], 12) if watched and self.suite.spec.watch else address_of(self.spec)
+        )
+
+    @property
+    def addresses(self) -> set[str]:
+        """The address of the target, and that of each of its judges."""
+        return {self.address, *(address_of(judge, is_judge=True) for judge in self.suite.judges.values())}
+
     def in_suite(self, suite: Suite) -> "Target":
         """Return this target in an altered copy of its suite."""
         same = next(target for target in suite.targets() if target.setup.slot == self.setup.slot)
         return Target(suite, self.spec, same.setup, self.renamed_from)
+
+
+def count_calls(target: Target, cases: Sequence[Case], runs: int) -> int:
+    """Count the calls of the first looks. An application counts as one call for each case, though it may make more."""
+    return (len(cases) + judge_calls(target.suite, cases).total()) * target.suite.spec.samples * runs
+
+
+def judge_calls(suite: Suite, cases: Sequence[Case]) -> Counter[str]:
+    """Count each judge's calls for one sample of these cases."""
+    calls: Counter[str] = Counter()
+    if suite.judges:
+        for case in cases:
+            calls.update({check.rule.name: check.judging.samples for check in suite.checks_for(case) if check.judging})
+    return calls

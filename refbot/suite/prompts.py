@@ -19,8 +19,7 @@ from refbot.suite.folder import Folder
 from refbot.suite.github_prompt import from_github, github_settings, is_github_prompt
 from refbot.suite.includes import Includer
 from refbot.suite.problems import Problems
-from refbot.suite.prompt_settings import unsent_settings
-from refbot.suite.prompty import prompty_body, split_roles
+from refbot.suite.prompty import read_prompty, split_roles
 from refbot.suite.spec import SuiteSpec
 from refbot.templates import Template, Variables, filler, template
 from refbot.wording import code_span, suggestion
@@ -66,8 +65,6 @@ def read_system(spec: SuiteSpec, document: Document, folder: Folder, problems: P
                 )
             if name:
                 _PromptReader(system, folder, spec.placeholders == "python").read(name, role)
-    for path, settings in system.settings.items():
-        problems.warnings.extend(unsent_settings(path, settings, spec))
     for name, value in spec.vars.items():
         folder.named_at = document.where("vars", name)
         with problems.noted():
@@ -107,7 +104,8 @@ class _PromptReader(Struct, frozen=True):
             self._read_chat(self.folder.document(name), text)
             return
         if name.lower().endswith(".prompty"):
-            content = self._template(self._source(prompty_body(path, text), path, path), path)
+            body, self.system.settings[path] = read_prompty(path, text)
+            content = self._template(self._source(body, path, path), path)
             self.system.parts.append(lambda variables: split_roles(content.render(variables)))
         elif is_dotprompt(name, text):
             dotprompt = read_dotprompt(path, text)

@@ -1,6 +1,7 @@
 """Reads a `.prompty` file: YAML front matter, then a template in which a line such as `user:` starts a message."""
 
 import re
+from typing import Any
 
 from refbot.core.calls import Message
 from refbot.core.errors import UsageError
@@ -8,6 +9,8 @@ from refbot.suite.documents import parse_yaml
 
 _FRONT_MATTER = re.compile(r"\s*^(?:---|\+\+\+)[ \t]*$(.*?)^(?:---|\+\+\+)[ \t]*$", re.DOTALL | re.MULTILINE)
 _ROLE_LINE = re.compile(r"^[ \t]*(?:#[ \t]*)?(system|user|assistant)[ \t]*:[ \t]*$", re.IGNORECASE | re.MULTILINE)
+_PARAMETERS = {name: name for name in ("temperature", "top_p", "max_tokens", "seed")}
+_PARAMETERS |= {"topP": "top_p", "maxOutputTokens": "max_tokens"}
 _UNSUPPORTED = {
     "an image": r"!\[[^\]\n]*\]\(.*\)",
     "a `function`, `tool` or `developer` message": r"^[ \t#]*(?:function|tool|developer)[ \t]*:[ \t]*$",
@@ -15,10 +18,11 @@ _UNSUPPORTED = {
 }
 
 
-def prompty_body(path: str, text: str) -> str:
-    """Return the file's template, with blank lines in place of the front matter so that line numbers hold."""
+def read_prompty(path: str, text: str) -> tuple[str, dict[str, Any]]:
+    """Return the file's template and its model's settings. Blank lines keep the template's line numbers."""
+    settings = {}
     if front := _FRONT_MATTER.match(text):
-        _check_settings(path, "\n" * text.count("\n", 0, front.start(1)) + front[1])
+        settings = _read_settings(path, "\n" * text.count("\n", 0, front.start(1)) + front[1])
         text = "\n" * front[0].count("\n") + text[front.end() :]
     elif text.lstrip().startswith(("---", "+++")):
         raise UsageError(f"{path}: the front matter does not end. Close it with a line of `---`.")
@@ -28,10 +32,10 @@ def prompty_body(path: str, text: str) -> str:
             raise UsageError(f"{path}:{line}: refbot cannot send {what} from a Prompty file. Take it out.")
     if not _ROLE_LINE.sub("", text).strip():
         raise UsageError(f"{path}: the prompt is empty. Write it below the front matter.")
-    return text
+    return text, settings
 
 
-def _check_settings(path: str, front_matter: str) -> None:
+def _read_settings(path: str, front_matter: str) -> dict[str, Any]:
     document = parse_yaml(path, front_matter)
     settings = document.data if isinstance(document.data, dict) else {}
     if settings.get("base"):
@@ -44,6 +48,18 @@ def _check_settings(path: str, front_matter: str) -> None:
         engine = engine.get("format") or engine.get("type") or engine.get("kind") or "jinja2"
     if engine != "jinja2":
         raise UsageError(f"{document.where('template')}: refbot reads only `jinja2` templates. Rewrite it as one.")
+    if not isinstance(model, dict):
+        model = {"id": model}
+    configuration, *parameters = (model.get(key) or {} for key in ("configuration", "parameters", "options"))
+    names = [
+        model.get("id"),
+        *(configuration.get(key) for key in ("name", "azure_deployment") if isinstance(configuration, dict)),
+    ]
+    found = {
+        _PARAMETERS[key]: one[key] for one in parameters if isinstance(one, dict) for key in one if key in _PARAMETERS
+    }
+    found["model"] = next(filter(None, names), None)
+    return {name: value for name, value in found.items() if "${" not in str(value)}  # `${env:NAME}` is not known here.
 
 
 def split_roles(rendered: str) -> list[Message]:

@@ -6,7 +6,7 @@ from refbot.core.errors import RefbotError
 from refbot.core.gate.decision import list_losses
 from refbot.core.gate.findings import Finding
 from refbot.core.records.reference import Acceptance
-from refbot.core.redaction import redact_decision
+from refbot.core.redaction import redact
 from refbot.pipeline.base_branch import BaseBranch
 from refbot.pipeline.lane_a import check_target
 from refbot.pipeline.proposals import proposal_changes
@@ -32,7 +32,7 @@ def accept(workspace: Workspace, base: BaseBranch, acceptance: Acceptance) -> Ac
         checked = check_target(target, base, workspace.evaluator, workspace.selection)
         decision = checked.outcome.decision
         if workspace.redaction.applies_to(target):
-            decision = redact_decision(decision)
+            decision = redact(decision, target.suite.tags)
         if "outdated" in decision.blocking_kinds:
             raise RefbotError(
                 f"{formatting.title(target.setup.slot)} lacks recordings, so its losses are not known and nothing was "
@@ -41,7 +41,7 @@ def accept(workspace: Workspace, base: BaseBranch, acceptance: Acceptance) -> Ac
         acceptable = [finding for finding in decision.blocking if finding.losses]
         obstacles += [finding for finding in decision.blocking if finding not in acceptable]
         if acceptable:
-            listed = list_losses(decision, acceptance)
+            listed = list_losses(checked.outcome.decision, acceptance)
             changes |= acceptance_changes(target.paths, listed, workspace.clock(), workspace.console.secrets)
             losses += acceptable
     return AcceptResult(workspace.checkout.files.apply(changes), losses, obstacles)

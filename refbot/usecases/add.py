@@ -1,14 +1,16 @@
 """`refbot add`: appends a case to a suite, and shows how it does today."""
 
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 from msgspec import Struct
 
 from refbot.core.errors import RefbotError, UsageError
-from refbot.core.secrets import MASK, Secrets
+from refbot.core.personal_data import swap
+from refbot.core.secrets import MASK
+from refbot.core.text import as_text
 from refbot.runner.replies import ReplyStore
 from refbot.store.recordings import RecordingStore
 from refbot.suite.adding.case_files import Draft, case_files, draft_new_case, draft_new_tags, file_of
@@ -35,9 +37,15 @@ def add_case(
     path = _chosen_file(workspace, suite, file)
     warnings: list[str] = []
     values = read_log(suite, log.name, log.text, given, warnings.append) if log else given
-    masked, masked_tags = _masked([values, list(tags)], console.secrets)
+    masked, masked_tags = _with_texts([values, list(tags)], console.secrets.mask)
     if masked != values:
         warnings.append(f"The case held a secret, which was replaced with {code_span(MASK)}.")
+    if log:
+        found = workspace.providers.personal_data(suite).stand_ins([as_text(masked)])
+        masked = _with_texts(masked, lambda text: swap(text, {real.text: other.text for real, other in found.items()}))
+        if found:
+            stand_ins = format_names([other.text for other in found.values()])
+            warnings.append(f"The log held personal data. The case has these stand-ins in its place: {stand_ins}.")
     new = build_case(suite, masked, masked_tags)
     try:
         draft = draft_new_case(workspace.checkout.files, suite, path, new, warnings.append)
@@ -88,12 +96,13 @@ def _chosen_file(workspace: Workspace, suite: Suite, file: str) -> str:
     raise UsageError(f"{cause}. Name one of {choices} with `--file`.")
 
 
-def _masked(value: Any, secrets: Secrets) -> Any:
+def _with_texts(value: Any, change: Callable[[str], str]) -> Any:
+    """Return the value with `change` applied to each text in it."""
     if isinstance(value, Mapping):
-        return {secrets.mask(key): _masked(item, secrets) for key, item in value.items()}
+        return {change(key): _with_texts(item, change) for key, item in value.items()}
     if isinstance(value, list):
-        return [_masked(item, secrets) for item in value]
-    return secrets.mask(value) if isinstance(value, str) else value
+        return [_with_texts(item, change) for item in value]
+    return change(value) if isinstance(value, str) else value
 
 
 def _write(workspace: Workspace, suite: Suite, draft: Draft) -> Suite:

@@ -54,7 +54,8 @@ def write_blank_verdicts(workspace: Workspace, file: Path | None, limit: int) ->
     picked = _worth_labelling(workspace, targets)[:limit]
     if not picked:
         raise UsageError("No reply that a judge grades is recorded. Run `refbot record` first.")
-    rows = ([workspace.console.secrets.mask(cell) for cell in row] for row in blank_verdicts(picked))
+    personal = workspace.providers.personal_data(targets[0].suite)
+    rows = ([personal.replace(workspace.console.secrets.mask(cell)) for cell in row] for row in blank_verdicts(picked))
     with file.open("xb") as opened:
         opened.write(as_csv(rows).encode())
     return file, len(picked)

@@ -9,6 +9,7 @@ from msgspec import Struct
 from msgspec.structs import astuple
 
 from refbot.core.errors import UsageError
+from refbot.core.files import EVERY_SUITE, matches
 from refbot.project.action_address import PLACEHOLDER, ActionAddress, installed_address, typed_address
 from refbot.project.checkout import Checkout
 from refbot.project.discovery import Choice, find_choices
@@ -161,7 +162,7 @@ def _draft_workflows(
                 "on the runner. In both, start the model in a step before refbot's, or set `runs-on` to a "
                 "self-hosted runner on which it is running."
             )
-    else:
+    elif b"suite:" in (draft.read(WORKFLOW) or b"").lower() or not all(matches(path, EVERY_SUITE) for path in paths):
         notes.append(f"{WORKFLOW} exists and was left alone. Add {format_names(paths)} to its `suite` input.")
     if has_programs:
         notes.append(

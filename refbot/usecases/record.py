@@ -1,6 +1,6 @@
 """`refbot record`: asks the provider for the replies that Lane A lacks."""
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from functools import partial
 
 from msgspec import Struct
@@ -8,7 +8,7 @@ from msgspec import Struct
 from refbot.core.errors import RefbotError
 from refbot.core.records.replies import REFUSED, Recording
 from refbot.core.records.runs import Run
-from refbot.core.redaction import redact_decision
+from refbot.core.redaction import redact
 from refbot.pipeline.base_branch import BaseBranch, ci_lookup
 from refbot.pipeline.base_side import score_lines
 from refbot.pipeline.cost_estimate import Estimate, count_missing_calls, describe_missing_calls, estimate_cost
@@ -35,7 +35,7 @@ class _Plan(Struct, frozen=True):
     reusable: list[Recording]  # The committed recordings that are still used.
     lookup: Lookup  # Finds CI's replies, except to the cases that are asked again.
     cases: list[Case]  # The cases that lack a first look.
-    missed: Mapping[Key, str]  # Every request that is known to need a call, with its address.
+    missed: set[Key]  # Every request that is known to need a call.
     is_needed: bool  # Without some of those calls there is no verdict.
 
 
@@ -57,7 +57,7 @@ def record(workspace: Workspace, base: BaseBranch, *, everything: bool = False) 
 def _record_target(workspace: Workspace, base: BaseBranch, target: Target, *, everything: bool) -> RecordResult:
     console, written = workspace.console, {}
     selected = workspace.selection.case_ids(target)
-    old = workspace.recordings.load(target.paths, salvage=True)
+    old = base.recordings(target, salvage=True)
     plan = _plan(target, old, target.suite.cases if everything else selected, base, workspace.evaluator)
     why = workspace.providers.why_unavailable(target)
     if why and (plan.cases or plan.is_needed):
@@ -90,7 +90,7 @@ def estimate_recording(workspace: Workspace, base: BaseBranch, *, everything: bo
     estimates = []
     for target in workspace.targets():
         again = target.suite.cases if everything else workspace.selection.case_ids(target)
-        plan = _plan(target, workspace.recordings.load(target.paths, salvage=True), again, base, workspace.evaluator)
+        plan = _plan(target, base.recordings(target, salvage=True), again, base, workspace.evaluator)
         cases = plan.cases or [case for case in target.suite.active() if case.id in {key[0] for key in plan.missed}]
         whole = estimate_cost(target, cases, 1, workspace.recordings, workspace.providers)
         # Some of these cases may lack only a judge's reply, so the cost goes by the calls that are missing.
@@ -105,8 +105,8 @@ def _plan(
     """Replay what can be used again, to learn which calls are needed."""
     again, from_ci = set(ask_again or ()), ci_lookup(base.ci_recordings)
 
-    def lookup(address: str, key: Key) -> Recording | None:
-        return None if key[0] in again else from_ci(address, key)
+    def lookup(key: Key) -> Recording | None:
+        return None if key[0] in again else from_ci(key)
 
     def replay() -> _Plan:
         reusable = [one for one in old if one.case not in again]
@@ -144,7 +144,7 @@ def _still_useful(
 def _errors(made: CheckedTarget, redaction: RedactionPolicy) -> Iterator[str]:
     target, decision = made.target, made.outcome.decision
     if redaction.applies_to(target):
-        decision = redact_decision(decision)
+        decision = redact(decision, target.suite.tags)
     causes = [describe_finding(finding) for finding in decision.findings if finding.kind == "unjudged"]
     if causes:
         yield f"{formatting.title(target.setup.slot)} is not fully recorded. {' '.join(causes)}"

@@ -43,7 +43,7 @@ def test_a_command_in_a_quote_or_in_code_is_none(repo, github, body):
     [
         ("/refbot record", "reader", "Only people with write access"),
         ("/refbot accept", "maintainer", "Say why"),
-        ("/refbot merge", "maintainer", "knows two commands"),
+        ("/refbot merge", "maintainer", "refbot knows `/refbot record`"),
     ],
 )
 def test_a_command_is_declined_with_the_reason(active, model, number, body, who, reply):

@@ -86,7 +86,7 @@ def test_a_push_that_brings_a_loss_is_red_and_gets_an_issue_in_place_of_a_promot
     active.push()
     assert active.event("push", {"before": before}).code == 1
     (issue,) = active.issues()
-    assert ("The candidate's median run is a loss" in issue["body"], active.promotions()) == (True, [])
+    assert ("cannot be promoted without a reason" in issue["body"], active.promotions()) == (True, [])
 
 
 def test_worse_scores_alone_keep_one_issue_until_recovery_and_never_make_it_stale(active, model):
@@ -261,7 +261,8 @@ def test_a_promotion_that_guards_nothing_says_so_and_the_size_of_the_suite_is_no
     quick.push()
     model.answer = lambda _: '{"label": "other"}'
     quick.event("push")
+    quick.say(quick.issues()[0]["number"], "/refbot accept the prompt comes later")
     (promotion,) = quick.promotions()
-    assert "> [!WARNING]\n> Every case scores 0 on `label`" in promotion["body"]
+    assert "`the prompt comes later`\n>\n> Every case scores 0 on `label`" in promotion["body"]
     quick.merge(promotion["number"])
     assert "in its overall score, and no fall can be detected in `label`" in quick.project.ok("check").text

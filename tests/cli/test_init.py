@@ -42,7 +42,7 @@ def test_the_starter_runs(empty, model):
     empty.ok("init", "--base-url", "${LLM_URL}", "--suite", "evals/refbot.yml", "--action", "acme/refbot@v1")
     model.answer = lambda _: "Billing"
     assert empty.ok("run", "--suite", "evals", "--json").lane["figures"][0]["counts"] == [2, 6]
-    assert (step(empty)["uses"], step(empty)["with"]["suite"]) == ("acme/refbot@v1", "evals/refbot.yml")
+    assert (step(empty)["uses"], "suite" in step(empty)["with"]) == ("acme/refbot@v1", False)
     assert "branches: [master]" in empty.read(WORKFLOW)
 
 
@@ -67,7 +67,7 @@ def test_a_model_on_localhost_gets_a_workflow_without_the_container(empty, host)
     told = empty.ok("init", "--base-url", f"http://{host}/v1", "--action", "acme/refbot@v1", "--suite", "a/refbot.yml")
     assert "self-hosted" in told.text
     assert "pipx install git+https://github.com/acme/refbot@v1\n" in empty.read(WORKFLOW)
-    assert (step(empty)["run"], step(empty)["env"]["INPUT_SUITE"]) == ("refbot ci", "a/refbot.yml")
+    assert step(empty)["run"] == "refbot ci"
 
 
 OWN_FILES = {

@@ -174,7 +174,11 @@ def test_compare_takes_runs_references_and_targets_but_not_two_tenants(guarded, 
     ],
     ids=["always 0", "passes some cases", "always fails, with a score that can fall"],
 )
-def test_a_check_that_cannot_get_worse_is_named_at_promotion_and_after(project, check, warns):
+def test_a_check_that_cannot_get_worse_needs_a_reason_at_promotion_and_is_named_after(project, check, warns):
     project.edit("refbot.yml", "aggregates:", f"  - {check}\naggregates:")
-    assert ("Every case scores 0 on `extra`, so" in project.promoted(3).text) == warns
+    project.ok("run", "--runs", 3)
+    refused = project.refbot("promote")
+    assert (refused.code, "Every case scores 0 on `extra`, so" in refused.text) == (64 * warns, warns)
+    if warns:
+        project.ok("promote", "--accept", "we are working towards it")
     assert ("no fall can be detected in `extra`" in project.ok("check").text) == warns

@@ -237,7 +237,7 @@ def test_a_miss_says_where_the_request_differs_and_what_to_ignore(project):
     plain(project, "print(text(chat('Today is ' + os.environ['DAY'], case['message'])))")
     project.ok("record", env={"DAY": "3 May"})
     text = project.refbot("check", env={"DAY": "4 May"}).text
-    assert "in `message 1`: `Today is 3 May` → `Today is 4 May`" in text
+    assert "in `message 1`" in text
     assert "4 May" not in project.refbot("check", "--redact", "--json", env={"DAY": "4 May"}).text
     project.set_target(f"ignore: {text.split('add `')[1].split('`')[0]}")
     project.ok("record", env={"DAY": "3 May"})
@@ -247,11 +247,16 @@ def test_a_miss_says_where_the_request_differs_and_what_to_ignore(project):
 def test_what_many_calls_share_is_stored_once(project, model):
     long = " ".join(f"Rule {number} \ue000." for number in range(2000))
     project.write({"rules.txt": long})
-    plain(project, "print(text(chat(open('rules.txt').read(), case['message'])))", size=(3, 3))
+
+    def echoing(messages):  # The Responses API sends the instructions back with every reply.
+        return Response({"instructions": long, "choices": [{"message": {"content": sorts(messages)}}]})
+
+    model.answer = echoing
+    source = "rules = open('rules.txt').read()\nreply = chat(rules, case['message'])\n"
+    plain(project, source + "assert json.loads(reply)['instructions'] == rules\nprint(text(reply))", size=(3, 3))
     project.promoted(3)
-    assert len(long) < len(project.read(RECORDINGS)) < 1.3 * len(long)
-    project.edit("rules.txt", "Rule 1999 ", "Law 1999 ")
-    assert "`1998 \ue000. Rule 1999 \ue000.` → `1998 \ue000. Law 1999 \ue000.`" in project.refbot("check").text
+    assert project.read(RECORDINGS).count("Rule 1999 ") == 1
+    project.ok("check")
 
 
 @pytest.mark.parametrize("kind", ["def", "async def"])

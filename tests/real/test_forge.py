@@ -6,7 +6,7 @@ import subprocess
 
 import pytest
 
-from tests.ci import one_push, repository_settings, story
+from tests.ci import one_push, privacy, repository_settings, story
 from tests.support.actions import Repository
 from tests.support.project import REFERENCE, ROOT, Project
 
@@ -91,6 +91,10 @@ def test_blame_marks_the_harmful_hunk_and_its_patch_turns_the_pull_request_green
     subprocess.run(["git", "apply"], input=patch.encode(), cwd=project.folder, check=True)
     repo.push()
     assert repo.on_pull(number).code == 0
+
+
+def test_nothing_private_leaves(project, model, gitea, monkeypatch):
+    privacy.nothing_private_leaves(project, model, gitea, monkeypatch)
 
 
 def test_drift(active, model):

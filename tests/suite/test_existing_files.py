@@ -215,8 +215,6 @@ testData:
 @saved
 def test_a_github_models_prompt(project, model, save):
     use_prompt(project, "p.prompt.yml", save(GITHUB_PROMPT))
-    assert "p.prompt.yml: the suite does not match this file's `temperature`." in project.ok("validate").text
-    project.set_target("params: {temperature: 0.5}")
     system = {"role": "system", "content": 'Say {"a": {"b": 1}} {% or #} {{"c"}}\n'}
     assert sent(project, model) == [[system, {"role": "user", "content": "Ask about a refund"}]]
     project.edit("p.prompt.yml", "first", "other test data")

@@ -36,6 +36,7 @@ class FakeModel(Server):
         self.by_model = {}  # The models that answer in another way.
         self.version = "tiny-1"
         self.headers = {}
+        self.input_tokens = 100
 
     @property
     def calls(self):
@@ -64,7 +65,7 @@ class FakeModel(Server):
         message = {"role": "assistant", "content": text or None, "tool_calls": functions or None}
         return {
             "choices": [{"index": 0, "message": message, "finish_reason": "tool_calls" if calls else "stop"}],
-            "usage": {"prompt_tokens": 100, "completion_tokens": 10, "total_tokens": 110},
+            "usage": {"prompt_tokens": self.input_tokens, "completion_tokens": 10, "total_tokens": 110},
         }
 
     def _responses(self, text, calls):

@@ -1,4 +1,4 @@
-"""On a comment: carries out `/refbot record` and `/refbot accept <reason>`."""
+"""On a comment: carries out `/refbot record`, `/refbot accept <reason>` and `/refbot run <commit>`."""
 
 from collections.abc import Callable
 from contextlib import closing
@@ -9,6 +9,7 @@ from msgspec import Struct
 from refbot.bot.authorization import (
     CommandDeclined,
     authorize_command,
+    authorize_commit,
     authorize_on_pull,
     command_trailer,
     require_up_to_date,
@@ -26,12 +27,14 @@ from refbot.github.commands import Command, find_command
 from refbot.github.events import Comment, Issue, Pull, login
 from refbot.github.pull_request_comment import PullRequestComment
 from refbot.pipeline.base_branch import BaseBranch, ci_lookup
+from refbot.pipeline.credential_routes import describe_unapproved, unapproved_routes
 from refbot.pipeline.proposals import describe_too_few_runs
 from refbot.project.checkout import Checkout
 from refbot.report import formatting
 from refbot.report.headline import headline
 from refbot.report.markdown.syntax import blocks, bullets, fenced
 from refbot.runner.replies import replay
+from refbot.store.ci_recordings import approve_routes
 from refbot.suite.model import Target
 from refbot.usecases.accept import accept
 from refbot.usecases.check import check
@@ -97,9 +100,25 @@ def _prepare(
             raise CommandDeclined("Commands work on pull requests, and `/refbot accept` also on refbot's own issue.")
         return partial(_accept_regression, services, workspace, targets[0], accepted)
     pull = services.github.pull(issue.number)
+    if command.verb == "run":
+        authorize_commit(pull, command, services.context.repository)
+        return partial(_run_on_pull, services, workspace, pull, login(comment))
     report = PullRequestComment(services.github, pull.number, services.inputs.step)
     authorize_on_pull(pull, comment, services.context.repository, services.repository.remote, report)
     return partial(_commit_to_pull, services, workspace, pull, comment, accepted)
+
+
+def _run_on_pull(services: Services, workspace: Workspace, pull: Pull, by: str) -> CommandResult:
+    """Approve where the pull request sends its keys, record its replies, and update its comment."""
+    repository = services.repository
+    with closing(workspace.on_checkout(repository.checkout_of(pull.head.sha, workspace.checkout))) as on_pull:
+        base = repository.base_branch(pull.base.ref, pull.head.sha, on_pull.checkout, on_pull.suites)
+        if routes := {route for one in on_pull.targets() for route in unapproved_routes(base, one, on_pull.env)}:
+            repository.ci_recordings = approve_routes(repository.remote, routes, by)
+        outcome = on_pull_request(services, on_pull, pull, pull.head.sha).outcome
+    headlines = bullets([headline(target)[1] for target in outcome.targets], 20)
+    again = "To bring the check up to date, open it and choose **Re-run jobs**. It replays these replies."
+    return CommandResult(blocks(f"✅ Judged {pull.head.sha[:7]}.", headlines, again))
 
 
 def _commit_to_pull(
@@ -110,6 +129,8 @@ def _commit_to_pull(
     with closing(workspace.on_checkout(checkout)) as on_pull:
         base = services.repository.base_branch(pull.base.ref, pull.head.sha, checkout, on_pull.suites)
         require_up_to_date(base, on_pull.targets(), pull.base.ref)
+        if routes := [route for one in on_pull.targets() for route in unapproved_routes(base, one, on_pull.env)]:
+            raise CommandDeclined(describe_unapproved(routes, pull.head.sha))
         written = _accept_losses(on_pull, base, accepted) if accepted else _record_replies(on_pull, base)
     if not written:
         why = "no loss blocks this pull request" if accepted else "the recordings are up to date"

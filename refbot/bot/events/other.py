@@ -20,6 +20,8 @@ def on_other_event(services: Services, workspace: Workspace) -> JobResult:
     results = OutcomeCollector(base, checkout.git)
     for target in targets:
         with results.noting_corrupt_files():
-            checked = record_and_check(services, workspace, target, base, has_secrets=in_queue).checked
+            checked = record_and_check(
+                services, workspace, target, base, has_secrets=in_queue, unmerged=checkout.commit
+            ).checked
             results.add(workspace.explainer(base).explain_checked(checked, checked.outcome))
     return JobResult(results.outcome(workspace.clock()), ReportContext(commit=checkout.commit))

@@ -65,13 +65,14 @@ def _judge(services: Services, workspace: Workspace, pull: Pull, head: str) -> O
     judged = []
     for target in targets:
         with results.noting_corrupt_files():
-            recorded = record_and_check(services, workspace, target, base, has_secrets=has_secrets)
+            recorded = record_and_check(services, workspace, target, base, has_secrets=has_secrets, unmerged=head)
             outcome = recorded.checked.outcome
             if outcome.reference is None or outcome.drift:
                 with services.step.warn_on_error():
                     history = RunHistory.from_ledger(target, outcome.reference, base.ledger, workspace.clock())
                     outcome = replace(outcome, progress=history.progress())
             skipped = _why_skip_lane_b(services, pull, outcome.change, by_bot=head != pull.head.sha)
+            skipped = "it waits for approval" if recorded.awaits_approval else skipped
             live = Skipped(skipped) if skipped else _run_lane_b(services, workspace, recorded)
             judged.append((recorded, outcome.with_live(live)))
     calibrated = set()  # A suite's targets share its judges.

@@ -17,6 +17,7 @@ from refbot.core.gate.findings import (
     Kind,
     MustPassFails,
     NothingToJudge,
+    NotTested,
     RecordingsMissing,
     ReferenceInvalid,
     ReferenceRepaired,
@@ -84,7 +85,11 @@ def decide(given: GateInput) -> GateDecision:
     run, base, accepted = given.side.run, given.base, accepted_losses(given.acceptances)
     scores = find_score_losses(given, accepted)
     cleared = clear_floors(given.side) if _asks_again(given) else frozenset()
-    findings = [*_faults(given, cleared), *_unanswered_on_base(given)]
+    findings = [
+        *(NotTested(message=one) for one in given.untested),
+        *_faults(given, cleared),
+        *_unanswered_on_base(given),
+    ]
     if given.is_change and _asks_again(given) and not given.promotion:
         failing, lacking = failing_must_pass(given.side)
         told = {case for finding in scores.findings if finding.effect == "blocks" for case in finding.cases}

@@ -87,6 +87,20 @@ class NothingToJudge(Finding, frozen=True, kw_only=True):
     kind = "unjudged"
 
 
+class NotTested(Finding, frozen=True, kw_only=True):
+    """Part of the change was not tested, or may not be yet."""
+
+    kind = "unjudged"
+    message: str  # It holds the fix.
+
+
+class ScoresZero(Finding, frozen=True, kw_only=True):
+    """In a new reference, some checks score 0 on every case, and so would guard nothing."""
+
+    kind = "weaker"
+    checks: tuple[str, ...]
+
+
 class BaseUnknown(Finding, frozen=True, kw_only=True):
     """Some cases fail, and nothing shows how they do on the base branch."""
 

@@ -4,9 +4,14 @@ from collections.abc import Sequence
 
 from msgspec import Struct
 
+from refbot.core.personal_data import Kind
+
 REFUSED = "refused"  # The `finish` of a reply to a request that the provider refused.
 ANY_SCOPE = "*"  # In a search, this finds a second look whichever systems it was taken for.
 FILTERED = "content_filter"  # The `finish` of a reply that the provider's content filter stopped.
+
+FromRequest = dict[str, tuple[Kind, int, int]]
+"""For each stand-in in a reply, its kind, and the start and length of the real data in the request."""
 
 
 class ToolCall(Struct, frozen=True):
@@ -49,12 +54,15 @@ class Recording(Struct, omit_defaults=True, gc=False):
     raw: RawResponse | None = None
     cost: float | None = None  # from the price list on the day of the call
     latency_ms: int | None = None
-    sent: dict[str, str] | None = None  # The parts of an app's request by their place, to explain a later miss.
+    # For an app's first look, two hashes of each part of the request by its place, to explain a later miss.
+    parts: dict[str, str] | None = None
     as_first: bool = False  # The app gets the reply to the first of its identical requests in place of this one.
     step: int = 0  # Set if the app made calls in parallel, to keep their order. Calls sent together share a step.
     # A second look names the two systems that were compared, and a first look has "". Formats 1 and 2 had no scope.
     scope: str | None = None
     scores: dict[str, float] | None = None  # Only in the line that holds an app's scores for a case, by check hash.
+    address: str = ""  # A hash of whom the request was sent to. Formats 1 and 2 had none.
+    from_request: FromRequest | None = None
 
 
 def total_cost(costs: Sequence[float | None]) -> float | None:

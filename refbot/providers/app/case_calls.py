@@ -12,6 +12,7 @@ from refbot.core.calls import Call, LiveResponse, Meter, ReplySource, Request
 from refbot.core.errors import CallError, NotRecorded
 from refbot.core.records.replies import Recording, ToolCall
 from refbot.providers.app.misses import explain_miss
+from refbot.providers.stand_ins import restored
 
 MAX_CALLS_PER_CASE = 200
 # A live call takes at least this long, so that calls sent together are seen to overlap even on a very fast server.
@@ -22,7 +23,8 @@ class ModelCall(Struct, frozen=True):
     """One request from the app."""
 
     hash: str
-    parts: dict[str, str] | None
+    text: str  # Its JSON with sorted keys, which is the same whenever the hash is.
+    parts: dict[str, str]
     system_prompt: str
     continues_chain: bool  # It names an earlier response by the provider's id.
     send: Call
@@ -38,6 +40,7 @@ class CaseCalls:
     swaps: Mapping[str, str] = field(default_factory=dict)  # Requests that get another request's reply.
     recordings: list[Recording] = field(default_factory=list)
     system_prompts: list[str] = field(default_factory=list)
+    requests: list[dict[str, str]] = field(default_factory=list)  # The parts of each request.
     ignored: list[str] = field(default_factory=list)  # The texts that `ignore` matched.
     errors: list[CallError] = field(default_factory=list)
     broken_chain: str = ""  # The hash of an unrecorded request that continues from a replayed response.
@@ -67,7 +70,7 @@ class CaseCalls:
                 raise NotRecorded(explain_miss(call.parts, self._unused()))
             self._has_replayed |= is_recorded
             recording = self._get(call, self.swaps.get(key, key))
-            given = self._get(call, first_key) if recording.as_first else recording
+            given = restored(self._get(call, first_key) if recording.as_first else recording, call.text)
             self._steps[recording.request] = recording.step or step
             self._tool_calls[recording.request] = given.reply.tool_calls
             self.recordings.append(recording)
@@ -104,6 +107,7 @@ class CaseCalls:
                 self.parallel.setdefault(first_key, set()).update(twins, [key])
             self._has_overlap |= bool(self._flying)
             self._flying[key] = call.hash
+            self.requests.append(call.parts)
             if call.system_prompt:
                 self.system_prompts.append(call.system_prompt)
             return key

@@ -30,6 +30,7 @@ def app_environment(spec: CommandTarget, env: Mapping[str, str]) -> dict[str, st
         if name not in _WITHHELD and not name.startswith(RUNNER_PREFIXES) and not any(t in value for t in tokens)
     }
     settings = {"NO_PROXY": no_proxy, "no_proxy": no_proxy, "REFBOT_MODEL": spec.model}
+    settings["OPENAI_AGENTS_DISABLE_TRACING"] = "1"  # It would send traces to the provider, round refbot.
     return inherited | dict.fromkeys(keys, PLACEHOLDER_KEY) | settings
 
 

@@ -4,6 +4,7 @@ import re
 from collections.abc import Callable, Mapping
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from refbot.core.calls import Call, ReplySource, Request, TargetOutput, fingerprint
 from refbot.core.errors import NOT_RECORDED, CallError, NotRecorded
@@ -13,19 +14,25 @@ from refbot.core.targets import AnyTarget, CommandTarget
 from refbot.core.text import digest
 from refbot.providers.apis.dialect import error_text
 from refbot.providers.app.case_calls import CaseCalls
+from refbot.providers.app.direct_calls import DirectCallGuard
 from refbot.providers.app.proxy import ModelProxy
 from refbot.providers.app.runner import AppOutput, AppRunner
 from refbot.providers.base import BaseProvider, unanswered
 from refbot.providers.transport.connection import Connection
+from refbot.providers.transport.endpoint import provider_addresses
 
 # An app may make several model calls at once for one case.
 PROXY_THREADS_PER_CASE = 4
 MAX_FRESH_STARTS = 3
 ORDER_TRIALS = 5
+WENT_ROUND = (
+    "the app called {host} directly, so that call would not be recorded or replayed. Let every client read its "
+    "address from OPENAI_BASE_URL or ANTHROPIC_BASE_URL, or name the variable that it reads under `variables`"
+)
 
 
 class CommandProvider(BaseProvider):
-    """Answers a case by running the user's app. `make_runner` is given the proxy that the app must call."""
+    """Answers a case by running the user's app. `make_runner` is given its environment and the proxy."""
 
     runs_code = True
 
@@ -35,14 +42,16 @@ class CommandProvider(BaseProvider):
         connect: Callable[[AnyTarget], Connection],
         secrets: Secrets,
         concurrency: int,
-        make_runner: Callable[[ModelProxy], AppRunner],
+        env: Mapping[str, str],
+        make_runner: Callable[[Mapping[str, str], ModelProxy], AppRunner],
     ) -> None:
         super().__init__(spec, connect(spec))
         self._secrets, self._calls_model = secrets, spec.calls_model
         self._upstreams = {name: BaseProvider(one, connect(one)) for name, one in spec.upstream_targets().items()}
         self._upstreams[""] = BaseProvider(spec, self.connection)
         self._proxy = ModelProxy(self._upstreams, spec.ignore, secrets.mask, PROXY_THREADS_PER_CASE * concurrency)
-        self._runner = make_runner(self._proxy)
+        self._guard = DirectCallGuard(provider_addresses(spec, env) if spec.calls_model else set(), env)
+        self._runner = make_runner({**env, **self._guard.variables}, self._proxy)
 
     def unavailable(self) -> str:
         reasons = (upstream.unavailable() for upstream in self._upstreams.values() if self._calls_model)
@@ -106,9 +115,11 @@ class CommandProvider(BaseProvider):
 
     def _as_output(self, calls: CaseCalls, output: AppOutput | None) -> TargetOutput:
         recordings, prompts = tuple(calls.recordings), tuple(calls.system_prompts)
+        if self._guard.refused:
+            calls.errors.insert(0, CallError(WENT_ROUND.format(host=self._guard.refused)))
         # A failed model call fails the case, even if the app carried on without it.
         if calls.errors or output is None:
-            return unanswered(calls.errors[0], recordings, prompts)
+            return replace(unanswered(calls.errors[0], recordings, prompts), requests=calls.requests)
         reply = Reply(self._secrets.mask(output.text).removesuffix("\n"), calls.tool_calls(), "stop")
         # The fingerprint covers only the model calls. If it stays the same and the score falls, the app's code did it.
         model_calls = sorted((recording.request, fingerprint(recording.reply)) for recording in recordings)
@@ -116,7 +127,13 @@ class CommandProvider(BaseProvider):
         # Dates, times and ids differ in every run, so words with a digit in them are left out.
         ignored = frozenset(re.sub(r"\S*\d\S*", "", text) for text in calls.ignored)
         return TargetOutput(
-            reply, recordings, reply_hash, system_prompts=prompts, latency_ms=output.latency_ms, ignored=ignored
+            reply,
+            recordings,
+            reply_hash,
+            system_prompts=prompts,
+            latency_ms=output.latency_ms,
+            ignored=ignored,
+            requests=calls.requests,
         )
 
     def close(self) -> None:
@@ -124,6 +141,7 @@ class CommandProvider(BaseProvider):
         for upstream in self._upstreams.values():
             upstream.close()
         self._proxy.close()
+        self._guard.close()
 
 
 class _OwnReplies(Struct, frozen=True):

@@ -20,9 +20,10 @@ from refbot.providers.apis.catalog import DIALECTS
 from refbot.providers.apis.dialect import Dialect
 from refbot.providers.apis.openai_chat import usage_of
 from refbot.providers.app.case_calls import CaseCalls, ModelCall
-from refbot.providers.app.misses import request_parts
+from refbot.providers.app.misses import hash_parts, request_parts
 from refbot.providers.base import BaseProvider, reading_answer
 from refbot.providers.loopback import LoopbackServer
+from refbot.providers.stand_ins import with_stand_ins
 
 # A client may or may not put /v1 before the path. `~name` picks one of the target's `upstreams`.
 _ROUTE = re.compile(r"/(\w+)(?:/~([\w.-]+))?(?:/v1)?((?:/[\w-][\w.:-]*)+)", re.ASCII)
@@ -100,27 +101,27 @@ class ModelProxy:
         system_prompt = ""
         with suppress(LookupError, TypeError, AttributeError):  # the provider will report a malformed request
             system_prompt = dialect.system_prompt(data) if dialect else ""
-        parts = request_parts(data)
-        parts = parts and {place: self._mask(text) for place, text in parts.items()}
-        provider = self._upstreams[upstream]
+        parts = {place: self._mask(text) for place, text in request_parts(data).items()}
+        provider, text = self._upstreams[upstream], msgspec.json.encode(data, order="sorted").decode()
 
         def send(meter: Meter) -> LiveResponse:
             self.has_called_live = True
-            kept_parts = None if calls.request.draw else parts
+            hashes = None if calls.request.draw else hash_parts(parts)
             try:
                 response, latency = provider.connection.send(meter, method, address, body, headers)
             except RequestRefused as refusal:
-                return LiveResponse(
-                    Reply(finish=REFUSED, usage=Usage()), 0, lambda _: 0.0, refusal.response, kept_parts
-                )
+                refused = LiveResponse(Reply(finish=REFUSED, usage=Usage()), 0, lambda _: 0.0, refusal.response, hashes)
+                return with_stand_ins(refused, calls.request.personal, text)
             with reading_answer(meter):
                 reply = msgspec.structs.replace(_read_reply(response, dialect), served=response.served)
             self.upstream_of_model[reply.model] = provider
-            return LiveResponse(reply, latency, provider.cost, response, kept_parts)
+            return with_stand_ins(
+                LiveResponse(reply, latency, provider.cost, response, hashes), calls.request.personal, text
+            )
 
         request_hash = digest([method, f"/~{upstream}{address}" if upstream else address, data])
         continues_chain = isinstance(data, dict) and bool(data.get("previous_response_id"))
-        return ModelCall(request_hash, parts, system_prompt, continues_chain, send)
+        return ModelCall(request_hash, text, parts, system_prompt, continues_chain, send)
 
     def _without_ignored(self, value: Any, ignored: list[str]) -> Any:
         """Return the JSON value with a placeholder for all text that the target's `ignore` patterns match.

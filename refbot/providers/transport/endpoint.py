@@ -4,6 +4,7 @@ import ipaddress
 import re
 from base64 import b64encode
 from collections.abc import Mapping
+from contextlib import suppress
 from urllib.parse import SplitResult, unquote, urlsplit
 
 from msgspec import Struct
@@ -63,6 +64,47 @@ def needed_variables(target: AnyTarget) -> set[str]:
     return further | (secret_names(own) - optional) | set(_VARIABLE.findall(" ".join([url, *target.headers.values()])))
 
 
+def origin_of(url: str) -> str:
+    """Return a URL's scheme, host and port. If it has none, return the text itself."""
+    with suppress(ValueError):
+        parts = urlsplit(url)
+        if parts.hostname:
+            return f"{parts.scheme}://{parts.hostname}:{parts.port or (443 if parts.scheme == 'https' else 80)}"
+    return url
+
+
+def _written_url(target: AnyTarget) -> str:
+    return target.url if isinstance(target, HttpTarget) else target.base_url or _VENDOR_DEFAULTS[vendor_of(target)][0]
+
+
+def _origin(target: AnyTarget, env: Mapping[str, str]) -> str:
+    return origin_of(_VARIABLE.sub(lambda match: env.get(match[1], "").strip() or match[0], _written_url(target)))
+
+
+def provider_addresses(target: AnyTarget, env: Mapping[str, str]) -> set[str]:
+    """Return the origins of an app's providers, and of the makers of their APIs, where an unconfigured client goes."""
+    targets = [target, *_upstreams(target)]
+    origins = {
+        origin for one in targets for origin in (_origin(one, env), origin_of(_VENDOR_DEFAULTS[vendor_of(one)][0]))
+    }
+    return {origin for origin in origins if origin.startswith(("http://", "https://"))}
+
+
+def key_routes(target: AnyTarget, env: Mapping[str, str]) -> set[tuple[str, str]]:
+    """Return the name of each variable that live calls would send, with the origin that it would go to."""
+    written = " ".join([_written_url(target), *target.headers.values(), *target.query.values()])
+    names = set(_VARIABLE.findall(written))
+    with suppress(FatalProviderError):  # Without a variable that it needs, the target makes no call.
+        names.add(resolve(target, env, Secrets()).key_name)
+    if not isinstance(target, HttpTarget):
+        names.add(target.api_key_env or ("" if target.base_url else _VENDOR_DEFAULTS[vendor_of(target)][1]))
+    whole_address = _VARIABLE.match(_written_url(target))
+    if whole_address and written.count(whole_address[0]) == 1:
+        names.discard(whole_address[1])
+    own = {(name, _origin(target, env)) for name in names if env.get(name)}
+    return own.union(*(key_routes(one, env) for one in _upstreams(target)))
+
+
 def _is_loopback(host: str) -> bool:
     try:
         return host == "localhost" or ipaddress.ip_address(host).is_loopback
@@ -95,7 +137,7 @@ def resolve(target: AnyTarget, env: Mapping[str, str], secrets: Secrets) -> Endp
         return _VARIABLE.sub(lambda match: required(match[1]), text)
 
     vendor_url, vendor_key = _VENDOR_DEFAULTS[vendor_of(target)]
-    written = target.url if isinstance(target, HttpTarget) else target.base_url or vendor_url
+    written = _written_url(target)
     url = expanded(written)
     try:
         parts = urlsplit(url)

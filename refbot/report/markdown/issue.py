@@ -14,7 +14,7 @@ _OPTIONS = (
 
 def issue_title(target: TargetReport) -> str:
     """Return the title, as plain text."""
-    return f"refbot: {formatting.plain_title(target.id)} scores worse on the default branch"
+    return f"refbot: {formatting.plain_title(target.id)} {_what_happened(target)}"
 
 
 def issue_body(target: TargetReport, cause: str) -> str:
@@ -27,7 +27,7 @@ def _render(target: TargetReport, cause: str, sizes: SizeLimits) -> str:
     if target.reference and target.reference.drift:
         facts.append(f"{target.reference.drift}.")
     return blocks(
-        f"### ⚠️ {target.name} scores worse on the default branch{target.headline_scores}",
+        f"### ⚠️ {target.name} {_what_happened(target)}{target.headline_scores}",
         f"{cause} refbot proposes no promotion.",
         bullets(facts),
         diff_table(target, sizes, "now"),
@@ -35,3 +35,7 @@ def _render(target: TargetReport, cause: str, sizes: SizeLimits) -> str:
         "#### Your options",
         bullets(_OPTIONS),
     )
+
+
+def _what_happened(target: TargetReport) -> str:
+    return "scores worse on the default branch" if target.reference else "has a check that scores 0 on every case"
