@@ -4,7 +4,7 @@ import threading
 from collections.abc import Callable, Iterable
 from queue import SimpleQueue
 
-from refbot.providers.transport.channel import MAX_RESPONSE_BYTES
+from refbot.providers.transport.connection import MAX_RESPONSE_BYTES
 
 
 class LoopbackServer:

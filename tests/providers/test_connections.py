@@ -134,7 +134,7 @@ OK = b"HTTP/1.1 200 OK\r\n"
         (OK + b"Content-Length: %d\r\n\r\n%s" % (len(BODY), BODY), "accuracy 0.67"),
         (OK + b"Transfer-Encoding: chunked\r\n\r\n%x\r\n%s\r\n0\r\n\r\n" % (len(BODY), BODY), "accuracy 0.67"),
         (b"HTTP/1.1 102 Processing\r\n\r\n" + OK + b"Content-Encoding: gzip\r\n\r\n" + ZIPPED, "accuracy 0.67"),
-        (OK + b"Content-Length: 999\r\n\r\n" + BODY, "failed (IncompleteRead"),
+        (OK + b"Content-Length: 999\r\n\r\n" + BODY, "failed (peer closed connection"),
         (OK + b"Content-Encoding: gzip\r\n\r\n" + gzip.compress(bytes(20_000_001), 1), "exceeds the limit of 20 MB"),
     ],
     ids=["no length", "hangs up unasked", "chunked", "interim and gzip", "cut off", "unpacks too large"],

@@ -5,10 +5,10 @@ import random
 import threading
 import time
 from base64 import b64encode
-from collections.abc import Callable, Mapping
-from functools import cached_property, lru_cache, partial
+from collections.abc import Mapping
+from contextlib import closing
+from functools import cached_property, lru_cache
 from typing import TYPE_CHECKING
-from urllib.parse import parse_qsl, quote, urlencode, urlsplit
 
 from refbot.certificates import tls_context
 from refbot.core.calls import Meter
@@ -25,11 +25,14 @@ from refbot.version import __version__
 if TYPE_CHECKING:  # imported only when a live call is made, so that a replay starts quickly
     import ssl
 
-    from refbot.providers.transport.channel import Channel, Response
+    import httpx
+    from tenacity import RetryCallState
+
+    from refbot.providers.transport.deadline import DeadlineTransport
 
 logger = logging.getLogger(__name__)
 
-_URL_SYMBOLS = "%/?:@!$&'()*+,;=[]~"
+MAX_RESPONSE_BYTES = 20_000_000
 _BINARY_TYPES = ("audio/", "image/", "video/", "application/octet-stream", "application/pdf", "application/vnd.amazon")
 MAX_TRIES = 8
 # A host that has never been reached gets fewer tries, as its address is probably mistyped.
@@ -44,8 +47,10 @@ class Connection:
     def __init__(self, target: AnyTarget, env: Mapping[str, str], secrets: Secrets, concurrency: int) -> None:
         self._target, self._env, self._secrets = target, env, secrets
         self._throttle = Throttle(concurrency, target.requests_per_minute)
-        self._idle: list[Channel] = []  # Each call in flight has its own.
-        self._request_target = lru_cache(64)(self._path_and_query)
+        # Each call in flight has its own transport. A shared pool is slow under load, and `httpx.Client` adds overhead.
+        self._idle: list[DeadlineTransport] = []
+        self._url = lru_cache(64)(self._address)
+        self._timeouts = {"timeout": {"connect": min(10, target.timeout)}}
         self._creating = threading.Lock()
         self._has_answered = self._was_reached = False
         self._failures_in_a_row = 0
@@ -71,8 +76,17 @@ class Connection:
         Secrets in the response are masked. Raises `CallError` if only this call failed, and `FatalProviderError` if
         later calls would fail too.
         """
+        from tenacity import Retrying, retry_if_exception_type
+
+        retrying = Retrying(
+            retry=retry_if_exception_type(RetryableError),
+            wait=self._pause,
+            stop=self._gives_up,
+            before_sleep=self._log_retry,
+            reraise=True,
+        )
         try:
-            return self._with_retries(partial(self._try, meter, method, path, body, headers or {}))
+            return retrying(self._try, meter, method, path, body, headers or {})
         except LimitReached:  # other work may have a limit of its own, so the connection stays open
             raise
         except FatalProviderError as error:
@@ -83,36 +97,30 @@ class Connection:
                 raise self._throttle.halt(str(error)) from None
             raise
 
-    def _with_retries(self, one_try: Callable[[], tuple[RawResponse, int]]) -> tuple[RawResponse, int]:
-        tries, waited = 0, 0.0
-        while True:
-            tries += 1
-            try:
-                return one_try()
-            except RetryableError as fault:
-                pause = self._pause(fault, tries)
-                if waited + max(pause, 0.05) > self._target.retry_for or self._is_out_of_tries(fault, tries):
-                    raise
-            # The error's message is left out, because it can quote the response body.
-            logger.debug("Try %d of a call to %s failed; trying again in %.2f s", tries, self.endpoint.host, pause)
-            time.sleep(pause)
-            waited += pause
-
-    def _pause(self, fault: RetryableError, tries: int) -> float:
+    def _pause(self, state: "RetryCallState") -> float:
         """Return the seconds to wait before the next try. After a rate limit, also slow down the other calls."""
+        fault = _fault(state)
         pause = fault.retry_after
         if pause is None:
-            pause = min(8.0, 0.25 * 2.0**tries) * random.uniform(0.5, 1)
+            pause = min(8.0, 0.25 * 2.0**state.attempt_number) * random.uniform(0.5, 1)
         if fault.rate_limited:
             self._throttle.back_off(max(0.05, min(pause, self._target.retry_for)))
         return pause
 
-    def _is_out_of_tries(self, fault: RetryableError, tries: int) -> bool:
+    def _gives_up(self, state: "RetryCallState") -> bool:
+        fault = _fault(state)
+        if state.idle_for + max(state.upcoming_sleep, 0.05) > self._target.retry_for:
+            return True
         if fault.rate_limited:
-            return tries * 0.05 > self._target.retry_for
+            return state.attempt_number * 0.05 > self._target.retry_for
         if fault.unreachable and not self._was_reached:
-            return tries >= MAX_TRIES_UNREACHED
-        return tries >= MAX_TRIES
+            return state.attempt_number >= MAX_TRIES_UNREACHED
+        return state.attempt_number >= MAX_TRIES
+
+    def _log_retry(self, state: "RetryCallState") -> None:
+        # The error's message is left out, because it can quote the response body.
+        host, tries = self.endpoint.host, state.attempt_number
+        logger.debug("Try %d of a call to %s failed; trying again in %.2f s", tries, host, state.upcoming_sleep)
 
     def _try(
         self, meter: Meter, method: str, path: str, body: bytes, headers: Mapping[str, str]
@@ -129,63 +137,65 @@ class Connection:
             raise
 
     def _exchange(self, method: str, path: str, body: bytes, headers: Mapping[str, str]) -> tuple[RawResponse, int]:
+        import httpx
+
+        endpoint, timeout = self.endpoint, self._target.timeout
         with self._throttle.turn():
-            channel = self._channel()
+            transport = self._transport()
             started = time.monotonic()
             try:
-                response = self._ask(channel, method, path, body, headers)
+                request = httpx.Request(
+                    method,
+                    self._url(path),
+                    headers=self._headers | dict(headers),
+                    content=body,
+                    extensions=self._timeouts,
+                )
+                with closing(transport.send(request, timeout)) as response:
+                    self._was_reached = True
+                    content = bytearray()
+                    for chunk in response.iter_bytes():
+                        content += chunk
+                        if len(content) > MAX_RESPONSE_BYTES:
+                            limit = f"{MAX_RESPONSE_BYTES // 10**6} MB"
+                            raise CallError(f"the response exceeds the limit of {limit}", may_be_billed=True)
+            except (httpx.ConnectError, httpx.ConnectTimeout) as error:
+                fix = "check the URL, and that the server is up"
+                if "CERTIFICATE_VERIFY_FAILED" in str(error):
+                    fix = "if your company has its own certificate authority, name its file in SSL_CERT_FILE"
+                raise RetryableError(f"{endpoint.host} is unreachable ({error}); {fix}", unreachable=True) from None
+            except httpx.TimeoutException:
+                self._was_reached = True
+                cause = f"{endpoint.host} did not answer within the timeout of {timeout:g} s"
+                raise RetryableError(cause, may_be_billed=True) from None
+            except httpx.LocalProtocolError:  # Its message would quote the header.
+                raise FatalProviderError("a header has a name or value that HTTP forbids; check `headers`") from None
+            except (httpx.HTTPError, httpx.InvalidURL) as error:
+                cause = self._secrets.mask(f"the connection to {endpoint.host} failed ({one_line(str(error), 200)})")
+                was_sent = not isinstance(error, httpx.InvalidURL | httpx.ProxyError)
+                raise RetryableError(cause, may_be_billed=was_sent) from None
             finally:
-                self._idle.append(channel)
+                self._idle.append(transport)
             elapsed = round((time.monotonic() - started) * 1000)
             route = path.partition("?")[0] or "/"  # the query, and the path in the target's URL, may hold a key
-            logger.debug("%s %s at %s: %d in %d ms", method, route, self.endpoint.host, response.status, elapsed)
-            text = self._secrets.mask(response.content.decode(errors="replace"))
-            status = status_in_body(text) if 200 <= response.status < 300 else response.status
+            logger.debug("%s %s at %s: %d in %d ms", method, route, endpoint.host, response.status_code, elapsed)
+            text = self._secrets.mask(content.decode(errors="replace"))
+            status = status_in_body(text) if response.is_success else response.status_code
             if status:
-                raise error_for_status(self.endpoint, status, response.headers, text, self._has_answered)
+                raise error_for_status(endpoint, status, response.headers, text, self._has_answered)
         self._has_answered, self._failures_in_a_row = True, 0
         self._throttle.succeeded()
         kind = response.headers.get("content-type", "")
         if kind.startswith(_BINARY_TYPES):
-            return RawResponse(kind, b64encode(response.content).decode(), response.status, base64=True), elapsed
-        return RawResponse(kind, text, response.status, served=response.headers.get("x-ms-served-model", "")), elapsed
+            return RawResponse(kind, b64encode(content).decode(), response.status_code, base64=True), elapsed
+        served = response.headers.get("x-ms-served-model", "")
+        return RawResponse(kind, text, response.status_code, served=served), elapsed
 
-    def _ask(self, channel: "Channel", method: str, path: str, body: bytes, headers: Mapping[str, str]) -> "Response":
-        """Return the server's response, whatever its status. Raise `CallError` if there is none."""
-        from http.client import HTTPException
+    def _address(self, path: str) -> "httpx.URL":
+        import httpx
 
-        from refbot.providers.transport.channel import MAX_RESPONSE_BYTES, ResponseTooLarge, Unreachable
-
-        host, timeout = self.endpoint.host, self._target.timeout
-        try:
-            response = channel.exchange(method, self._request_target(path), {**self._headers, **headers}, body, timeout)
-        except Unreachable as error:
-            fix = "check the URL, and that the server is up"
-            if "CERTIFICATE_VERIFY_FAILED" in str(error):
-                fix = "if your company has its own certificate authority, name its file in SSL_CERT_FILE"
-            raise RetryableError(f"{host} is unreachable ({error}); {fix}", unreachable=True) from None
-        except ResponseTooLarge:
-            self._was_reached, limit = True, f"{MAX_RESPONSE_BYTES // 10**6} MB"
-            raise CallError(f"the response exceeds the limit of {limit}", may_be_billed=True) from None
-        except TimeoutError:
-            self._was_reached = True
-            cause = f"{host} did not answer within the timeout of {timeout:g} s"
-            raise RetryableError(cause, may_be_billed=True) from None
-        except (OSError, HTTPException) as error:
-            cause = self._secrets.mask(f"the connection to {host} failed ({one_line(str(error), 200)})")
-            raise RetryableError(cause, may_be_billed=True) from None
-        except ValueError:  # Its message would quote the header.
-            raise FatalProviderError("a header has a name or value that HTTP forbids; check `headers`") from None
-        self._was_reached = True
-        return response
-
-    def _path_and_query(self, path: str) -> str:
-        url = urlsplit(self.endpoint.url + path)
-        query = url.query
-        if self.endpoint.query:
-            kept = [pair for pair in parse_qsl(query, keep_blank_values=True) if pair[0] not in self.endpoint.query]
-            query = urlencode([*kept, *self.endpoint.query.items()])
-        return quote((url.path or "/") + (f"?{query}" if query else ""), safe=_URL_SYMBOLS)
+        url = httpx.URL(self.endpoint.url + path)
+        return url.copy_merge_params(self.endpoint.query) if self.endpoint.query else url
 
     @cached_property
     def _headers(self) -> dict[str, str]:
@@ -199,16 +209,19 @@ class Connection:
         is_plain = self.endpoint.loopback and not self.endpoint.url.startswith("https")
         return ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT) if is_plain else tls_context(self._env)
 
-    def _channel(self) -> "Channel":
-        """Take an idle channel, or create one. The caller puts it back in `_idle`."""
+    def _transport(self) -> "DeadlineTransport":
+        """Take an idle transport, or create one. The caller puts it back in `_idle`."""
+        import httpx
+
+        from refbot.providers.transport.deadline import DeadlineTransport
+
         with self._creating:
             if self._idle:
                 return self._idle.pop()
-            from refbot.providers.transport.channel import Channel
-
+            endpoint = self.endpoint
             try:
-                return Channel(urlsplit(self.endpoint.url), proxy_for(self.endpoint), self._tls)
-            except (ValueError, OSError):
+                return DeadlineTransport(self._tls, proxy_for(endpoint))
+            except (ValueError, ImportError, OSError, httpx.InvalidURL):
                 raise FatalProviderError(
                     "the environment's proxy or certificates cannot be used; check HTTPS_PROXY and SSL_CERT_FILE"
                 ) from None
@@ -218,3 +231,9 @@ class Connection:
         self._throttle.halt("the run was stopped")
         while self._idle:
             self._idle.pop().close()
+
+
+def _fault(state: "RetryCallState") -> RetryableError:
+    fault = state.outcome.exception() if state.outcome else None
+    assert isinstance(fault, RetryableError)
+    return fault

@@ -5,7 +5,7 @@ import re
 from base64 import b64encode
 from collections.abc import Mapping
 from contextlib import suppress
-from urllib.parse import SplitResult, unquote, urlsplit
+from urllib.parse import unquote, urlsplit
 
 from msgspec import Struct
 
@@ -173,8 +173,8 @@ def resolve(target: AnyTarget, env: Mapping[str, str], secrets: Secrets) -> Endp
     return Endpoint(url, headers, query, key_name, host, loopback)
 
 
-def proxy_for(endpoint: Endpoint) -> SplitResult | None:
-    """Return the proxy that the environment sets for this endpoint, if any. Raise `ValueError` if it is not HTTP."""
+def proxy_for(endpoint: Endpoint) -> str | None:
+    """Return the URL of the proxy that the environment sets for this endpoint, or None to connect directly."""
     if endpoint.loopback:
         return None
     from urllib.request import getproxies, proxy_bypass
@@ -183,7 +183,4 @@ def proxy_for(endpoint: Endpoint) -> SplitResult | None:
     proxy = proxies.get(urlsplit(endpoint.url).scheme) or proxies.get("all")
     if not proxy or proxy_bypass(endpoint.host):
         return None
-    url = urlsplit(proxy if "://" in proxy else f"http://{proxy}")
-    if url.scheme not in ("http", "https") or not url.hostname or url.port == 0:
-        raise ValueError
-    return url
+    return proxy if "://" in proxy else f"http://{proxy}"
