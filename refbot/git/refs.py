@@ -1,8 +1,6 @@
 """Updates a ref that several jobs may write at the same time."""
 
 import logging
-import random
-import time
 from collections.abc import Callable
 
 from refbot.core.errors import RefbotError
@@ -33,22 +31,30 @@ def update_ref(
 
     If another job pushes first, `change` is called again on that job's version.
     """
-    for attempt in range(1, MAX_TRIES + 1):
+    from tenacity import Retrying, retry_if_exception_type, stop_after_attempt, wait_random_exponential
+
+    def one_try() -> CommitFiles | None:
         current = fetch_ref(remote, ref, contents=contents)
         changes = change(current)
         if not changes:
             return current
-        try:
-            commit = _push(remote, ref, current.commit if current else "", changes, message)
-        except PushConflictError:
-            logger.debug("Another job pushed %s first. Trying again.", ref)
-            time.sleep(random.uniform(0, min(3, 0.2 * attempt)))
-        else:
-            remote.pushed.add(commit)
-            return CommitFiles(remote.git, commit)
-    raise RefbotError(
-        f"Other jobs changed {code_span(ref)} {MAX_TRIES} times in a row, so this job's results were not stored."
+        commit = _push(remote, ref, current.commit if current else "", changes, message)
+        remote.pushed.add(commit)
+        return CommitFiles(remote.git, commit)
+
+    retrying = Retrying(
+        retry=retry_if_exception_type(PushConflictError),
+        wait=wait_random_exponential(0.2, max=3),
+        stop=stop_after_attempt(MAX_TRIES),
+        before_sleep=lambda _: logger.debug("Another job pushed %s first. Trying again.", ref),
+        reraise=True,
     )
+    try:
+        return retrying(one_try)
+    except PushConflictError:
+        raise RefbotError(
+            f"Other jobs changed {code_span(ref)} {MAX_TRIES} times in a row, so this job's results were not stored."
+        ) from None
 
 
 def _push(remote: Remote, ref: str, start: str, changes: Changes, message: str) -> str:

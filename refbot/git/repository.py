@@ -3,7 +3,6 @@
 import logging
 import subprocess
 import tempfile
-import time
 from collections.abc import Callable, Mapping
 from functools import cached_property
 from itertools import accumulate
@@ -20,7 +19,7 @@ T = TypeVar("T")
 _LINK_MODE = "120000"
 _SMALL_FILE_BYTES = 100_000
 TIMEOUT = 600
-FETCH_WAITS = (0.2, 1.5)  # The seconds before the second and the third try.
+FETCH_TRIES = 3
 logger = logging.getLogger(__name__)
 
 
@@ -30,13 +29,15 @@ class GitError(RefbotError):
 
 def with_retries(fetch: Callable[[], T]) -> T:
     """Return the result of a git command that may fetch. Try it again if it fails, as networks sometimes do."""
-    for wait in FETCH_WAITS:
-        try:
-            return fetch()
-        except GitError as error:
-            logger.debug("%s Trying again.", error)
-            time.sleep(wait)
-    return fetch()
+    from tenacity import Retrying, before_sleep_log, retry_if_exception_type, stop_after_attempt, wait_incrementing
+
+    return Retrying(
+        retry=retry_if_exception_type(GitError),
+        wait=wait_incrementing(0.2, 1.3),
+        stop=stop_after_attempt(FETCH_TRIES),
+        before_sleep=before_sleep_log(logger, logging.DEBUG),
+        reraise=True,
+    )(fetch)
 
 
 class Git:

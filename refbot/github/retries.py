@@ -7,6 +7,7 @@ from typing import TypeVar
 
 from github import GithubException
 from requests import RequestException
+from tenacity import RetryCallState, Retrying, retry_if_exception, stop_after_attempt
 
 from refbot.core.errors import RefbotError
 from refbot.wording import code_span
@@ -29,25 +30,36 @@ def call(doing: str, permission: str, request: Callable[[], T], made: Callable[[
     `doing` and `permission` go into the error's message. For a request that creates something, `made` looks for that
     thing before each retry, so that a request which failed only in its response does not create it twice.
     """
-    tries = 0
-    while True:
-        tries += 1
-        try:
-            return request()
-        except (GithubException, RequestException) as error:
-            wait = _wait(error, tries)
-            if wait is not None and wait <= MAX_WAIT:
-                if tries < TRIES:
-                    logger.debug("Try %d to %s failed; waiting %.1f s", tries, doing, wait)
-                    time.sleep(wait)
-                if made and (found := made()):
-                    return found
-                if tries < TRIES:
-                    continue
-            raise GitHubError(f"refbot could not {doing}. {_fix(error, permission, wait)}") from None
+    retrying = Retrying(
+        retry=retry_if_exception(_may_pass), wait=_next_wait, stop=stop_after_attempt(TRIES), reraise=True
+    )
+    try:
+        for attempt in retrying:
+            if attempt.retry_state.attempt_number > 1 and made and (found := made()):
+                return found
+            with attempt:
+                result = request()
+    except (GithubException, RequestException) as error:
+        if made and _may_pass(error) and (found := made()):
+            return found
+        raise GitHubError(f"refbot could not {doing}. {_fix(error, permission, _wait(error, TRIES))}") from None
+    return result
 
 
-def _wait(error: Exception, tries: int) -> float | None:
+def _may_pass(error: BaseException) -> bool:
+    """Return True if another try may succeed soon enough."""
+    wait = _wait(error, 1) if isinstance(error, GithubException | RequestException) else None
+    return wait is not None and wait <= MAX_WAIT
+
+
+def _next_wait(state: RetryCallState) -> float:
+    error = state.outcome.exception() if state.outcome else None
+    wait = (error and _wait(error, state.attempt_number)) or 0
+    logger.debug("Try %d of a call to GitHub failed; waiting %.1f s", state.attempt_number, wait)
+    return wait
+
+
+def _wait(error: BaseException, tries: int) -> float | None:
     """Return the seconds to wait before another try, or None if another try would not help."""
     if not isinstance(error, GithubException) or error.status >= 500:
         return 0.5 * tries

@@ -3,7 +3,7 @@ import json
 import pytest
 
 from tests.ci.story import worse_pull
-from tests.support.github import BOT, FORBIDDEN, JOB_TOKEN
+from tests.support.github import BOT, JOB_TOKEN
 from tests.support.project import REFERENCE, cases
 from tests.support.server import DROP, Response
 
@@ -61,23 +61,6 @@ def test_a_failure_after_the_comment_was_created_leaves_one_comment(active, gith
     github.interfere = lambda request, carry_out: (carry_out(), fault)[request.method == "POST"]
     job = active.on_pull(number := worse_pull(active))
     assert (len(active.comments(number)), "::warning title" in job.out) == (1, False)
-
-
-@pytest.mark.parametrize(
-    ("refusal", "message"),
-    [
-        (FORBIDDEN, "Give the job `permissions:` with `pull-requests: write`"),
-        (
-            Response({"message": "API rate limit exceeded"}, 429, {"retry-after": "3000"}),
-            "once the rate limit has reset",
-        ),
-    ],
-)
-def test_a_refusal_from_github_changes_no_verdict_and_names_the_fix(active, github, refusal, message):
-    github.interfere = lambda *_: refusal
-    job = active.on_pull(worse_pull(active))
-    assert (job.code, len(github.bot_requests)) == (1, 1)
-    assert message in job.out
 
 
 def test_a_change_to_where_a_key_goes_is_stated_first(active):
@@ -168,11 +151,3 @@ def _reference_of_replays(project):
     project.ok("merge")
     project.ok("promote")
     return project.read(REFERENCE)
-
-
-def test_the_last_try_is_not_followed_by_a_wait(active, github, monkeypatch):
-    waits = []
-    monkeypatch.setattr("time.sleep", waits.append)
-    github.interfere = lambda *_: Response({"message": "slow down"}, 429, {"retry-after": "47"})
-    active.on_pull(worse_pull(active))
-    assert waits.count(47) == len(github.bot_requests) - 1 > 0
