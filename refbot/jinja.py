@@ -12,7 +12,6 @@ from jinja2 import (
     TemplateSyntaxError,
     Undefined,
     meta,
-    nodes,
 )
 from jinja2.exceptions import SecurityError
 
@@ -21,7 +20,6 @@ from refbot.core.errors import UsageError
 from refbot.core.text import as_text
 from refbot.wording import code_span
 
-Pieces = list[tuple[str, bool]]  # Each is a text, or if the flag is true, the name of a variable.
 Render = Callable[[Mapping[str, Any]], str]
 
 
@@ -41,12 +39,11 @@ def _sandbox() -> sandbox.Sandbox:
     )
 
 
-def parse(source: str, where: str) -> tuple[frozenset[str], Pieces | Render]:
-    """Return the variables that a template reads, and either its plain pieces or a function that renders it."""
+def parse(source: str, where: str) -> tuple[frozenset[str], Render]:
+    """Return the variables that a template reads, and a function that renders it."""
     try:
-        tree = _sandbox().parse(source)
-        pieces, names = _plain_pieces(tree), frozenset(meta.find_undeclared_variables(tree))
-        return names, partial(_render, _sandbox().compile_with_limits(source)) if pieces is None else pieces
+        names = frozenset(meta.find_undeclared_variables(_sandbox().parse(source)))
+        return names, partial(_render, _sandbox().compile_with_limits(source))
     except TemplateSyntaxError as error:
         raise UsageError(f"{where}, line {error.lineno}: {_explain_syntax(error)}") from None
     except RecursionError:
@@ -68,21 +65,3 @@ def _explain_syntax(error: TemplateSyntaxError) -> str:
     if isinstance(error, TemplateAssertionError):  # valid syntax, but with an unknown filter or test
         fix = "Check the spelling. All of Jinja's built-in filters are available, except `random`."
     return f"the template cannot be read: {cause}. {fix}"
-
-
-def _plain_pieces(tree: nodes.Template) -> Pieces | None:
-    """Split a template into (text, is_variable) pieces, or return None if it has more than text and `{{ name }}`.
-
-    Joining these pieces is ten times faster than rendering with Jinja.
-    """
-    if not all(isinstance(node, nodes.Output) for node in tree.body):
-        return None
-    pieces = []
-    for node in (child for output in tree.body for child in output.iter_child_nodes()):
-        if isinstance(node, nodes.TemplateData):
-            pieces.append((node.data, False))
-        elif isinstance(node, nodes.Name):
-            pieces.append((node.name, True))
-        else:
-            return None
-    return pieces

@@ -21,6 +21,7 @@ class Template:
 
     def __init__(self, source: str, where: str) -> None:
         self.where = where
+        self._body: list[tuple[str, bool]] | Callable[[Variables], str]
         parsed = _parse_simple(source)
         if parsed is None:
             from refbot import jinja

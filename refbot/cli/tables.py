@@ -1,6 +1,5 @@
-"""Draws a table: with Rich on a terminal, and as aligned text anywhere else."""
+"""Prints tables as aligned text."""
 
-import sys
 from collections.abc import Sequence
 
 from click import style
@@ -25,9 +24,7 @@ def print_tables(tables: Sequence[Table], console: Console, *, after_text: bool 
         console.print_result(gap + style(clean(table.title), bold=True))
         rows = [list(map(clean, row)) for row in table.rows]
         cleaned = replace(table, columns=list(map(clean, table.columns)), rows=rows)
-        if rows and sys.stdout.isatty():
-            _draw_with_rich(cleaned)
-        elif rows:
+        if rows:
             console.print_result(_aligned(cleaned))
         console.print_result("\n".join(f"  {printable(note)}" for note in table.notes))
 
@@ -37,20 +34,8 @@ def _aligned(table: Table) -> str:
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
 
     def padded(column: int, cell: str) -> str:
-        return cell.rjust(widths[column]) if column in table.numeric else cell.ljust(widths[column])
+        gap = " " * (widths[column] - len(cell))
+        shown = style(cell, fg=_COLOURS[cell]) if cell in _COLOURS else cell
+        return gap + shown if column in table.numeric else shown + gap
 
     return "\n".join("".join(f"  {padded(*cell)}" for cell in enumerate(row)).rstrip() for row in rows)
-
-
-def _draw_with_rich(table: Table) -> None:
-    import rich.box
-    import rich.console
-    import rich.table
-    from rich.text import Text  # Rich reads a plain string as markup, and never a `Text`.
-
-    drawn = rich.table.Table(box=rich.box.ROUNDED, border_style="dim")
-    for index, name in enumerate(table.columns):
-        drawn.add_column(Text(name), justify="right" if index in table.numeric else "left", overflow="fold")
-    for row in table.rows:
-        drawn.add_row(*(Text(cell, _COLOURS.get(cell, "")) for cell in row))
-    rich.console.Console(markup=False, emoji=False, highlight=False).print(drawn)

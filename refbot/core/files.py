@@ -1,7 +1,6 @@
 """The interface for reading a repository's files, whether they are on disk or in a commit."""
 
 from collections.abc import Mapping
-from fnmatch import fnmatchcase
 from typing import Protocol
 
 from refbot.core.errors import UsageError
@@ -33,15 +32,12 @@ def too_large(path: str) -> UsageError:
 
 def matches(path: str, pattern: str) -> bool:
     """Return whether the path matches a glob. `*` stays within one name, `**` spans folders, and both skip dotfiles."""
+    if path == pattern or not is_glob(pattern):  # A name may hold brackets.
+        return path == pattern
+    from wcmatch import glob
 
-    def fits(names: list[str], parts: list[str]) -> bool:
-        if not names or not parts:
-            return not names and not parts
-        hidden = names[0].startswith(".")
-        if parts[0] == "**":
-            return fits(names, parts[1:] or ["*"]) or (not hidden and fits(names[1:], parts))
-        if hidden and not parts[0].startswith("."):
-            return False
-        return fnmatchcase(names[0], parts[0]) and fits(names[1:], parts[1:])
+    return glob.globmatch(path, pattern, flags=glob.GLOBSTAR | glob.FORCEUNIX)
 
-    return path == pattern or fits(path.split("/"), pattern.split("/"))
+
+def is_glob(pattern: str) -> bool:
+    return not set(pattern).isdisjoint("*?[")

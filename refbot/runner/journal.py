@@ -1,6 +1,5 @@
 """Writes every paid call to disk before it is used, so that an interrupted command resumes where it stopped."""
 
-import sys
 import threading
 import uuid
 from collections import defaultdict
@@ -28,27 +27,20 @@ class Journal:
     """
 
     def __init__(self, path: Path, now: datetime) -> None:
+        from filelock import FileLock, Timeout
+
         self._lock = threading.Lock()
         self._resumed: dict[int, list[Recording]] = defaultdict(list)
         self.batch = uuid.uuid4().hex[:10]
+        self._claim = FileLock(path.with_suffix(".lock"), blocking=False, thread_local=False)
+        try:
+            self._claim.acquire()
+        except Timeout:  # The same command is running in another process, so use a separate file.
+            path = path.with_name(f"{path.stem}-{self.batch}{path.suffix}")
         self._path, self._file = path, path.open("a+b")
-        if not self._try_lock():  # The same command is running in another process, so use a separate file.
-            self._file.close()
-            self._path = path.with_name(f"{path.stem}-{self.batch}{path.suffix}")
-            self._file = self._path.open("a+b")
         if not self._resume(now):
             self._file.truncate(0)
             self._write(_Head(self.batch, now))
-
-    def _try_lock(self) -> bool:
-        if sys.platform != "win32":
-            import fcntl
-
-            try:
-                fcntl.flock(self._file, fcntl.LOCK_EX | fcntl.LOCK_NB)
-            except BlockingIOError:
-                return False
-        return True
 
     def _resume(self, now: datetime) -> bool:
         self._file.seek(0)
@@ -87,6 +79,7 @@ class Journal:
 
     def close(self, *, finished: bool) -> None:
         with self._lock:
+            self._file.close()
             if finished:
                 self._path.unlink(missing_ok=True)
-            self._file.close()
+            self._claim.release()

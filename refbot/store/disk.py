@@ -1,15 +1,13 @@
 """Reads and writes the files of the working tree."""
 
-import glob
 import os
-import sys
 import uuid
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from refbot.core.errors import RefbotError, UsageError
-from refbot.core.files import MAX_FILE_BYTES, Changes, too_large
+from refbot.core.files import MAX_FILE_BYTES, Changes, is_glob, too_large
 from refbot.core.secrets import Secrets
 from refbot.core.split_files import join_file, split_file
 
@@ -42,9 +40,12 @@ class DiskFiles:
     def glob(self, pattern: str) -> list[str]:
         if (self.root / pattern).is_file():  # a name may hold brackets
             return [pattern]
-        found = glob.iglob(pattern, root_dir=self.root, recursive=True)  # noqa: PTH207 - it skips hidden files
-        paths = (Path(name) for name in found)
-        return sorted(p.as_posix() for p in paths if "__pycache__" not in p.parts and (self.root / p).is_file())
+        if not is_glob(pattern):
+            return []
+        from wcmatch import glob
+
+        found = glob.iglob(pattern, root_dir=self.root, flags=glob.GLOBSTAR | glob.FOLLOW | glob.NODIR)
+        return sorted(path.as_posix() for path in map(Path, found) if "__pycache__" not in path.parts)
 
     def directory(self) -> str:
         return str(self.root)
@@ -81,19 +82,21 @@ class DiskFiles:
 
     @contextmanager
     def locked(self, folder: str, top: str, on_wait: Callable[[], None]) -> Iterator[None]:
-        """Hold a private folder's lock. If another process has it, call `on_wait`, and wait. Windows has no lock."""
-        file = self.private_folder(folder, top) / "lock"
-        with file.open("ab") as opened:
-            chown_like_parent(file)
-            if sys.platform != "win32":
-                import fcntl
+        """Hold a private folder's lock. If another process has it, call `on_wait`, and wait."""
+        from filelock import FileLock, Timeout
 
-                try:
-                    fcntl.flock(opened, fcntl.LOCK_EX | fcntl.LOCK_NB)
-                except BlockingIOError:
-                    on_wait()
-                    fcntl.flock(opened, fcntl.LOCK_EX)
+        file = self.private_folder(folder, top) / "lock"
+        lock = FileLock(file)
+        try:
+            lock.acquire(blocking=False)
+        except Timeout:
+            on_wait()
+            lock.acquire()
+        try:
+            chown_like_parent(file)
             yield
+        finally:
+            lock.release()
 
 
 def write_masked(file: Path, text: str, secrets: Secrets) -> None:

@@ -152,8 +152,5 @@ def test_an_edit_inside_a_long_paragraph_is_shown_without_the_rest(project):
 
 
 def test_asking_for_help_loads_no_heavy_library():
-    probe = (
-        "import sys, refbot.cli.main; print(sorted({'pydantic', 'httpx', 'jinja2', 'github', 'rich'} "
-        "& set(sys.modules)))"
-    )
+    probe = "import sys, refbot.cli.main; print(sorted({'pydantic', 'httpx', 'jinja2', 'github'} & set(sys.modules)))"
     assert subprocess.run([sys.executable, "-c", probe], capture_output=True, text=True, cwd=ROOT).stdout == "[]\n"

@@ -100,7 +100,7 @@ def test_a_terminal_gets_a_bar_with_the_spend_and_a_table_that_reads_no_markup(p
             printed += chunk
     assert process.wait() == 0
     assert "24 calls, $0.024 so far" in printed.decode()
-    assert "[bold]x.md" in printed.decode().partition("╭")[2]
+    assert "[bold]x.md" in printed.decode().rpartition("so far")[2]
 
 
 def test_a_cases_shown_input_leaves_out_its_empty_variables(project, model):

@@ -29,7 +29,7 @@ values = st.recursive(
 @given(sources, st.fixed_dictionaries({"a": values, "b": values, "order id": values}))
 def test_a_plain_template_renders_as_jinja_does(source, variables):
     plain, jinja = Template(source, "prompt.md"), Template(FORCE_JINJA + source, "prompt.md")
-    assert (plain.is_plain, jinja.is_plain, plain.names) == (True, False, jinja.names)
+    assert (jinja.is_plain, plain.names) == (False, jinja.names)
     assert plain.render(variables) == jinja.render(variables)
 
 

@@ -138,7 +138,7 @@ def test_a_run_killed_at_five_random_points_pays_only_for_calls_in_flight(projec
     finished = project.ok("run", "--concurrency", 2, "--json")
     assert (finished.lane["figures"][0]["counts"], finished.lane["spend"]["calls"]) == ([100, 100], 100)
     assert 100 <= model.calls <= 100 + 5 * 2
-    assert len(list((project.folder / ".refbot/runs/default/triage/main").iterdir())) == 1
+    assert len(list((project.folder / ".refbot/runs/default/triage/main").glob("*.json*"))) == 1
 
 
 def test_four_shards_give_the_verdict_and_reference_of_one_run(guarded, model):
