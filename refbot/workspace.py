@@ -15,7 +15,6 @@ from refbot.pipeline.base_branch import BaseBranch, local_base_branch
 from refbot.pipeline.ci_recording import CiRecorder
 from refbot.pipeline.explanation import Explainer
 from refbot.pipeline.live_runs import LiveRunner
-from refbot.pipeline.proposals import Proposer
 from refbot.project.app_folders import prepare_app_folder
 from refbot.project.checkout import Checkout, find_checkout
 from refbot.project.console import Clock, Console
@@ -70,7 +69,7 @@ class Workspace:
                 {n: v or "" for n, v in dotenv_values(checkout.files.root / ".env").items()}
             )
         self.evaluator = Evaluator(
-            self.providers, lambda target: checkout.origin(target, clock()), settings.whole_replies
+            self.providers, lambda target: checkout.origin(target.suite.files, clock()), settings.whole_replies
         )
         self.spending = Spending(checkout.files, console, clock, settings.max_calls, settings.max_cost, settings.is_job)
         self.recordings = RecordingStore(checkout.files)
@@ -110,9 +109,6 @@ class Workspace:
 
     def ci_recorder(self, remote: Remote) -> CiRecorder:
         return CiRecorder(self.evaluator, self.spending, remote, self.console, self.clock)
-
-    def proposer(self, base: BaseBranch) -> Proposer:
-        return Proposer(base, self.evaluator, self.spending, self.explainer(base), self.console.secrets, self.clock)
 
 
 def open_workspace(

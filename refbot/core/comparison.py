@@ -6,8 +6,8 @@ from typing import Literal, get_args
 
 from msgspec import Struct
 
-from refbot.core.edits import Edit
 from refbot.core.noise.limits import DetectionLimits
+from refbot.core.records.acceptances import Edit
 from refbot.core.records.runs import CaseResult, MetricValue
 
 CaseStatus = Literal[

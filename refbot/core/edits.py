@@ -3,32 +3,11 @@
 from collections.abc import Iterator
 from typing import Literal
 
-from msgspec import Struct
-
+from refbot.core.records.acceptances import Edit
 from refbot.core.records.reference import Reference, ReferenceCase
 from refbot.core.records.runs import KNOWN_FAILURE, MUST_PASS, Aggregate, CaseResult, Rule, Run, failed_rules, same_case
 
 RunOrReference = Reference | Run
-
-
-class Edit(Struct, frozen=True, omit_defaults=True):
-    """One difference between two versions of a suite.
-
-    Its effect is "weaker" if the suite now asks for less, and "incomparable" if old and new scores cannot be compared.
-    """
-
-    subject: Literal["case", "check", "contract", "aggregate", "gate", "target"]
-    name: str
-    what: str
-    effect: Literal["weaker", "incomparable", "neutral"] = "neutral"
-    values: tuple[float | None, float | None] | None = None  # A limit, before and after.
-    left_out: tuple[str, ...] = ()  # The cases that a narrowed rule no longer covers.
-    now_passing: tuple[str, ...] = ()  # The cases that failed a check, and pass it as it is redefined.
-    reason: str = ""  # Why a case is suspended.
-
-    @property
-    def key(self) -> tuple[str, str, str]:
-        return (self.subject, self.name, self.what)
 
 
 def edits(old: RunOrReference, new: RunOrReference) -> list[Edit]:

@@ -37,6 +37,7 @@ from refbot.store.acceptances import read_acceptances
 from refbot.store.recordings import RecordingStore
 from refbot.suite.model import Target
 from refbot.wording import code_span, pluralize
+from refbot.workspace import Workspace
 
 MAX_REASONS = 15
 
@@ -48,6 +49,11 @@ class Proposer(Struct, frozen=True):
     explainer: Explainer
     secrets: Secrets
     clock: Clock
+
+    @classmethod
+    def of(cls, workspace: Workspace, base: BaseBranch) -> "Proposer":
+        explainer, secrets = workspace.explainer(base), workspace.console.secrets
+        return cls(base, workspace.evaluator, workspace.spending, explainer, secrets, workspace.clock)
 
     def from_runs(self, history: RunHistory, candidate: Candidate, accepted: Acceptance | None) -> Proposal:
         """Propose the candidate's median run as the new reference.

@@ -1,7 +1,8 @@
 """Describes how a change edits a suite's cases, checks and contracts."""
 
-from refbot.core.edits import Edit, edits
+from refbot.core.edits import edits
 from refbot.core.prompt_edits import PromptEdit
+from refbot.core.records.acceptances import Edit
 from refbot.core.records.reference import Reference
 from refbot.core.records.runs import Rule, Run
 from refbot.core.renames import Renames

@@ -2,7 +2,7 @@
 
 import glob
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from datetime import datetime
 from functools import cached_property
 from pathlib import Path
@@ -13,7 +13,6 @@ from msgspec.structs import replace
 from refbot.core.records.runs import Origin
 from refbot.git.repository import Git
 from refbot.store.disk import DiskFiles
-from refbot.suite.model import Target
 
 
 class Checkout(Struct, frozen=True, dict=True):
@@ -39,16 +38,14 @@ class Checkout(Struct, frozen=True, dict=True):
     def _changes(self) -> tuple[list[str], list[str]]:
         return self.git.changes() if self.git else ([], [])
 
-    def origin(self, target: Target, now: datetime) -> Origin:
-        """Return when and where a run of this target is made, and whether the checkout is clean.
+    def origin(self, suite_files: Collection[str], now: datetime) -> Origin:
+        """Return when and where a run is made, and whether the checkout is clean.
 
         Untracked files count only if the suite reads them, because a job's earlier steps leave many.
         """
         tracked, untracked = self._changes
         dirty = any(".refbot/" not in path for path in tracked) or any(
-            file == path or (path.endswith("/") and file.startswith(path))
-            for path in untracked
-            for file in target.suite.files
+            file == path or (path.endswith("/") and file.startswith(path)) for path in untracked for file in suite_files
         )
         return Origin(now, self.commit, bool(self.commit) and not dirty, self.is_default_branch)
 

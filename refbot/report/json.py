@@ -7,7 +7,7 @@ import msgspec
 
 from refbot.core.case_details import CaseDetail
 from refbot.core.comparison import CASE_STATUSES, CaseStatus
-from refbot.core.edits import Edit
+from refbot.core.records.acceptances import Edit
 from refbot.core.records.runs import CaseResult
 from refbot.core.text import escape_reordering
 from refbot.report.model import BlameReport, FindingReport, LaneReport, PromotionReport, ReferenceInfo, Report

@@ -4,7 +4,6 @@ import posixpath
 from collections import Counter
 from collections.abc import Iterable, Sequence
 
-from refbot.core.edits import Edit
 from refbot.core.errors import NOT_RECORDED
 from refbot.core.gate.balance import Imbalance
 from refbot.core.gate.findings import (
@@ -25,6 +24,7 @@ from refbot.core.gate.findings import (
     TargetRemoved,
     UnderFloor,
 )
+from refbot.core.records.acceptances import Edit
 from refbot.core.records.runs import MUST_PASS
 from refbot.report.reasons import describe_invalid_promotion
 from refbot.wording import code_span, format_names, format_score_pair, pluralize

@@ -13,7 +13,7 @@ from refbot.core.secrets import Secrets
 from refbot.core.text import digest
 from refbot.store.formats import CorruptFileError, decode
 
-_FIX = "Delete it, and accept the losses again."
+_ACCEPT_AGAIN = "Delete it, and accept the losses again."
 
 
 def _folder(paths: TargetPaths) -> str:
@@ -30,9 +30,9 @@ def read_acceptances(files: Files, paths: TargetPaths, besides: Collection[str] 
     found = {}
     for path in list_acceptances(files, paths):
         if posixpath.basename(path) not in besides:
-            found[path] = decode(files.read(path) or b"", AcceptedLosses, path, _FIX)
+            found[path] = decode(files.read(path) or b"", AcceptedLosses, path, _ACCEPT_AGAIN)
             if not found[path].reason.strip():
-                raise CorruptFileError(f"{path}: it gives no reason. {_FIX}")
+                raise CorruptFileError(f"{path}: it gives no reason. {_ACCEPT_AGAIN}")
     return found
 
 

@@ -12,9 +12,14 @@ from refbot.core.fields import as_typed
 from refbot.suite.documents import parse_yaml
 from refbot.suite.handlebars import ROLE_MARK, from_handlebars
 
-_FRONT_MATTER = re.compile(r"---[ \t]*\n(.*?)^---[ \t]*$", re.DOTALL | re.MULTILINE)
+_DOTPROMPT_FRONT_MATTER = re.compile(r"---[ \t]*\n(.*?)^---[ \t]*$", re.DOTALL | re.MULTILINE)
 _HANDLEBARS_TAG = re.compile(r"""\{\{~?\s*(?:[#>!]|role\s+["']|media\s+url=|json\s+\w)""")
-_PARAMETERS = {"temperature": "temperature", "topP": "top_p", "topK": "top_k", "maxOutputTokens": "max_tokens"}
+_DOTPROMPT_PARAMETERS = {
+    "temperature": "temperature",
+    "topP": "top_p",
+    "topK": "top_k",
+    "maxOutputTokens": "max_tokens",
+}
 _ROLE = re.compile(f"{ROLE_MARK}(system|user|assistant){ROLE_MARK}")
 
 
@@ -28,14 +33,14 @@ def is_dotprompt(name: str, text: str) -> bool:
     if not name.lower().endswith(".prompt"):
         return False
     has_tag = _HANDLEBARS_TAG.search(text) is not None and not re.search(r"\{%[-+]?\s*raw", text)
-    return has_tag or (_FRONT_MATTER.match(text) is not None and "{%" not in text)
+    return has_tag or (_DOTPROMPT_FRONT_MATTER.match(text) is not None and "{%" not in text)
 
 
 def read_dotprompt(path: str, text: str) -> Dotprompt:
     """Return the file's template and settings. Raise `UsageError` for syntax that refbot cannot honour."""
     data: Any = None
     body, first_line = text, 1
-    if front := _FRONT_MATTER.match(text):
+    if front := _DOTPROMPT_FRONT_MATTER.match(text):
         data = parse_yaml(path, "\n" + front[1]).data
         body = text[front.end() :].strip()
         first_line = text.count("\n", 0, text.find(body, front.end())) + 1
@@ -46,7 +51,7 @@ def read_dotprompt(path: str, text: str) -> Dotprompt:
         for name, value in as_typed(_under(data, "input", "default")).items()
         if str(name).isidentifier()
     )
-    settings = {name: _under(data, "config").get(key) for key, name in _PARAMETERS.items()}
+    settings = {name: _under(data, "config").get(key) for key, name in _DOTPROMPT_PARAMETERS.items()}
     settings |= {key: _under(data).get(key) for key in ("model", "tools")}
     output = _under(data, "output")
     settings["response_format"] = "json" if output.get("schema") or output.get("format") == "json" else None

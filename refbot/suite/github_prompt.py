@@ -11,7 +11,7 @@ from refbot.wording import code_span
 
 ENDINGS = (".prompt.yml", ".prompt.yaml")
 _PLACEHOLDER = re.compile(r"\{\{([\w .-]+)\}\}")
-_PARAMETERS = {"temperature": "temperature", "topP": "top_p", "maxTokens": "max_tokens"}
+_GITHUB_PARAMETERS = {"temperature": "temperature", "topP": "top_p", "maxTokens": "max_tokens"}
 
 
 def is_github_prompt(document: Document) -> bool:
@@ -40,6 +40,6 @@ def from_github(text: str, where: str) -> str:
 def github_settings(data: dict[str, Any]) -> dict[str, Any]:
     """Return the model and the parameters that the file sets, under the names that a target gives them."""
     given = data.get("modelParameters")
-    settings = {name: given.get(key) for key, name in _PARAMETERS.items()} if isinstance(given, dict) else {}
+    settings = {name: given.get(key) for key, name in _GITHUB_PARAMETERS.items()} if isinstance(given, dict) else {}
     response_format = None if data.get("responseFormat") == "text" else data.get("responseFormat")
     return settings | {"model": data.get("model"), "response_format": response_format}

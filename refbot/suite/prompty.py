@@ -7,10 +7,10 @@ from refbot.core.calls import Message
 from refbot.core.errors import UsageError
 from refbot.suite.documents import parse_yaml
 
-_FRONT_MATTER = re.compile(r"\s*^(?:---|\+\+\+)[ \t]*$(.*?)^(?:---|\+\+\+)[ \t]*$", re.DOTALL | re.MULTILINE)
+_PROMPTY_FRONT_MATTER = re.compile(r"\s*^(?:---|\+\+\+)[ \t]*$(.*?)^(?:---|\+\+\+)[ \t]*$", re.DOTALL | re.MULTILINE)
 _ROLE_LINE = re.compile(r"^[ \t]*(?:#[ \t]*)?(system|user|assistant)[ \t]*:[ \t]*$", re.IGNORECASE | re.MULTILINE)
-_PARAMETERS = {name: name for name in ("temperature", "top_p", "max_tokens", "seed")}
-_PARAMETERS |= {"topP": "top_p", "maxOutputTokens": "max_tokens"}
+_PROMPTY_PARAMETERS = {name: name for name in ("temperature", "top_p", "max_tokens", "seed")}
+_PROMPTY_PARAMETERS |= {"topP": "top_p", "maxOutputTokens": "max_tokens"}
 _UNSUPPORTED = {
     "an image": r"!\[[^\]\n]*\]\(.*\)",
     "a `function`, `tool` or `developer` message": r"^[ \t#]*(?:function|tool|developer)[ \t]*:[ \t]*$",
@@ -21,7 +21,7 @@ _UNSUPPORTED = {
 def read_prompty(path: str, text: str) -> tuple[str, dict[str, Any]]:
     """Return the file's template and its model's settings. Blank lines keep the template's line numbers."""
     settings = {}
-    if front := _FRONT_MATTER.match(text):
+    if front := _PROMPTY_FRONT_MATTER.match(text):
         settings = _read_settings(path, "\n" * text.count("\n", 0, front.start(1)) + front[1])
         text = "\n" * front[0].count("\n") + text[front.end() :]
     elif text.lstrip().startswith(("---", "+++")):
@@ -56,7 +56,11 @@ def _read_settings(path: str, front_matter: str) -> dict[str, Any]:
         *(configuration.get(key) for key in ("name", "azure_deployment") if isinstance(configuration, dict)),
     ]
     found = {
-        _PARAMETERS[key]: one[key] for one in parameters if isinstance(one, dict) for key in one if key in _PARAMETERS
+        _PROMPTY_PARAMETERS[key]: one[key]
+        for one in parameters
+        if isinstance(one, dict)
+        for key in one
+        if key in _PROMPTY_PARAMETERS
     }
     found["model"] = next(filter(None, names), None)
     return {name: value for name, value in found.items() if "${" not in str(value)}  # `${env:NAME}` is not known here.

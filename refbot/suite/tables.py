@@ -25,7 +25,7 @@ MAX_CELLS = 20_000_000
 _LINE = re.compile(r".*\n|.+")
 
 Line = tuple[int, list[str]]
-Record = tuple[str, dict[str, str]]  # a row's file and line, and its cells by column
+Row = tuple[str, dict[str, str]]  # a row's file and line, and its cells by column
 
 
 def too_many_cases(place: str) -> UsageError:
@@ -37,7 +37,7 @@ def _check_cells(name: str, cells: int) -> None:
         raise UsageError(f"{name}: a table holds {MAX_CELLS:,} cells at most. Delete empty rows and columns.")
 
 
-def read_text(name: str, text: str, known: frozenset[str]) -> Iterator[Record]:
+def read_text(name: str, text: str, known: frozenset[str]) -> Iterator[Row]:
     """Return the rows of a CSV or TSV file, working out its separator and header row.
 
     `known` holds the normalized column names that the suite reads. The row with the most of them is the header.
@@ -81,7 +81,7 @@ def _lines(name: str, text: str, separator: str, strict: bool) -> Iterator[Line]
     )
 
 
-def read_workbook(name: str, content: bytes, sheet: str, known: frozenset[str]) -> Iterator[Record]:
+def read_workbook(name: str, content: bytes, sheet: str, known: frozenset[str]) -> Iterator[Row]:
     """Return the rows of one sheet of an .xlsx file. If `sheet` is empty, use the one with the most `known` columns."""
     from python_calamine import CalamineError, CalamineWorkbook
 
@@ -138,7 +138,7 @@ def _column(header: str) -> str:
     return header if header[:1].islower() and header.isidentifier() else normalize_name(header)
 
 
-def _records(name: str, lines: Iterable[Line], known: frozenset[str]) -> Iterator[Record]:
+def _records(name: str, lines: Iterable[Line], known: frozenset[str]) -> Iterator[Row]:
     """Find the header row, and yield each row below it with its cells by column."""
     rows = list(lines)
     if not rows:

@@ -9,7 +9,7 @@ from refbot.core.records.reference import Acceptance
 from refbot.core.redaction import redact
 from refbot.pipeline.base_branch import BaseBranch
 from refbot.pipeline.lane_a import check_target
-from refbot.pipeline.proposals import proposal_changes
+from refbot.pipeline.proposals import Proposer, proposal_changes
 from refbot.pipeline.removed_targets import find_removed_targets
 from refbot.report import formatting
 from refbot.store.acceptances import acceptance_changes
@@ -25,7 +25,7 @@ class AcceptResult(Struct, frozen=True):
 def accept(workspace: Workspace, base: BaseBranch, acceptance: Acceptance) -> AcceptResult:
     """Accept every loss that blocks the selected targets. If replies are missing, nothing is written."""
     targets = workspace.targets()
-    removals = workspace.proposer(base).for_removed(find_removed_targets(base, workspace.checkout.git), acceptance)
+    removals = Proposer.of(workspace, base).for_removed(find_removed_targets(base, workspace.checkout.git), acceptance)
     changes = dict(proposal_changes(*removals))
     losses, obstacles = [loss for proposal in removals for loss in proposal.losses], []
     for target in targets:

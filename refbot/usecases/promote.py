@@ -4,7 +4,7 @@ from refbot.core.errors import UsageError
 from refbot.core.outcome import Proposal
 from refbot.core.records.reference import Acceptance
 from refbot.pipeline.base_branch import BaseBranch
-from refbot.pipeline.proposals import describe_too_few_runs, proposal_changes
+from refbot.pipeline.proposals import Proposer, describe_too_few_runs, proposal_changes
 from refbot.pipeline.removed_targets import find_removed_targets
 from refbot.pipeline.run_history import RunHistory
 from refbot.report import formatting
@@ -14,7 +14,7 @@ from refbot.workspace import Workspace
 
 def promote(workspace: Workspace, base: BaseBranch, accepted: Acceptance | None) -> list[Proposal]:
     """Write a new reference for each target that has enough runs. If any of them is refused, nothing is written."""
-    proposer, not_ready = workspace.proposer(base), []
+    proposer, not_ready = Proposer.of(workspace, base), []
     unguarded = False  # Some target would be left with no reference.
     proposals = proposer.for_removed(find_removed_targets(base, workspace.checkout.git), accepted) if accepted else []
     for target in workspace.targets():

@@ -28,7 +28,7 @@ from refbot.github.events import Comment, Issue, Pull, login
 from refbot.github.pull_request_comment import PullRequestComment
 from refbot.pipeline.base_branch import BaseBranch, ci_lookup
 from refbot.pipeline.credential_routes import describe_unapproved, unapproved_routes
-from refbot.pipeline.proposals import describe_too_few_runs
+from refbot.pipeline.proposals import Proposer, describe_too_few_runs
 from refbot.project.checkout import Checkout
 from refbot.report import formatting
 from refbot.report.headline import headline
@@ -185,7 +185,7 @@ def _accept_regression(services: Services, workspace: Workspace, target: Target,
             branch = code_span(services.default_branch)
             raise CommandDeclined(f"{branch} has changed this suite meanwhile. Comment again if it still applies.")
         base = services.repository.base_at(tip, on_default.suites)
-        proposal = on_default.proposer(base).from_runs(ledger.history, candidate, accepted)
+        proposal = Proposer.of(on_default, base).from_runs(ledger.history, candidate, accepted)
         url = services.promotion_pulls(workspace.console).sync(
             ledger.history, proposal, tip, base, redact=ledger.redact, requested=True
         )

@@ -21,6 +21,7 @@ from refbot.github.settings import Inputs
 from refbot.pipeline.base_side import score_lines
 from refbot.pipeline.change_judge import is_as_in_reference
 from refbot.pipeline.live_runs import judge_stored_run, representative_run
+from refbot.pipeline.proposals import Proposer
 from refbot.project.console import Console
 from refbot.project.suites import LoadedSuites
 from refbot.report import formatting
@@ -144,7 +145,7 @@ def _sync_pull_and_issue(services: Services, workspace: Workspace, ledger: Targe
     base = services.repository.base_at(tip, workspace.suites)
     history, candidate, proposal = ledger.history, ledger.candidate(), None
     if history.wants_candidate and candidate.ready:
-        proposal = workspace.proposer(base).from_runs(history, candidate, None)
+        proposal = Proposer.of(workspace, base).from_runs(history, candidate, None)
     regression = find_regression(history, proposal, workspace.explainer(base))
     pulls, url = services.promotion_pulls(workspace.console), ""
     with services.step.warn_on_error():

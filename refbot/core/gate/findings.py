@@ -7,10 +7,10 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from refbot.core.comparison import CaseAndCheck
-from refbot.core.edits import Edit
 from refbot.core.gate.balance import Imbalance
 from refbot.core.gate.losses import Loss, losses_of_edit
 from refbot.core.promotion.validity import InvalidPromotion
+from refbot.core.records.acceptances import Edit
 from refbot.core.records.runs import Breach, CaseResult, MetricValue, TargetId
 
 Kind = Literal["contract", "floor", "outdated", "unjudged", "reference", "worse", "weaker", "hidden"]

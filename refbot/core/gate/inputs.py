@@ -4,10 +4,9 @@ from collections.abc import Collection, Mapping, Sequence
 
 from msgspec import Struct
 
-from refbot.core.edits import Edit
 from refbot.core.gate.balance import Labels
 from refbot.core.promotion.validity import InvalidPromotion
-from refbot.core.records.acceptances import AcceptedLosses
+from refbot.core.records.acceptances import AcceptedLosses, Edit
 from refbot.core.records.reference import Reference
 from refbot.core.records.runs import CaseResult
 from refbot.core.sides import Ask, Side, cannot_ask

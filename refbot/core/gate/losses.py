@@ -6,8 +6,7 @@ from typing import Literal
 from msgspec import Struct
 from msgspec.structs import replace
 
-from refbot.core.edits import Edit
-from refbot.core.records.acceptances import AcceptedLosses
+from refbot.core.records.acceptances import AcceptedLosses, Edit
 
 # If a suite is too small to say how far a figure moves by chance, it may end this far under the accepted value.
 DEFAULT_SLACK = 0.1

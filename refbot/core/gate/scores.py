@@ -9,12 +9,12 @@ from msgspec.structs import replace
 from refbot.core import aggregates
 from refbot.core.compare import Measures, compare, compare_with_reference
 from refbot.core.comparison import CaseAndCheck, Comparison
-from refbot.core.edits import Edit
 from refbot.core.gate.balance import Imbalance, count_trades, find_imbalances, tolerance_used
 from refbot.core.gate.findings import Effect, EffectHidden, Finding, ScoresWorse, cases_of
 from refbot.core.gate.inputs import Base, GateInput
 from refbot.core.gate.losses import DEFAULT_SLACK, Loss, accepted_losses, uncovered
 from refbot.core.noise.series import OWN_CHECKS
+from refbot.core.records.acceptances import Edit
 from refbot.core.records.reference import Reference
 from refbot.core.records.runs import CaseResult, Run
 from refbot.core.sides import Side

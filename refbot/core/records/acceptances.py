@@ -1,11 +1,31 @@
 """The file in which a person accepts a change's losses."""
 
 from collections.abc import Iterable
+from typing import Literal
 
 from msgspec import Struct
 
-from refbot.core.edits import Edit
 from refbot.core.records.reference import Acceptance
+
+
+class Edit(Struct, frozen=True, omit_defaults=True):
+    """One difference between two versions of a suite.
+
+    Its effect is "weaker" if the suite now asks for less, and "incomparable" if old and new scores cannot be compared.
+    """
+
+    subject: Literal["case", "check", "contract", "aggregate", "gate", "target"]
+    name: str
+    what: str
+    effect: Literal["weaker", "incomparable", "neutral"] = "neutral"
+    values: tuple[float | None, float | None] | None = None  # A limit, before and after.
+    left_out: tuple[str, ...] = ()  # The cases that a narrowed rule no longer covers.
+    now_passing: tuple[str, ...] = ()  # The cases that failed a check, and pass it as it is redefined.
+    reason: str = ""  # Why a case is suspended.
+
+    @property
+    def key(self) -> tuple[str, str, str]:
+        return (self.subject, self.name, self.what)
 
 
 class AcceptedLosses(Struct, frozen=True, omit_defaults=True):
