@@ -4,8 +4,8 @@ from collections import Counter
 from random import Random
 
 from bench.simulation import HOPELESS, STEADY, Setting, System
-from refbot.core.blame import find_blame
-from refbot.core.hunks import Hunk
+from refbot.blame.hunks import Hunk
+from refbot.blame.search import find_blame
 
 HUNK_COUNTS = (2, 4, 6, 8)
 TRIALS = 200

@@ -8,8 +8,8 @@ from random import Random
 
 from bench.simulation import ORIGIN, Setting, System
 from refbot.core.errors import Exit
-from refbot.core.noise.cases import MAX_LOOKS
-from refbot.core.promotion.build import build_reference
+from refbot.references.build import build_reference
+from refbot.verdict.noise.cases import MAX_LOOKS
 
 FLOOR_MARGIN = 0.02
 TRIALS = 20

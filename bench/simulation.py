@@ -8,15 +8,15 @@ from random import Random
 
 from msgspec.structs import replace
 
-from refbot.core import aggregates
-from refbot.core.gate.decision import GateDecision, decide
-from refbot.core.gate.inputs import Base, GateInput
-from refbot.core.known_scores import known_from
-from refbot.core.promotion.build import build_reference
+from refbot.change.base_side import known_from
 from refbot.core.records.reference import Reference
 from refbot.core.records.runs import Breach, CaseResult, Origin, Run, RunConfig, Score, Spend
-from refbot.core.sides import Side
+from refbot.references.build import build_reference
 from refbot.suite.load import load_suite
+from refbot.verdict import aggregates
+from refbot.verdict.gate.decision import GateDecision, decide
+from refbot.verdict.gate.inputs import Base, GateInput
+from refbot.verdict.sides import Side
 
 CHECKS = ("a", "b", "c")
 CONTRACT = "shape"

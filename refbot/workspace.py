@@ -1,7 +1,4 @@
-"""Builds the objects that one command works with.
-
-Only the use cases and the bot's event handlers take a `Workspace`. They hand its parts to the pipeline.
-"""
+"""Builds the objects that one command works with."""
 
 from collections.abc import Mapping, Sequence
 from functools import cached_property, partial
@@ -9,22 +6,21 @@ from pathlib import Path
 
 from msgspec import Struct, field
 
+from refbot.change.base_branch import BaseBranch, local_base_branch
+from refbot.change.ci_recording import CiRecorder
+from refbot.change.explanation import Explainer
+from refbot.change.lane_b import LiveRunner
+from refbot.change.suites import LoadedSuites, Selection, SuiteLoader, load_suites
 from refbot.core.errors import UsageError
+from refbot.git.checkout import Checkout, find_checkout
 from refbot.git.remote import Remote
-from refbot.pipeline.base_branch import BaseBranch, local_base_branch
-from refbot.pipeline.ci_recording import CiRecorder
-from refbot.pipeline.explanation import Explainer
-from refbot.pipeline.live_runs import LiveRunner
-from refbot.project.app_folders import prepare_app_folder
-from refbot.project.checkout import Checkout, find_checkout
-from refbot.project.console import Clock, Console
-from refbot.project.known_text import personal_data_for
-from refbot.project.redaction import RedactionPolicy
-from refbot.project.selection import Selection
-from refbot.project.spending import Spending
-from refbot.project.suites import LoadedSuites, SuiteLoader, load_suites
-from refbot.runner.evaluate import Evaluator
-from refbot.runner.provider_pool import ProviderPool
+from refbot.providers.app.folders import prepare_app_folder
+from refbot.providers.pool import ProviderPool
+from refbot.replies.console import Clock, Console
+from refbot.replies.evaluate import Evaluator
+from refbot.replies.known_text import personal_data_for
+from refbot.replies.spending import Spending
+from refbot.report.redaction import RedactionPolicy
 from refbot.store.recordings import RecordingStore
 from refbot.store.runs import LocalRuns
 from refbot.suite.model import Target

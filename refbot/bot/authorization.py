@@ -3,16 +3,15 @@
 import re
 from collections.abc import Sequence
 
+from refbot.change.base_branch import BaseBranch
 from refbot.core.errors import RefbotError
+from refbot.core.wording import code_span
 from refbot.git.remote import Remote
 from refbot.github.client import GitHubClient
-from refbot.github.commands import Command
+from refbot.github.comment import Command, PullRequestComment
 from refbot.github.events import Comment, Issue, Pull, login
-from refbot.github.pull_request_comment import PullRequestComment
-from refbot.pipeline.base_branch import BaseBranch
 from refbot.store.recordings import RecordingStore
 from refbot.suite.model import Target
-from refbot.wording import code_span
 
 _NOT_ON_A_FORK = "Commands do not run on a fork, as its code would get this repository's keys. Run refbot locally."
 

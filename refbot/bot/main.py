@@ -5,22 +5,22 @@ from contextlib import closing
 
 from refbot.bot.events.comment import on_comment
 from refbot.bot.events.default_branch import on_default_branch
-from refbot.bot.events.other import on_other_event
+from refbot.bot.events.lane_a import on_other_event
 from refbot.bot.events.pull_request import on_pull_request, on_pull_request_target
-from refbot.bot.repository import ForgeRepository
 from refbot.bot.results import JobResult, publish
 from refbot.bot.services import Services
+from refbot.change.forge import ForgeRepository
+from refbot.change.suites import Selection
 from refbot.core.errors import Exit, RefbotError, UsageError
-from refbot.core.outcome import Outcome
 from refbot.git.remote import Remote, branch_ref
 from refbot.github.client import GitHubClient
 from refbot.github.events import read_event
 from refbot.github.settings import Context, Inputs, from_environment
 from refbot.github.step import Step
 from refbot.github.tokens import Tokens
-from refbot.project.console import Clock, Console
-from refbot.project.redaction import RedactionPolicy
-from refbot.project.selection import Selection
+from refbot.replies.console import Clock, Console
+from refbot.report.outcome import Outcome
+from refbot.report.redaction import RedactionPolicy
 from refbot.store import shard_files
 from refbot.workspace import Settings, Workspace, open_workspace
 

@@ -7,24 +7,23 @@ from datetime import datetime
 
 from msgspec import Struct, field
 
+from refbot.change.base_branch import BaseBranch
+from refbot.change.removed_targets import find_removed_targets
 from refbot.core.errors import RefbotError
-from refbot.core.outcome import Outcome, TargetOutcome
+from refbot.core.records.formats import CorruptFileError
 from refbot.git.repository import Git
+from refbot.git.working_tree import DiskFiles, write_masked
 from refbot.github.step import Step
-from refbot.pipeline.base_branch import BaseBranch
-from refbot.pipeline.removed_targets import find_removed_targets
-from refbot.project.console import Console
+from refbot.replies.console import Console
 from refbot.report import terminal
 from refbot.report.annotations import annotations
-from refbot.report.build import build_report
-from refbot.report.build_full import build_full_report
+from refbot.report.build import build_full_report, build_report
 from refbot.report.html.report import report_page
 from refbot.report.json import report_json
 from refbot.report.junit import junit
 from refbot.report.markdown import comment
 from refbot.report.model import ReportContext
-from refbot.store.disk import DiskFiles, write_masked
-from refbot.store.formats import CorruptFileError
+from refbot.report.outcome import Outcome, TargetOutcome
 
 SCRATCH = ".refbot/runs"
 

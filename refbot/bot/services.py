@@ -6,17 +6,17 @@ from pathlib import Path
 
 from msgspec import Struct
 
-from refbot.bot.promotion_pr import PromotionPulls, PromotionSettings
-from refbot.bot.repository import ForgeRepository
+from refbot.change.forge import ForgeRepository
+from refbot.change.lane_b import Prepaid, join_shards
 from refbot.core.records.replies import Recording
-from refbot.core.records.shards import Shard
+from refbot.core.records.runs import Shard
 from refbot.git.remote import branch_ref
 from refbot.github.client import GitHubClient
 from refbot.github.events import Event
 from refbot.github.settings import Context, Inputs
 from refbot.github.step import Step
-from refbot.pipeline.live_runs import Prepaid, join_shards
-from refbot.project.console import Console
+from refbot.references.pull_request import PromotionPulls, PromotionSettings
+from refbot.replies.console import Console
 from refbot.store import shard_files
 from refbot.store.shard_files import parse_shard
 from refbot.suite.model import Target

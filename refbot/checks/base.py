@@ -10,13 +10,13 @@ from typing import Any, ClassVar, Literal, Protocol
 import msgspec
 from pydantic import Field
 
+from refbot.core.calls import split_reasoning
 from refbot.core.errors import UsageError
 from refbot.core.fields import Model, Share, Text, Texts
-from refbot.core.reasoning import split_reasoning
 from refbot.core.records.replies import FILTERED, Reply
 from refbot.core.records.runs import Score
-from refbot.templates import Template, Variables, filler
-from refbot.wording import code_span
+from refbot.core.templates import Template, Variables, filler
+from refbot.core.wording import code_span
 
 Profile = Literal["default", "strict"]
 # With several samples, a case passes when most of them do.

@@ -4,7 +4,7 @@ from typing import Annotated, get_args
 
 from pydantic import Field
 
-from refbot.checks import budgets, judge, meaning, number, privacy, program, python, refusal, shapes, tools, values
+from refbot.checks import budgets, judge, meaning, number, program, safety, shapes, tools, values
 from refbot.checks.base import CheckSpec
 
 AnyCheck = Annotated[
@@ -13,7 +13,7 @@ AnyCheck = Annotated[
     | values.OneOf
     | values.Regex
     | number.Number
-    | refusal.Refusal
+    | safety.Refusal
     | shapes.Exists
     | shapes.JsonType
     | shapes.Range
@@ -22,7 +22,7 @@ AnyCheck = Annotated[
     | shapes.JsonSchema
     | values.Similarity
     | meaning.Meaning
-    | privacy.NoPii
+    | safety.NoPii
     | budgets.Cost
     | budgets.Latency
     | budgets.ModelCalls
@@ -31,7 +31,7 @@ AnyCheck = Annotated[
     | tools.NoToolCalled
     | tools.ToolSchema
     | judge.Judge
-    | python.Python
+    | program.Python
     | program.Program,
     Field(discriminator="type"),
 ]

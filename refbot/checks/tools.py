@@ -11,7 +11,7 @@ from refbot.checks.base import PASS, CheckContext, CheckSpec, Sample, Scorer, pa
 from refbot.core.fields import Text, Texts
 from refbot.core.records.replies import Reply, ToolCall
 from refbot.core.records.runs import Score
-from refbot.wording import code_span, suggestion
+from refbot.core.wording import code_span, suggestion
 
 NOT_INVOKED = "tool not invoked"
 WRONG_TOOL = "wrong tool"

@@ -20,9 +20,9 @@ from refbot.checks.tools import arguments_of
 from refbot.core.errors import CannotScore
 from refbot.core.fields import Expected, Text
 from refbot.core.records.runs import Score
+from refbot.core.templates import Variables
 from refbot.core.text import as_text
-from refbot.templates import Variables
-from refbot.wording import code_span
+from refbot.core.wording import code_span
 
 REGEX_SECONDS = 1.0
 

@@ -9,21 +9,21 @@ from datetime import datetime
 from importlib import resources
 from pathlib import Path
 
-from refbot.core.gate.decision import GateDecision
+from refbot.change.lane_b import save_runs
 from refbot.git.repository import Git
-from refbot.pipeline.live_runs import save_runs
-from refbot.project.console import Console
+from refbot.git.working_tree import write_atomic
+from refbot.references.promotion_report import why_median
+from refbot.references.proposals import promote
+from refbot.replies.console import Console
 from refbot.report import terminal
 from refbot.report.build import build_report
-from refbot.report.build_promotion import why_median
 from refbot.report.html import pages
 from refbot.report.markdown import comment
 from refbot.report.model import ReportContext
 from refbot.store import shard_files
-from refbot.store.disk import write_atomic
 from refbot.store.recordings import RecordingStore
 from refbot.usecases.check import check
-from refbot.usecases.promote import promote
+from refbot.verdict.gate.decision import GateDecision
 from refbot.workspace import Settings, Workspace, open_workspace
 
 MODEL = "SmolLM2-135M-Instruct"

@@ -16,8 +16,8 @@ if TYPE_CHECKING:
 
 
 def _save(file: Path, page: str) -> None:
-    from refbot.project.checkout import keep_out_of_git
-    from refbot.store.disk import write_masked
+    from refbot.git.checkout import keep_out_of_git
+    from refbot.git.working_tree import write_masked
 
     write_masked(file.absolute(), page, options.console().secrets)
     keep_out_of_git(file.absolute(), os.environ)
@@ -31,7 +31,7 @@ _default_branch = click.option(
 
 def _open_suites(suites: Sequence[str], **flags: Any) -> tuple["Workspace", bool]:
     """Open the suites that `--suite` names, or else every suite in this folder. Also say whether it is every one."""
-    from refbot.project.suite_search import find_suite_files
+    from refbot.change.suites import find_suite_files
 
     all_suites = click.get_current_context().get_parameter_source("suites") is ParameterSource.DEFAULT
     return options.workspace(find_suite_files(Path(), os.environ) if all_suites else suites, **flags), all_suites
@@ -51,12 +51,12 @@ def status(base: str, as_json: bool, **flags: Any) -> None:
     Example:
       git fetch && refbot status
     """
-    from refbot.report import references_page
-    from refbot.usecases.status import read_status
+    from refbot.references.local_status import read_status
+    from refbot.references.page import words
 
     workspace, all_suites = _open_suites(**flags)
     overview = read_status(workspace, base, all_suites=all_suites)
-    options.show_data(overview, references_page.text(overview), as_json)
+    options.show_data(overview, words.text(overview), as_json)
 
 
 @click.command()
@@ -83,9 +83,9 @@ def show(case: str, base: str, as_json: bool, **flags: Any) -> int:
 
 
 def _show_case_history(case: str, as_json: bool, **flags: Any) -> None:
-    from refbot.cli.tables import print_tables
+    from refbot.cli.results import print_tables
+    from refbot.references.past_promotions import list_case_changes
     from refbot.report.tables import case_history_table
-    from refbot.usecases.case_history import list_case_changes
 
     found = list_case_changes(options.workspace(cases=[case], **flags), case)
     if as_json:
@@ -106,14 +106,15 @@ def history(case: str | None, as_json: bool, **flags: Any) -> None:
     Example:
       refbot history --target main
     """
-    from refbot.report import formatting, references_page
-    from refbot.usecases.status import list_promotions
+    from refbot.references.local_status import list_promotions
+    from refbot.references.page import words
+    from refbot.report import formatting
 
     if case is not None:
         _show_case_history(case, as_json, **flags)
         return
     found = list_promotions(options.workspace(**flags))
-    text = "\n\n".join(references_page.history(formatting.title(slot), promotions) for slot, promotions in found)
+    text = "\n\n".join(words.history(formatting.title(slot), promotions) for slot, promotions in found)
     options.show_data({"targets": [{"slot": slot, "promotions": listed} for slot, listed in found]}, text, as_json)
 
 
@@ -154,9 +155,9 @@ def report(output: Path, base: str, as_json: bool, **flags: Any) -> None:
     Example:
       refbot report --redact -o audit.html
     """
-    from refbot.report.build_full import build_full_report
+    from refbot.report.build import build_full_report
     from refbot.report.html.report import report_page
-    from refbot.usecases.report import report
+    from refbot.usecases.check import report
 
     workspace = options.workspace(published=True, whole_replies=True, **flags)
     outcome = report(workspace, workspace.base_branch(base))
@@ -188,9 +189,9 @@ def dashboard(output: Path, serve: bool, port: int, base: str, as_json: bool, **
     Example:
       refbot dashboard --serve
     """
-    from refbot.report.html.dashboard import dashboard_page
-    from refbot.usecases import dashboard
-    from refbot.usecases.status import read_current_status, read_status
+    from refbot.references.local_status import read_current_status, read_status
+    from refbot.references.page import dashboard
+    from refbot.references.page.dashboard import dashboard_page
 
     workspace, all_suites = _open_suites(published=True, **flags)
     overview = read_status(workspace, base, all_suites=all_suites)

@@ -9,7 +9,7 @@ from collections.abc import Sequence
 
 import click
 
-from refbot.cli import blame, calibrate, cases, inspect, options, run, setup
+from refbot.cli import inspect, options, prompt_work, run, setup
 from refbot.cli.console import Console
 from refbot.core.errors import Exit, RefbotError
 from refbot.version import __version__
@@ -47,7 +47,7 @@ def refbot() -> None:
     """
 
 
-for _module in (setup, cases, run, inspect, blame, calibrate):
+for _module in (setup, prompt_work, run, inspect):
     for _command in vars(_module).values():
         if isinstance(_command, click.Command):
             refbot.add_command(options.verbose(_command))

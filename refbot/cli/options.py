@@ -13,7 +13,7 @@ from refbot.cli.console import Console
 from refbot.core.files import EVERY_SUITE
 
 if TYPE_CHECKING:  # `--version` and `--help` import nothing heavy
-    from refbot.core.outcome import Outcome
+    from refbot.report.outcome import Outcome
     from refbot.workspace import Workspace
 
 F = TypeVar("F", bound=Callable[..., Any])
@@ -97,8 +97,8 @@ def workspace(
     **limits: Any,
 ) -> "Workspace":
     """Open the workspace that the flags describe. It is closed when the command ends."""
-    from refbot.project.redaction import RedactionPolicy
-    from refbot.project.selection import Selection
+    from refbot.change.suites import Selection
+    from refbot.report.redaction import RedactionPolicy
     from refbot.workspace import Settings, open_workspace
 
     settings = Settings(Selection(target, cases, tags), RedactionPolicy(redact, published), **limits)

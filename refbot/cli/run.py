@@ -110,7 +110,7 @@ def run(
       refbot run --case double-charge --runs 10
       refbot run --variant short.md --variant polite.md
     """
-    from refbot.cli.live_results import show_live_results, show_variants
+    from refbot.cli.results import show_live_results, show_variants
     from refbot.store.shard_files import parse_shard
     from refbot.usecases.run import estimate_runs, run_live, run_one_shard, select_cases
     from refbot.usecases.try_variants import estimate_variants, load_variants, run_variants
@@ -176,10 +176,10 @@ def promote(accept: str | None, base: str, as_json: bool, **flags: Any) -> int:
       refbot promote --accept "refunds moved to another team"
     """
     from refbot.core.records.reference import Acceptance
+    from refbot.references.promotion_report import build_promotion_report
+    from refbot.references.proposals import promote
     from refbot.report import terminal
-    from refbot.report.build_promotion import build_promotion_report
     from refbot.report.json import promotions_json
-    from refbot.usecases.promote import promote
 
     if accept is not None and not accept.strip():
         raise UsageError('`--accept` needs a reason, as in `--accept "refunds moved to another team"`.')
@@ -205,7 +205,7 @@ def accept(reason: tuple[str, ...], base: str, as_json: bool, **flags: Any) -> i
     """
     from refbot.core.records.reference import Acceptance
     from refbot.report.messages import describe_accepted, describe_finding
-    from refbot.usecases.accept import accept
+    from refbot.usecases.check import accept
 
     text = " ".join(" ".join(reason).split())
     if not any(letter.isalnum() for letter in text):

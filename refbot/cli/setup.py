@@ -33,10 +33,10 @@ def init(*, source: str, prompt: str, cases: str, sample: bool, action: str, sui
       refbot init --prompt app/prompts.py:TRIAGE --cases evals/tickets.csv
       refbot init --from promptfooconfig.yaml
     """
-    from refbot.cli.questions import terminal_questions
-    from refbot.project.action_address import typed_address
-    from refbot.project.discovery import Choice
-    from refbot.usecases.init import Starter, init
+    from refbot.authoring.discovery import Choice
+    from refbot.authoring.init import Starter, init
+    from refbot.authoring.workflows import typed_address
+    from refbot.cli.console import terminal_questions
 
     if prompt and not cases:
         raise click.UsageError("--prompt needs --cases, a table with a column for each variable of the prompt.")
@@ -58,7 +58,7 @@ def validate(as_json: bool, **flags: Any) -> None:
       refbot validate --suite "evals/*/refbot.yml"
     """
     from refbot.core.errors import UsageError
-    from refbot.wording import pluralize
+    from refbot.core.wording import pluralize
 
     suites = {target.suite.path: target.suite for target in options.workspace(**flags).targets()}
     if empty := [path for path, suite in suites.items() if not suite.active()]:

@@ -1,1 +1,1 @@
-"""The rules of the game. Nothing here does I/O or reads a clock."""
+"""The types and helpers that every other package uses."""

@@ -4,24 +4,59 @@ import base64
 import logging
 import os
 import tempfile
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from functools import cached_property
 from pathlib import Path
 from typing import Protocol
 
-from refbot.certificates import names_authorities, write_bundle
+from refbot.core.certificates import names_authorities, write_bundle
 from refbot.core.errors import RefbotError
-from refbot.core.files import Changes
+from refbot.core.files import Changes, split_file
 from refbot.core.secrets import Secrets
-from refbot.core.split_files import split_file
-from refbot.git.push_errors import push_conflict, push_error
+from refbot.core.text import one_line
+from refbot.core.wording import code_span
 from refbot.git.repository import CommitFiles, Git, GitError, with_retries
 
+# The reasons that git's server gives when two pushes to one ref arrive together.
+_RACE_REASONS = ("failed to update ref", "cannot lock ref", "reference already exists", "incorrect old value")
 BRANCH_PREFIX, FLAT_BRANCH_PREFIX = "refbot/", "refbot-"
 WHOLE_HISTORY = 2**31 - 1
 _TRAILER = "Refbot-Tree"
 _DRAFTS = "refs/refbot/drafts/"
+MAX_TRIES = 30
 logger = logging.getLogger(__name__)
+
+
+class PushConflictError(RefbotError):
+    """Somebody else pushed first."""
+
+
+class PushRefusedError(GitError):
+    """The forge received the push, and a ruleset or a hook refused it."""
+
+
+def push_conflict(branch: str) -> PushConflictError:
+    return PushConflictError(f"The branch {code_span(branch)} moved meanwhile, so nothing was pushed.")
+
+
+def push_error(branch: str, stdout: str, stderr: str) -> RefbotError:
+    """Return the error for a failed push. Only git's own status decides its kind, never the forge's free text."""
+    status = next((line.split("\t")[-1] for line in stdout.splitlines() if line.startswith("!\t")), "")
+    summary, _, reason = status.partition(" (")
+    if summary == "[rejected]" or reason.startswith(_RACE_REASONS):
+        return push_conflict(branch)
+    failed = f"refbot could not push to {code_span(branch)}."
+    if summary == "[remote rejected]" and not branch.startswith("refs/"):  # Rules cover only branches and tags.
+        said = [line.removeprefix("remote:") for line in stderr.splitlines() if line.startswith("remote:")]
+        rule = one_line(" ".join(said), 500) or reason.removesuffix(")")
+        return PushRefusedError(
+            f"{failed} A rule of the repository refused it: {code_span(rule, 500)}. "
+            "Leave this branch out of that rule, or let the bot bypass it."
+        )
+    return GitError(
+        f"{failed} Give the job `permissions:` with `contents: write`, or run it again if GitHub was down. "
+        f"git said {code_span(one_line(stderr, 500), 500)}."
+    )
 
 
 class Account(Protocol):
@@ -190,3 +225,61 @@ class Remote:
         except GitError as error:
             fix = "Give the job `permissions:` with at least `contents: read`, or run it again if GitHub was down."
             raise GitError(f"The repository could not be fetched. {fix} {error}") from None
+
+
+def fetch_ref(remote: Remote, ref: str, *, contents: bool = True) -> CommitFiles | None:
+    """Fetch a full ref, or return None if it does not exist. A commit that this job pushed is not fetched again."""
+    tip = remote.tip(ref)
+    if not tip:
+        return None
+    if tip in remote.pushed:
+        return CommitFiles(remote.git, tip)
+    return remote.fetch(ref, contents=contents)
+
+
+def update_ref(
+    remote: Remote, ref: str, message: str, change: Callable[[CommitFiles | None], Changes], *, contents: bool = True
+) -> CommitFiles | None:
+    """Apply `change` to the newest version of a ref, push it, and return the result.
+
+    If another job pushes first, `change` is called again on that job's version.
+    """
+    from tenacity import Retrying, retry_if_exception_type, stop_after_attempt, wait_random_exponential
+
+    def one_try() -> CommitFiles | None:
+        current = fetch_ref(remote, ref, contents=contents)
+        changes = change(current)
+        if not changes:
+            return current
+        commit = _push(remote, ref, current.commit if current else "", changes, message)
+        remote.pushed.add(commit)
+        return CommitFiles(remote.git, commit)
+
+    retrying = Retrying(
+        retry=retry_if_exception_type(PushConflictError),
+        wait=wait_random_exponential(0.2, max=3),
+        stop=stop_after_attempt(MAX_TRIES),
+        before_sleep=lambda _: logger.debug("Another job pushed %s first. Trying again.", ref),
+        reraise=True,
+    )
+    try:
+        return retrying(one_try)
+    except PushConflictError:
+        raise RefbotError(
+            f"Other jobs changed {code_span(ref)} {MAX_TRIES} times in a row, so this job's results were not stored."
+        ) from None
+
+
+def _push(remote: Remote, ref: str, start: str, changes: Changes, message: str) -> str:
+    """Push changes to a ref that is at `start`, and return the new commit.
+
+    The ref is kept as a single commit, so that deleted files leave its history. If a rule forbids force pushes or
+    unsigned commits, a signed commit is added on top instead.
+    """
+    commit = remote.commit(start, changes, message, parents=[])
+    try:
+        remote.push(commit, ref, start)
+    except PushRefusedError:
+        commit = remote.signed(remote.commit(start, changes, message, parents=[start] if start else []))
+        remote.push(commit, ref, start)
+    return commit

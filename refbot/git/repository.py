@@ -10,10 +10,9 @@ from pathlib import Path
 from typing import TypeVar
 
 from refbot.core.errors import RefbotError, UsageError
-from refbot.core.files import MAX_FILE_BYTES, Files, matches, too_large
-from refbot.core.split_files import join_file
+from refbot.core.files import MAX_FILE_BYTES, Files, join_file, matches, too_large
 from refbot.core.text import one_line
-from refbot.wording import code_span
+from refbot.core.wording import code_span
 
 T = TypeVar("T")
 _LINK_MODE = "120000"

@@ -18,7 +18,7 @@ import msgspec
 from github import Auth, Github, GithubException
 from github.IssueComment import IssueComment
 
-from refbot.certificates import write_bundle
+from refbot.core.certificates import write_bundle
 from refbot.core.secrets import Secrets
 from refbot.github.events import Comment, Issue, Pull, login
 from refbot.github.retries import GitHubError, call

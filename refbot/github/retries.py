@@ -10,7 +10,7 @@ from requests import RequestException
 from tenacity import RetryCallState, Retrying, retry_if_exception, stop_after_attempt
 
 from refbot.core.errors import RefbotError
-from refbot.wording import code_span
+from refbot.core.wording import code_span
 
 logger = logging.getLogger(__name__)
 

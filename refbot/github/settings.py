@@ -10,7 +10,7 @@ from pydantic_settings import BaseSettings, SettingsConfigDict
 from refbot.core.errors import UsageError
 from refbot.core.files import EVERY_SUITE
 from refbot.core.text import digest
-from refbot.wording import code_span
+from refbot.core.wording import code_span
 
 S = TypeVar("S", bound=BaseSettings)
 _LIVE_WORDS = {"true": "always", "yes": "always", "false": "never", "no": "never"}

@@ -8,7 +8,7 @@ from datetime import datetime, timedelta
 import jwt
 from github import Auth, GithubIntegration
 
-from refbot.certificates import write_bundle
+from refbot.core.certificates import write_bundle
 from refbot.core.secrets import Secrets
 from refbot.github.retries import GitHubError, call
 from refbot.github.settings import Context, Inputs

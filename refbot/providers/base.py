@@ -1,16 +1,35 @@
-"""The parts that all providers share."""
+"""The parts that all providers share, such as the price of a reply."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import lru_cache
 
 from refbot.core.calls import Meter, TargetOutput
 from refbot.core.errors import CallError, NotRecorded
-from refbot.core.records.replies import Recording, Reply
+from refbot.core.records.replies import Recording, Reply, Usage
 from refbot.core.targets import AnyTarget
-from refbot.providers.prices import listed_cost
 from refbot.providers.transport.connection import Connection
 from refbot.providers.transport.endpoint import vendor_of
+
+
+@lru_cache(maxsize=4096)
+def listed_cost(model: str, usage: Usage, url: str, vendor: str) -> float | None:
+    """Return the cost of `usage` in US dollars, or None if the model is not in the price list.
+
+    The prices of the host at `url` are used if the list has them, and otherwise those of the model's vendor.
+    """
+    import genai_prices
+
+    counts = genai_prices.Usage(input_tokens=usage.input, output_tokens=usage.output, cache_read_tokens=usage.cached)
+    try:
+        return float(genai_prices.calc_price(counts, model, provider_api_url=url).total_price)
+    except (LookupError, ValueError):
+        pass
+    try:
+        return float(genai_prices.calc_price(counts, model, provider_id=vendor).total_price)
+    except (LookupError, ValueError):
+        return None
 
 
 @dataclass

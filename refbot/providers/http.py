@@ -10,10 +10,10 @@ from refbot.core.calls import LiveResponse, Meter, ReplySource, Request, TargetO
 from refbot.core.errors import CallError
 from refbot.core.records.replies import Reply
 from refbot.core.targets import HttpTarget
+from refbot.core.templates import filler
 from refbot.core.text import as_text, digest, mend_surrogates, one_line
 from refbot.providers.base import BaseProvider, reading_answer, unanswered
 from refbot.providers.stand_ins import with_stand_ins
-from refbot.templates import filler
 
 _HOST = re.compile(r"^(\$\{\w+\}|https?://)[^/?]*")
 

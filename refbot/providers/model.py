@@ -1,5 +1,6 @@
-"""The `openai`, `openai-responses` and `anthropic` providers."""
+"""The providers that call a model's API themselves, for a reply or for embeddings."""
 
+import math
 import re
 from base64 import b64encode
 from collections.abc import Callable, Sequence
@@ -11,10 +12,10 @@ import msgspec
 from refbot.core.calls import Attachment, LiveResponse, Meter, ReplySource, Request, TargetOutput, fingerprint
 from refbot.core.errors import CallError, RequestRefused
 from refbot.core.records.replies import FILTERED, Reply, Usage
-from refbot.core.targets import ModelTarget
+from refbot.core.targets import EmbeddingTarget, ModelTarget
 from refbot.core.text import digest
 from refbot.providers.apis.catalog import DIALECTS
-from refbot.providers.apis.dialect import Json
+from refbot.providers.apis.dialect import Json, error_text
 from refbot.providers.base import BaseProvider, reading_answer, unanswered
 from refbot.providers.stand_ins import with_stand_ins
 from refbot.suite.spec import Tool
@@ -30,6 +31,7 @@ _FILTER_CODE = re.compile(
     r'"(?:code|type)"\s*:\s*"(?:content_filter|content_policy_violation|ResponsibleAIPolicyViolation|invalid_prompt'
     r'|data_inspection_failed)"'
 )
+PATH = "/embeddings"
 
 
 def _why_unfinished(reply: Reply) -> str:
@@ -85,3 +87,61 @@ class ModelProvider(BaseProvider):
             parts = [dialect.file_part(file, file_text(file)) for file in request.attachments]
             messages = dialect.attach(messages, parts)
         return {"model": self.spec.model} | dialect.request(messages, request.tools or self.tools) | self.spec.params
+
+
+class _Item(msgspec.Struct):
+    embedding: list[float]
+
+
+class _Tokens(msgspec.Struct):
+    prompt_tokens: int | None = None
+    total_tokens: int | None = None
+
+
+class _Response(msgspec.Struct):
+    data: tuple[_Item, _Item]
+    model: str | None = None
+    usage: _Tokens | None = None
+
+
+@dataclass
+class EmbeddingProvider(BaseProvider):
+    """Embeds two texts in one call. The reply's text is their cosine, so that no vector has to be recorded."""
+
+    spec: EmbeddingTarget
+
+    def answer(self, request: Request, replies: ReplySource) -> TargetOutput:
+        """Return the cosine of the request's two messages. A failed call gives an output with an error."""
+        texts = [message["content"] for message in request.messages]
+        body = self.spec.params | {"model": self.spec.model, "input": texts}
+
+        def call(meter: Meter) -> LiveResponse:
+            response, latency = self.connection.send(meter, "POST", PATH, msgspec.json.encode(body))
+            with reading_answer(meter):
+                reply = msgspec.structs.replace(_read(response.body), served=response.served)
+            return LiveResponse(reply, latency, self.cost)
+
+        try:
+            recording = replies.get_reply(request.case, digest([PATH, body]), request.draw, call)
+        except CallError as error:
+            return unanswered(error)
+        return TargetOutput(recording.reply, (recording,), fingerprint(recording.reply))
+
+
+def _read(body: str) -> Reply:
+    """Parse a response into a reply that holds the cosine. Raise `CallError` unless it has two embeddings."""
+    try:
+        response = msgspec.json.decode(body, type=_Response)
+    except (msgspec.DecodeError, UnicodeError, RecursionError):
+        raise CallError(f"the response does not hold two lists of numbers: {error_text(body)}") from None
+    counts = response.usage or _Tokens()
+    tokens = counts.prompt_tokens or counts.total_tokens
+    cosine = _cosine(response.data[0].embedding, response.data[1].embedding)
+    return Reply(f"{cosine:.4f}", model=response.model or "", usage=Usage(tokens) if tokens else None)
+
+
+def _cosine(first: list[float], second: list[float]) -> float:
+    lengths = math.hypot(*first) * math.hypot(*second)
+    if len(first) != len(second) or not 0 < lengths < math.inf:
+        raise CallError("the two embeddings cannot be compared, because one is empty or their sizes differ")
+    return sum(a * b for a, b in zip(first, second, strict=True)) / lengths

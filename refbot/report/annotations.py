@@ -6,8 +6,8 @@ from typing import Literal, get_args
 
 from msgspec import Struct
 
-from refbot.core.prompt_edits import SETTINGS, PromptEdit
 from refbot.report.model import Mood, Report, TargetReport
+from refbot.report.prompt_edits import SETTINGS, PromptEdit
 
 Level = Literal["error", "warning", "notice"]
 

@@ -2,19 +2,29 @@
 
 from collections.abc import Iterable
 
-from refbot.core.comparison import Comparison
-from refbot.core.gate.findings import Finding, Kind
-from refbot.core.outcome import LaneResult, Outcome, TargetOutcome
+from refbot.blame.words import build_blame_report
+from refbot.core.wording import code_span
 from refbot.report import formatting, summary
-from refbot.report.blame import build_blame_report
-from refbot.report.headline import headline, headline_scores
+from refbot.report.cases import build_cases
+from refbot.report.headline import headline, headline_scores, next_step
 from refbot.report.messages import describe_finding, describe_with_effect
-from refbot.report.model import CaseMark, FindingReport, LaneReport, ReferenceInfo, Report, ReportContext, TargetReport
-from refbot.report.next_step import next_step
+from refbot.report.model import (
+    CaseMark,
+    ConfusionMatrix,
+    FindingReport,
+    FullReport,
+    LaneReport,
+    ReferenceInfo,
+    Report,
+    ReportContext,
+    TargetReport,
+)
+from refbot.report.outcome import LabelAnswers, LaneResult, Outcome, TargetOutcome
 from refbot.report.scores import build_diff, build_lane_table
 from refbot.report.sections import build_sections, main_cases
 from refbot.report.selection import has_news, shown_lane
-from refbot.wording import code_span
+from refbot.verdict.comparison import Comparison
+from refbot.verdict.gate.findings import Finding, Kind
 
 MAX_CASE_MARKS = 8
 _CASE_PROBLEMS: dict[Kind, str] = {"worse": "got worse", "contract": "broke a contract"}
@@ -116,3 +126,29 @@ def _reference_info(target: TargetOutcome) -> ReferenceInfo | None:
         promoted=reference.promoted,
         commit=reference.origin.commit,
     )
+
+
+def build_full_report(outcome: Outcome) -> FullReport:
+    """Return the model of the HTML report. That is read away from the pull request, so it gets no context."""
+    evidence = {one.target_id: one.explanation.evidence for one in outcome.targets if one.explanation.evidence}
+    matrices = {
+        target: [_matrices(labels, compares_with_base=own.compares_with_base) for labels in own.labels]
+        for target, own in evidence.items()
+    }
+    prompts = {target: own.prompts for target, own in evidence.items()}
+    return FullReport(build_report(outcome, ReportContext()), build_cases(outcome.targets), matrices, prompts)
+
+
+def _matrices(labels: LabelAnswers, *, compares_with_base: bool) -> list[ConfusionMatrix]:
+    """Return the matrix from before the change, if there is one, and today's. Both have the same columns."""
+    expected = sorted(set(labels.expected.values()))
+    answered = expected + sorted({*labels.before.values(), *labels.now.values()}.difference(expected))
+    matrices = []
+    before = "On the base branch" if compares_with_base else "In the reference"
+    for title, answers in ((before, labels.before), ("Now", labels.now)):
+        cases: dict[tuple[str, str], list[str]] = {}
+        for case, answer in answers.items():
+            cases.setdefault((labels.expected[case], answer), []).append(case)
+        if cases:
+            matrices.append(ConfusionMatrix(labels.check, title, answers is labels.before, expected, answered, cases))
+    return matrices

@@ -5,10 +5,10 @@ from collections.abc import Iterator, Sequence
 from click import style
 
 from refbot.core.calls import Message
-from refbot.core.case_details import CaseDetail, CheckDetail
 from refbot.core.text import as_text, printable
+from refbot.core.wording import format_score, pluralize
 from refbot.report import formatting
-from refbot.wording import format_score, pluralize
+from refbot.report.case_record import CaseDetail, CheckDetail
 
 _PASS, _FAIL, _DOUBT = ("✓", "green"), ("✗", "red"), ("!", "yellow")
 _CASE_MARKS = {"passes": _PASS, "fails": _FAIL}

@@ -4,12 +4,12 @@ from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from functools import cached_property
 
-from refbot.core.case_details import CaseRecord, CheckDetail, ReplyDetail
-from refbot.core.comparison import CaseStatus
-from refbot.core.outcome import LaneResult, TargetOutcome
 from refbot.core.records.runs import CaseResult, failed_rules, same_case
-from refbot.report.full_model import OUTCOMES, CaseReport, CheckHistory, LaneAnswer, Mark
+from refbot.report.case_record import CaseRecord, CheckDetail, ReplyDetail
+from refbot.report.model import OUTCOMES, CaseReport, CheckHistory, LaneAnswer, Mark
+from refbot.report.outcome import LaneResult, TargetOutcome
 from refbot.report.selection import shown_changes, shown_lane
+from refbot.verdict.comparison import CaseStatus
 
 _BY_STATUS: dict[CaseStatus, str] = {
     "worse": "worse than the reference",

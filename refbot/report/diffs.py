@@ -5,10 +5,10 @@ import textwrap
 from collections.abc import Iterator, Sequence
 from difflib import SequenceMatcher
 
-from refbot.core.prompt_edits import PromptEdit
 from refbot.core.text import clip, one_line, printable
-from refbot.report.first_difference import common_prefix_length
 from refbot.report.model import Diff, ScoreDiff, ScoreRow
+from refbot.report.prompt_edits import PromptEdit
+from refbot.report.word_diff import common_prefix_length
 
 CONTEXT = 70  # characters of unchanged text on each side of an edit
 LONGEST = 1200  # characters of one sentence

@@ -4,10 +4,10 @@ import re
 from collections.abc import Sequence
 from datetime import UTC, datetime
 
-from refbot.core.comparison import CaseScoreChange, Comparison, MetricChange
 from refbot.core.records.reference import Acceptance
 from refbot.core.records.runs import MetricValue, TargetId
-from refbot.wording import code_span, format_score, format_score_pair, pluralize
+from refbot.core.wording import code_span, format_score, format_score_pair, pluralize
+from refbot.verdict.comparison import CaseScoreChange, Comparison, MetricChange
 
 _WORD = re.compile(r"[A-Za-z]+(?:[ _-][A-Za-z]+)*\d{0,2}")
 

@@ -5,12 +5,12 @@ from typing import Any
 
 import msgspec
 
-from refbot.core.case_details import CaseDetail
-from refbot.core.comparison import CASE_STATUSES, CaseStatus
-from refbot.core.records.acceptances import Edit
+from refbot.core.records.reference import Edit
 from refbot.core.records.runs import CaseResult
 from refbot.core.text import escape_reordering
+from refbot.report.case_record import CaseDetail
 from refbot.report.model import BlameReport, FindingReport, LaneReport, PromotionReport, ReferenceInfo, Report
+from refbot.verdict.comparison import CASE_STATUSES, CaseStatus
 
 
 def to_json(value: object) -> str:

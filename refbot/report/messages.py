@@ -5,8 +5,12 @@ from collections import Counter
 from collections.abc import Iterable, Sequence
 
 from refbot.core.errors import NOT_RECORDED
-from refbot.core.gate.balance import Imbalance
-from refbot.core.gate.findings import (
+from refbot.core.records.reference import Edit
+from refbot.core.records.runs import MUST_PASS
+from refbot.core.wording import code_span, format_names, format_score_pair, pluralize
+from refbot.report.reasons import describe_invalid_promotion
+from refbot.verdict.gate.balance import Imbalance
+from refbot.verdict.gate.findings import (
     BaseUnknown,
     CasesUnjudged,
     ContractBroken,
@@ -24,10 +28,6 @@ from refbot.core.gate.findings import (
     TargetRemoved,
     UnderFloor,
 )
-from refbot.core.records.acceptances import Edit
-from refbot.core.records.runs import MUST_PASS
-from refbot.report.reasons import describe_invalid_promotion
-from refbot.wording import code_span, format_names, format_score_pair, pluralize
 
 _EFFECT_PREFIXES = {
     "blocks": "",

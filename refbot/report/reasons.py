@@ -1,12 +1,12 @@
 """Says in words why a run failed or does not count, why a promotion is invalid, and what drifted."""
 
-from refbot.core.model_versions import find_version_change
-from refbot.core.promotion.candidate import MIN_RUNS, Candidate, Exclusion
-from refbot.core.promotion.lifecycle import DriftSign
-from refbot.core.promotion.validity import InvalidCause, InvalidPromotion
 from refbot.core.records.reference import Reference
 from refbot.core.records.runs import Run, TargetId
-from refbot.wording import code_span, format_names, format_score_pair, pluralize
+from refbot.core.wording import code_span, format_names, format_score_pair, pluralize
+from refbot.references.candidate import MIN_RUNS, Candidate, Exclusion
+from refbot.references.lifecycle import DriftSign
+from refbot.references.validity import InvalidCause, InvalidPromotion
+from refbot.verdict.systems import find_version_change
 
 _CAUSES: dict[Exclusion | InvalidCause, str] = {
     "replay": "it is a replay",

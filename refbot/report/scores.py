@@ -2,14 +2,14 @@
 
 from collections.abc import Sequence
 
-from refbot.core.comparison import CaseStatus
-from refbot.core.gate.decision import GateDecision
-from refbot.core.outcome import LaneResult, TargetOutcome
 from refbot.core.records.runs import Run
+from refbot.core.wording import format_score
 from refbot.report import formatting
 from refbot.report.model import Diff, HunkReport, ScoreDiff, ScoreRow, Table
+from refbot.report.outcome import LaneResult, TargetOutcome
 from refbot.report.selection import leading_figure, shown_changes, shown_lane, skip_reason_fits_table
-from refbot.wording import format_score
+from refbot.verdict.comparison import CaseStatus
+from refbot.verdict.gate.decision import GateDecision
 
 MAX_FIGURES = 12
 _SIGNS = {"worse": "-", "improved": "+"}

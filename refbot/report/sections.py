@@ -3,16 +3,16 @@
 from collections.abc import Iterable
 from typing import Literal
 
-from refbot.core.case_details import CaseRecord
-from refbot.core.comparison import CaseStatus, Comparison
-from refbot.core.outcome import LaneResult, TargetOutcome
 from refbot.core.records.runs import Score
+from refbot.core.wording import code_span, pluralize
 from refbot.report import formatting
+from refbot.report.case_record import CaseRecord
 from refbot.report.messages import describe_edits
 from refbot.report.model import CaseList, CaseRow, NameList, Section, Table, TableSection, TextSection
+from refbot.report.outcome import LaneResult, TargetOutcome
 from refbot.report.selection import lists_failures, shown_changes, shown_lane, skip_reason_fits_table
 from refbot.report.suite_changes import failing_a_new_check, failing_cases
-from refbot.wording import code_span, pluralize
+from refbot.verdict.comparison import CaseStatus, Comparison
 
 _NO_NOTE = Score(1)
 

@@ -2,9 +2,9 @@
 
 from collections.abc import Sequence
 
-from refbot.core.comparison import CaseScoreChange, CaseStatus, Comparison, MetricChange
-from refbot.core.gate.findings import Finding, MustPassFails
-from refbot.core.outcome import LaneResult, TargetOutcome
+from refbot.report.outcome import LaneResult, TargetOutcome
+from refbot.verdict.comparison import CaseScoreChange, CaseStatus, Comparison, MetricChange
+from refbot.verdict.gate.findings import Finding, MustPassFails
 
 
 def shown_lane(target: TargetOutcome) -> LaneResult | None:

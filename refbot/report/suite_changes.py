@@ -2,11 +2,11 @@
 
 from collections.abc import Iterable
 
-from refbot.core.outcome import LaneResult, TargetOutcome
 from refbot.core.records.runs import KNOWN_FAILURE, failed_rules
+from refbot.core.wording import code_span, format_names, format_score, pluralize
 from refbot.report import formatting
+from refbot.report.outcome import LaneResult, TargetOutcome
 from refbot.report.selection import leading_figure
-from refbot.wording import code_span, format_names, format_score, pluralize
 
 MAX_LISTED = 5
 

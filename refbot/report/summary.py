@@ -3,19 +3,21 @@
 from collections import Counter
 from collections.abc import Iterable, Sequence
 
-from refbot.core.gate.findings import ScoresWorse
-from refbot.core.outcome import AppWarning, TargetOutcome
-from refbot.core.promotion.lifecycle import LATENCY_FACTOR, LATENCY_MS
+from msgspec import Struct
+
+from refbot.calibration.words import describe_judge_change
 from refbot.core.records.runs import Run
-from refbot.core.renames import CaseIdentity
-from refbot.core.systems import sends_other_prompts
+from refbot.core.wording import code_span, format_names, pluralize
+from refbot.references.lifecycle import LATENCY_FACTOR, LATENCY_MS
 from refbot.report import formatting
-from refbot.report.calibration import describe_judge_change
-from refbot.report.confusion import find_confusion
 from refbot.report.messages import describe_edits, describe_finding, describe_with_effect
+from refbot.report.outcome import AppWarning, TargetOutcome
 from refbot.report.selection import leading_figure, only_live, shown_changes, shown_comparison, shown_lane, shown_trade
 from refbot.report.suite_changes import describe_suite_changes
-from refbot.wording import code_span, format_names, pluralize
+from refbot.verdict.comparison import CaseScoreChange
+from refbot.verdict.gate.findings import ScoresWorse
+from refbot.verdict.renames import CaseIdentity
+from refbot.verdict.systems import sends_other_prompts
 
 MAX_EDIT_NOTES = 10
 _APP_WARNINGS: dict[AppWarning, str] = {
@@ -29,6 +31,32 @@ _APP_WARNINGS: dict[AppWarning, str] = {
     ),
 }
 DEARER = 1.5  # A run that costs this many times as much is worth a warning.
+
+
+class Confusion(Struct, frozen=True):
+    """A wrong label that several broken cases gave in place of the same expected label."""
+
+    expected: str
+    answered: str
+    cases: int
+
+
+def find_confusion(run: Run, shifts: Sequence[CaseScoreChange]) -> Confusion | None:
+    """Return the most common wrong label, if at least two and at least a third of the broken cases share it."""
+    rules = {rule.name: rule for rule in run.setup.rules}
+    broken = {shift.case for shift in shifts if shift.status == "worse"}
+    mistakes = {
+        (shift.case, note.expected, note.got)
+        for shift in shifts
+        if shift.status == "worse" and rules[shift.check].compares_labels
+        if (note := (run.cases[shift.case].notes or {}).get(shift.check)) and note.expected and note.got
+        if note.expected != note.got
+    }
+    pairs = Counter((expected, got) for _, expected, got in sorted(mistakes))
+    for (expected, got), cases in pairs.most_common(1):
+        if cases >= 2 and cases * 3 >= len(broken):
+            return Confusion(expected, got, cases)
+    return None
 
 
 def explanation(target: TargetOutcome, about_blame: Sequence[str] = ()) -> list[str]:

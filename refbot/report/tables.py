@@ -1,14 +1,14 @@
-"""The tables of the terminal, as plain text in rows. `cli/tables.py` draws them."""
+"""The tables of the terminal, as plain text in rows. `cli/results.py` draws them."""
 
 from collections.abc import Mapping, Sequence
 
 from msgspec import Struct
 
-from refbot.core.case_details import CaseChange, Tally
-from refbot.core.ranking import Entry, Ranking
 from refbot.core.records.runs import TargetId
+from refbot.core.wording import format_score, pluralize
 from refbot.report import formatting
-from refbot.wording import format_score, pluralize
+from refbot.report.case_record import CaseChange, Tally
+from refbot.report.ranking import Entry, Ranking
 
 MAX_FIGURES = 3
 MAX_DIFFERING = 10

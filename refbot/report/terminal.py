@@ -9,8 +9,8 @@ from click import style
 
 from refbot.core.text import one_line, printable
 from refbot.report import diffs
-from refbot.report.first_difference import from_first_difference
 from refbot.report.model import CaseRow, PromotionReport, Report, TargetReport
+from refbot.report.word_diff import from_first_difference
 
 WIDTH = 80
 COLUMN = 38

@@ -16,12 +16,11 @@ from msgspec import Struct
 
 from refbot.core.files import Changes
 from refbot.core.paths import TargetPaths
+from refbot.core.records.formats import CorruptFileError
 from refbot.core.records.replies import ANY_SCOPE, Recording
 from refbot.core.text import digest
-from refbot.git.refs import update_ref
-from refbot.git.remote import Remote
+from refbot.git.remote import Remote, update_ref
 from refbot.git.repository import CommitFiles, Git, GitError
-from refbot.store.formats import CorruptFileError
 from refbot.store.recordings import encode_recordings, parse_recordings
 
 CI_RECORDINGS_REF = "refs/refbot/replies"

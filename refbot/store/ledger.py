@@ -7,12 +7,11 @@ from msgspec.structs import replace
 
 from refbot.core.files import Changes
 from refbot.core.paths import TargetPaths
+from refbot.core.records.formats import decode
 from refbot.core.records.status import Drift, Links, TargetStatus
-from refbot.git.refs import fetch_ref, update_ref
-from refbot.git.remote import BRANCH_PREFIX, FLAT_BRANCH_PREFIX, Remote, branch_ref
+from refbot.git.remote import BRANCH_PREFIX, FLAT_BRANCH_PREFIX, Remote, branch_ref, fetch_ref, update_ref
 from refbot.git.repository import CommitFiles, Git
 from refbot.store import runs
-from refbot.store.formats import decode
 from refbot.store.runs import SavedRun
 
 _NAME = "runs"

@@ -9,15 +9,15 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from refbot.core.paths import TargetPaths
+from refbot.core.records.formats import decode
 from refbot.core.records.reference import FORMAT
 from refbot.core.records.replies import Recording
 from refbot.core.records.runs import Run
 from refbot.core.secrets import Secrets
 from refbot.core.text import digest
+from refbot.git.working_tree import DiskFiles, write_masked
 from refbot.store import recordings
-from refbot.store.disk import DiskFiles, write_masked
-from refbot.store.formats import decode
-from refbot.store.shared_text import PACKED_FORMAT, pack, unpack
+from refbot.store.recordings import PACKED_FORMAT, pack, unpack
 
 # Local runs are kept this long after they expire, so that `promote` can say why they no longer count.
 GRACE = timedelta(days=30)
@@ -29,7 +29,7 @@ class StoredRun(msgspec.Struct, frozen=True, omit_defaults=True):
     format: int
     run: Run
     replies: msgspec.Raw  # Left undecoded, because only the median run's replies are ever read.
-    shared: msgspec.Raw = msgspec.Raw(b"{}")  # The texts that the replies share. See `shared_text.py`.
+    shared: msgspec.Raw = msgspec.Raw(b"{}")  # The texts that the replies share. See `recordings.py`.
 
     @classmethod
     def of(cls, run: Run, replies: Iterable[Recording]) -> "StoredRun":

@@ -8,13 +8,12 @@ from pathlib import Path
 import msgspec
 
 from refbot.core.errors import RefbotError, UsageError
+from refbot.core.records.formats import decode
 from refbot.core.records.replies import Recording
-from refbot.core.records.runs import RunConfig
-from refbot.core.records.shards import Shard, ShardResult
+from refbot.core.records.runs import RunConfig, Shard, ShardResult
 from refbot.core.text import digest
-from refbot.store.disk import write_atomic
-from refbot.store.formats import decode
-from refbot.wording import code_span, format_names
+from refbot.core.wording import code_span, format_names
+from refbot.git.working_tree import write_atomic
 
 FOLDER = "refbot-parts"
 SUFFIX = ".part.json"

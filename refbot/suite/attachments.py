@@ -11,8 +11,8 @@ from msgspec import Struct
 from refbot.core.calls import Attachment
 from refbot.core.errors import UsageError
 from refbot.core.text import as_text
+from refbot.core.wording import code_span
 from refbot.suite.folder import Folder
-from refbot.wording import code_span
 
 MAX_BYTES = 20_000_000
 MAX_FILES = 100  # in one case

@@ -1,4 +1,4 @@
-"""Turns the records in the suite file and in case files into cases."""
+"""Turns the records in the suite file and in case files into cases, with their own tools and conversations."""
 
 import re
 from collections.abc import Sequence
@@ -6,26 +6,95 @@ from dataclasses import replace
 from typing import Any
 
 from msgspec import Struct
+from pydantic import ValidationError
 
-from refbot.core.calls import Attachment
+from refbot.core.calls import Attachment, Message
 from refbot.core.errors import UsageError
 from refbot.core.fields import as_typed
 from refbot.core.text import as_text, digest, normalize_name
-from refbot.suite import tables
+from refbot.core.wording import code_span, format_names, pluralize
+from refbot.suite import case_files
 from refbot.suite.attachments import AttachmentReader
 from refbot.suite.case_files import read_records
-from refbot.suite.case_tools import read_case_tools
-from refbot.suite.conversations import as_conversation
 from refbot.suite.documents import Document, parse_yaml
 from refbot.suite.folder import Folder
 from refbot.suite.model import Case
 from refbot.suite.problems import Problems
 from refbot.suite.prompts import read_messages
 from refbot.suite.rules import RuleReader
-from refbot.wording import code_span, format_names, pluralize
+from refbot.suite.spec import Tool
 
+_DEFINING_KEYS = ("description", "parameters", "input_schema")
 RESERVED = frozenset({"id", "tags", "suspended", "history", "checks"})
 _NOT_SUSPENDED = ("", "false", "no", "n", "0", "null", "-")
+
+
+def read_case_tools(place: str, value: Any) -> tuple[Tool, ...] | None:
+    """Return the tools that a case's `tools` defines, or None if it holds something else, such as expected calls."""
+    if type(value) is str and value.startswith("[") and any(key in value for key in _DEFINING_KEYS):
+        value = parse_yaml(f"{place}, in the cell", value).data
+    if not (isinstance(value, list) and value and all(map(_is_definition, value))):
+        return None
+    try:
+        return tuple(map(Tool.model_validate, value))
+    except ValidationError as error:
+        key = next(iter(error.errors()[0]["loc"]), "name")
+        raise UsageError(
+            f"{place}: a tool of this case is wrong at {code_span(key)}. "
+            "Give each tool a `name`, a `description` and its `parameters`."
+        ) from None
+
+
+def _is_definition(item: Any) -> bool:
+    tool = item.get("function", item) if isinstance(item, dict) else None
+    return isinstance(tool, dict) and "arguments" not in tool and any(key in tool for key in _DEFINING_KEYS)
+
+
+def as_conversation(place: str, record: dict[str, Any]) -> dict[str, Any] | None:
+    """Return the record with its conversation as `history` and its answer as `expected`, or None if it has none."""
+    case = {normalize_name(key): value for key, value in record.items()}
+    if "ideal" in case and isinstance(case.get("input"), str):
+        case["input"] = [{"role": "user", "content": case["input"]}]
+    keys = [key for key in ("messages", "input", "history") if isinstance(case.get(key), list)]
+    if not keys:
+        return None
+    if len(keys) > 1:
+        raise UsageError(f"{place}: both {code_span(keys[0])} and {code_span(keys[1])} hold a conversation. Keep one.")
+    if "functions" in case:  # the older name for tools
+        case.setdefault("tools", case.pop("functions"))
+    messages = read_messages(Document(place, case.pop(keys[0]), {}))
+    answers = [case.pop(key) for key in ("expected", "ideal") if key in case]
+    if messages[-1]["role"] == "assistant":
+        answers.append(_answer_in(place, messages.pop()))
+    if len(answers) > 1:
+        raise UsageError(f"{place}: keep only one of `expected`, `ideal` and a last assistant turn.")
+    if not messages or messages[-1]["role"] == "assistant":
+        raise UsageError(f"{place}: the conversation has nothing to answer. Put a user's message before the answer.")
+    # `weight` tells fine-tuning which turns to learn from, and is no part of a request.
+    history = [{key: value for key, value in message.items() if key != "weight"} for message in messages]
+    if answers:
+        case["expected"] = _only_answer(place, answers[0])
+    return case | {"history": history}
+
+
+def _answer_in(place: str, turn: Message) -> str:
+    """Return the text of an assistant's turn, or the names of the tools that it calls."""
+    match turn:
+        case {"tool_calls": [_, *_] as calls} if all(isinstance(call, dict) for call in calls):
+            functions = [call.get("function", call) for call in calls]
+            if all(isinstance(function, dict) and function.get("name") for function in functions):
+                return ", ".join(str(function["name"]) for function in functions)
+        case {"content": str(text)}:
+            return text
+    raise UsageError(f"{place}: the last assistant turn is neither text nor tool calls. Replace it with `expected`.")
+
+
+def _only_answer(place: str, answer: Any) -> Any:
+    if not isinstance(answer, list):
+        return answer
+    if len(answer) != 1:
+        raise UsageError(f"{place}: a case has one right answer, and this lists {len(answer)}. Keep one.")
+    return answer[0]
 
 
 class CaseReader(Struct, frozen=True):
@@ -62,8 +131,8 @@ class CaseReader(Struct, frozen=True):
                             continue
                         first_places[text] = place
                     self._add(cases, place, record)
-                    if len(cases) > tables.MAX_CASES:
-                        raise tables.too_many_cases(place)
+                    if len(cases) > case_files.MAX_CASES:
+                        raise case_files.too_many_cases(place)
         if len(repeats) > 1:
             repeats[0] += f" The same goes for {pluralize(len(repeats) - 1, 'other case')}."
         if repeats:

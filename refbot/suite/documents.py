@@ -7,8 +7,8 @@ import yaml
 from msgspec import Struct
 
 from refbot.core.errors import UsageError
+from refbot.core.wording import code_span
 from refbot.suite.yaml_builder import MAX_DEPTH, TOO_DEEP, Path, YamlBuilder, parse_scalar
-from refbot.wording import code_span
 
 
 class Document(Struct, frozen=True):

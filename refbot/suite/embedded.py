@@ -11,9 +11,9 @@ from typing import Any
 from msgspec import Struct
 
 from refbot.core.errors import UsageError
+from refbot.core.wording import code_span, suggestion
 from refbot.suite.documents import Document
 from refbot.suite.folder import Folder
-from refbot.wording import code_span, suggestion
 
 MAX_CHARACTERS = 5_000_000
 _NAME = re.compile(r"(.+\.py):(\w+)|(.+?\.(?:ya?ml|json))#(.+)", re.IGNORECASE)

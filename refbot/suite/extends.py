@@ -4,11 +4,11 @@ from typing import Any
 
 from refbot.core.errors import UsageError
 from refbot.core.fields import listed
+from refbot.core.wording import code_span
 from refbot.suite.documents import Document
 from refbot.suite.folder import Folder
 from refbot.suite.problems import without_blanks
 from refbot.suite.yaml_builder import Path
-from refbot.wording import code_span
 
 RULE_KEYS = ("contracts", "checks", "aggregates")
 _MERGED_BY_KEY = ("targets", "vars", "environment", "promotion")

@@ -8,10 +8,9 @@ from typing import Any
 from refbot.core.errors import UsageError
 from refbot.core.fields import as_values
 from refbot.core.files import Files
+from refbot.core.wording import closest_name, code_span
 from refbot.suite.documents import Document, parse_json, parse_yaml
-from refbot.suite.imports import imported_modules
-from refbot.suite.user_code import load_function
-from refbot.wording import closest_name, code_span
+from refbot.suite.user_code import imported_modules, load_function
 
 logger = logging.getLogger(__name__)
 

@@ -4,8 +4,8 @@ import re
 from dataclasses import dataclass, field
 
 from refbot.core.errors import UsageError
+from refbot.core.wording import code_span
 from refbot.suite.dialects import JINJA_WORDS, as_literal, keep_last_line_end
-from refbot.wording import code_span
 
 ROLE_MARK = "\0"  # The rendered text has this on both sides of the role that starts each message.
 _TAG = re.compile(r"\{\{(~?)(!--.*?--|![^-].*?|\{[^{}]*\}|[^{}]*?)(~?)\}\}", re.DOTALL)

@@ -3,12 +3,15 @@
 import posixpath
 import re
 from collections.abc import Collection, Iterable, Sequence
+from typing import Any
 
 from refbot.core.errors import UsageError
 from refbot.core.fields import as_values
 from refbot.core.files import Files
 from refbot.core.targets import CommandTarget, HttpTarget, ModelTarget
+from refbot.core.templates import Template, filler
 from refbot.core.text import normalize_name
+from refbot.core.wording import code_span, format_names
 from refbot.suite.attachments import AttachmentReader
 from refbot.suite.cases import CaseReader
 from refbot.suite.documents import Document
@@ -18,16 +21,38 @@ from refbot.suite.model import Case, Suite
 from refbot.suite.problems import Problems, without_blanks
 from refbot.suite.prompt_settings import FILE_ENDINGS, find_overridden, with_file_settings
 from refbot.suite.prompts import read_system
-from refbot.suite.response_formats import with_response_formats
 from refbot.suite.rules import BUILT_IN_JUDGE, RuleReader
 from refbot.suite.spec import SuiteSpec
 from refbot.suite.verify import find_single_braces, verify_attachments, verify_cases
-from refbot.templates import Template, filler
-from refbot.wording import code_span, format_names
 
 # What an application's request holds besides the case's variables.
 SUPPLIED = frozenset({"prompt", "messages"})
 _PLACEHOLDERS = {"name": "suite", "cases": [], "targets": {"main": {"provider": "command", "run": ["true"]}}}
+
+
+def with_response_formats(spec: SuiteSpec, document: Document, folder: Folder, problems: Problems) -> SuiteSpec:
+    """Return the settings with each `response_format: schema.json` replaced by what the API takes."""
+    targets = dict(spec.targets)
+    for name, target in spec.targets.items():
+        if not isinstance(target, ModelTarget) or target.api != "openai":
+            continue
+        file = target.params.get("response_format")
+        if isinstance(file, str) and file.lower().endswith(".json"):
+            folder.named_at = document.where("targets", name, "params", "response_format")
+            with problems.noted():
+                params = target.params | {"response_format": _read_format(folder, file)}
+                targets[name] = target.model_copy(update={"params": params})
+    return spec.model_copy(update={"targets": targets})
+
+
+def _read_format(folder: Folder, file: str) -> dict[str, Any]:
+    data = folder.data(file)
+    if not isinstance(data, dict):
+        raise UsageError(f"{folder.locate(file)}: a `response_format` is a JSON object. Write a JSON Schema there.")
+    if data.get("type") in ("json_schema", "json_object", "text"):
+        return data
+    named = data if {"name", "schema"} <= data.keys() else {"name": "response", "schema": data}
+    return {"type": "json_schema", "json_schema": named}
 
 
 def load_suite(files: Files, path: str) -> Suite:

@@ -14,9 +14,9 @@ from refbot.core.paths import TargetPaths
 from refbot.core.records.replies import Reply
 from refbot.core.records.runs import RUNNER_VERSION, Aggregate, BaselineKey, Prompt, Rule, RunConfig, TargetId
 from refbot.core.targets import AnyTarget, HttpTarget, ModelTarget, address_of
+from refbot.core.templates import Variables
 from refbot.core.text import as_text, digest
 from refbot.suite.spec import SuiteSpec, Tool
-from refbot.templates import Variables
 
 
 class Judging(Struct, frozen=True):

@@ -10,9 +10,9 @@ from pydantic_core import ErrorDetails
 
 from refbot.core.errors import UsageError
 from refbot.core.fields import RawScalar
+from refbot.core.wording import closest_name, code_span, pluralize, suggestion
 from refbot.suite.documents import Document
 from refbot.suite.yaml_builder import Path
-from refbot.wording import closest_name, code_span, pluralize, suggestion
 
 MAX_SHOWN = 40
 _MODEL_PARAMETER = re.compile(r"temperature|top_[pk]|max_\w*tokens|seed|stop|response_format|tool_choice")

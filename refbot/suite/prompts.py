@@ -10,19 +10,25 @@ from refbot.core.calls import Message
 from refbot.core.errors import UsageError
 from refbot.core.fields import as_typed
 from refbot.core.records.runs import Prompt
+from refbot.core.templates import Template, Variables, filler, template
 from refbot.core.text import as_text, digest, normalize_name, pretty_json
-from refbot.suite.dialects import from_python, keep_anchors, keep_last_line_end
+from refbot.core.wording import code_span, suggestion
+from refbot.suite.dialects import Includer, from_python, keep_anchors, keep_last_line_end
 from refbot.suite.documents import Document
-from refbot.suite.dotprompt import is_dotprompt, read_dotprompt, split_messages
 from refbot.suite.embedded import Embedded, read_embedded
 from refbot.suite.folder import Folder
-from refbot.suite.github_prompt import from_github, github_settings, is_github_prompt
-from refbot.suite.includes import Includer
 from refbot.suite.problems import Problems
-from refbot.suite.prompty import read_prompty, split_roles
+from refbot.suite.prompt_files import (
+    from_github,
+    github_settings,
+    is_dotprompt,
+    is_github_prompt,
+    read_dotprompt,
+    read_prompty,
+    split_messages,
+    split_roles,
+)
 from refbot.suite.spec import SuiteSpec
-from refbot.templates import Template, Variables, filler, template
-from refbot.wording import code_span, suggestion
 
 ROLES = ("system", "developer", "user", "assistant", "tool")
 CHAT_ENDINGS = (".yml", ".yaml", ".json")  # A prompt file with one of these endings holds chat messages.

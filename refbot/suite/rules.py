@@ -9,20 +9,19 @@ from refbot.checks.base import CheckContext, CheckSpec, Profile
 from refbot.checks.catalog import CHECK_TYPES
 from refbot.checks.judge import Judge
 from refbot.checks.meaning import Meaning
-from refbot.checks.program import Program
-from refbot.checks.python import Python
+from refbot.checks.program import Program, Python
 from refbot.core.errors import UsageError
 from refbot.core.records.runs import RUNNER_VERSION, Aggregate, Prompt, Rule
+from refbot.core.templates import Template
 from refbot.core.text import digest
+from refbot.core.wording import code_span, suggestion
 from refbot.suite.documents import Document
 from refbot.suite.folder import Folder
-from refbot.suite.imports import JAVASCRIPT
 from refbot.suite.model import Check, Judging
 from refbot.suite.problems import Problems, without_blanks
 from refbot.suite.spec import AggregateSpec
+from refbot.suite.user_code import JAVASCRIPT
 from refbot.suite.yaml_builder import Path
-from refbot.templates import Template
-from refbot.wording import code_span, suggestion
 
 Kind = Literal["check", "contract"]
 BUILT_IN_JUDGE = "built-in judge prompt"

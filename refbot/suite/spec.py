@@ -7,9 +7,9 @@ from pydantic import BeforeValidator, Field, model_validator
 from refbot.checks.base import Profile
 from refbot.checks.catalog import AnyCheck
 from refbot.core.fields import Data, Model, Share, Slug, Text, Texts, listed
-from refbot.core.promotion.candidate import MIN_RUNS
 from refbot.core.records.runs import Gate, Metric
 from refbot.core.targets import TargetSpec
+from refbot.references.candidate import MIN_RUNS
 
 
 class AggregateSpec(Model):

@@ -10,15 +10,15 @@ from refbot.checks.base import Sample
 from refbot.core.errors import UsageError
 from refbot.core.records.replies import Reply
 from refbot.core.targets import HttpTarget, ModelTarget
+from refbot.core.templates import Template
 from refbot.core.text import normalize_name
+from refbot.core.wording import code_span, pluralize, suggestion
 from refbot.suite.attachments import media_type_of
 from refbot.suite.folder import Folder
 from refbot.suite.model import Case, Check, Suite
 from refbot.suite.problems import Problems
 from refbot.suite.prompts import System
 from refbot.suite.rules import RuleReader
-from refbot.templates import Template
-from refbot.wording import code_span, pluralize, suggestion
 
 
 def verify_cases(

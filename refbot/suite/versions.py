@@ -8,9 +8,9 @@ from msgspec.structs import replace
 from refbot.core.errors import UsageError
 from refbot.core.records.reference import Reference
 from refbot.core.records.runs import same_case
-from refbot.core.renames import Renames, find_renames, follow_renames
 from refbot.core.text import as_text, normalize_name
 from refbot.suite.model import Case, Check, Suite, Target
+from refbot.verdict.renames import Renames, find_renames, follow_renames
 
 PLAINLY_ALIKE = 85  # Two inputs that are this alike, in per cent, are two versions of one case.
 MAX_PAIRS = 1_000_000  # Past this many pairs of removed and new cases, only equal inputs are paired.

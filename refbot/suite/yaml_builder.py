@@ -9,7 +9,7 @@ import yaml
 
 from refbot.core.errors import UsageError
 from refbot.core.fields import RawScalar
-from refbot.wording import code_span
+from refbot.core.wording import code_span
 
 MAX_DEPTH = 50
 MAX_ALIASED_VALUES = 1_000_000

@@ -1,1 +1,1 @@
-"""One module for each command that a user can give."""
+"""What the everyday commands do, once `cli/` has read their flags."""

@@ -4,27 +4,27 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
-from refbot.core.edits import RunOrReference
+from refbot.change.judge import gate_input
 from refbot.core.errors import UsageError
-from refbot.core.gate.decision import decide
-from refbot.core.gate.inputs import GateInput
-from refbot.core.outcome import Explanation, LaneResult, Outcome, TargetOutcome
 from refbot.core.paths import TargetPaths
-from refbot.core.promotion.build import build_reference
-from refbot.core.prompt_edits import prompt_edits
+from refbot.core.records.formats import decode
 from refbot.core.records.reference import Reference
-from refbot.core.redaction import redact
-from refbot.core.sides import side_of
+from refbot.core.wording import code_span, format_names
+from refbot.git.checkout import Checkout
 from refbot.git.repository import CommitFiles
-from refbot.pipeline.change_judge import gate_input
-from refbot.project.checkout import Checkout
+from refbot.references.build import build_reference
+from refbot.report.outcome import Explanation, LaneResult, Outcome, TargetOutcome
+from refbot.report.prompt_edits import prompt_edits
+from refbot.report.redaction import redact
 from refbot.store import references
-from refbot.store.formats import decode
 from refbot.store.ledger import Ledger
+from refbot.store.recordings import PACKED_FORMAT
 from refbot.store.runs import LocalRuns, StoredRun
-from refbot.store.shared_text import PACKED_FORMAT
 from refbot.suite.model import Target
-from refbot.wording import code_span, format_names
+from refbot.verdict.edits import RunOrReference
+from refbot.verdict.gate.decision import decide
+from refbot.verdict.gate.inputs import GateInput
+from refbot.verdict.sides import side_of
 from refbot.workspace import Workspace
 
 

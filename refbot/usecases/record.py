@@ -5,24 +5,23 @@ from functools import partial
 
 from msgspec import Struct
 
+from refbot.change.base_branch import BaseBranch, ci_lookup
+from refbot.change.base_side import score_lines
+from refbot.change.lane_a import CheckedTarget, check_target
+from refbot.change.suites import Selection
 from refbot.core.errors import RefbotError
 from refbot.core.records.replies import REFUSED, Recording
 from refbot.core.records.runs import Run
-from refbot.core.redaction import redact
-from refbot.pipeline.base_branch import BaseBranch, ci_lookup
-from refbot.pipeline.base_side import score_lines
-from refbot.pipeline.cost_estimate import Estimate, count_missing_calls, describe_missing_calls, estimate_cost
-from refbot.pipeline.lane_a import CheckedTarget, check_target
-from refbot.project.console import ConsoleProgress
-from refbot.project.redaction import RedactionPolicy
-from refbot.project.selection import Selection
+from refbot.core.wording import pluralize
+from refbot.replies.console import ConsoleProgress
+from refbot.replies.estimates import Estimate, count_missing_calls, describe_missing_calls, estimate_cost
+from refbot.replies.evaluate import Evaluator
+from refbot.replies.store import Key, Lookup, ReplyStore
 from refbot.report import formatting
 from refbot.report.messages import describe_finding
-from refbot.runner.evaluate import Evaluator
-from refbot.runner.replies import Key, Lookup, ReplyStore
+from refbot.report.redaction import RedactionPolicy, redact
 from refbot.store.recordings import RecordingStore
 from refbot.suite.model import Case, Target
-from refbot.wording import pluralize
 from refbot.workspace import Workspace
 
 

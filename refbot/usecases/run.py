@@ -6,31 +6,22 @@ from pathlib import Path
 from msgspec import Struct
 from msgspec.structs import replace
 
-from refbot.core.case_details import CaseDetail
+from refbot.change.base_branch import BaseBranch
+from refbot.change.case_details import describe_case
+from refbot.change.explanation import Explainer
+from refbot.change.lane_b import Decide, against_reference, join_shards, representative_run, save_each_run, save_runs
+from refbot.change.latest_results import LatestResults
+from refbot.change.suite_changes import changes_since_reference
+from refbot.change.suites import Selection
 from refbot.core.errors import RefbotError
-from refbot.core.outcome import LaneResult, Outcome, TargetOutcome
-from refbot.core.ranking import Ranking, rank
 from refbot.core.records.reference import Reference
-from refbot.core.records.runs import Run, TargetId
-from refbot.core.records.shards import Shard, ShardResult
-from refbot.core.suite_changes import SuiteChanges
-from refbot.pipeline.base_branch import BaseBranch
-from refbot.pipeline.case_details import describe_case
-from refbot.pipeline.cost_estimate import Estimate, estimate_cost
-from refbot.pipeline.explanation import Explainer
-from refbot.pipeline.latest_results import LatestResults
-from refbot.pipeline.live_runs import (
-    Decide,
-    against_reference,
-    join_shards,
-    representative_run,
-    save_each_run,
-    save_runs,
-)
-from refbot.pipeline.suite_changes import changes_since_reference
-from refbot.project.selection import Selection
+from refbot.core.records.runs import Run, Shard, ShardResult, TargetId
+from refbot.replies.estimates import Estimate, estimate_cost
 from refbot.report import formatting
-from refbot.store.acceptances import read_acceptances
+from refbot.report.case_record import CaseDetail
+from refbot.report.outcome import LaneResult, Outcome, SuiteChanges, TargetOutcome
+from refbot.report.ranking import Ranking, rank
+from refbot.store.references import read_acceptances
 from refbot.suite.model import Target
 from refbot.workspace import Workspace
 

@@ -1,9 +1,9 @@
-"""`refbot show`: one case in full, from what is stored."""
+"""`refbot show`: one case in full, from the latest results that are stored."""
 
-from refbot.core.case_details import CaseDetail
-from refbot.pipeline.base_branch import BaseBranch
-from refbot.pipeline.case_details import describe_case
-from refbot.pipeline.latest_results import LatestResults
+from refbot.change.base_branch import BaseBranch
+from refbot.change.case_details import describe_case
+from refbot.change.latest_results import LatestResults
+from refbot.report.case_record import CaseDetail
 from refbot.workspace import Workspace
 
 

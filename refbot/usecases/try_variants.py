@@ -6,19 +6,19 @@ from pathlib import Path
 from msgspec import Struct
 from msgspec.structs import replace
 
-from refbot.core.case_details import WITHHELD
+from refbot.change.suites import Selection
 from refbot.core.errors import UsageError
-from refbot.core.gate.decision import GateDecision
-from refbot.core.ranking import Ranking, rank
 from refbot.core.records.runs import Run
-from refbot.pipeline.cost_estimate import Estimate, estimate_cost
-from refbot.project.selection import Selection
+from refbot.core.wording import code_span
+from refbot.git.working_tree import OverlayFiles
+from refbot.replies.estimates import Estimate, estimate_cost
+from refbot.report.case_record import WITHHELD
+from refbot.report.ranking import Ranking, rank
 from refbot.report.reasons import describe_failure
-from refbot.store.overlay import OverlayFiles
 from refbot.suite.folder import Folder
 from refbot.suite.model import Target
 from refbot.suite.prompts import CHAT_ENDINGS
-from refbot.wording import code_span
+from refbot.verdict.gate.decision import GateDecision
 from refbot.workspace import Workspace
 
 

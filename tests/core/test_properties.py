@@ -11,12 +11,12 @@ from msgspec.structs import replace
 from bench.noise import measure, misses
 from bench.rules import RULE_GOALS, measure_rules
 from bench.simulation import ORIGIN, Setting, System, calls_per_case
-from refbot.core.compare import Measures, compare, compare_with_reference
-from refbot.core.median import median
-from refbot.core.noise.permutation import tails
-from refbot.core.promotion.build import build_reference
-from refbot.core.sides import Side, side_of
+from refbot.references.build import build_reference
+from refbot.references.candidate import median
 from refbot.store import references
+from refbot.verdict.compare import Measures, compare, compare_with_reference
+from refbot.verdict.noise.figures import tails
+from refbot.verdict.sides import Side, side_of
 
 systems = st.builds(
     lambda cases, borderline, graded, seed: System.drawn(Setting(cases, borderline, graded), Random(seed)),

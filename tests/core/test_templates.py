@@ -5,7 +5,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from refbot.core.errors import UsageError
-from refbot.templates import Template
+from refbot.core.templates import Template
 
 # Any statement makes the whole template go through Jinja. This one writes nothing.
 FORCE_JINJA = "{% if false %}{% endif %}"

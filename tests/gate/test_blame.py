@@ -10,7 +10,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from refbot.core.hunks import Hunk, find_spans, undo
+from refbot.blame.hunks import Hunk, find_spans, undo
 from tests.support.actions import Repository
 from tests.support.model import said, sorts
 from tests.support.project import RULE, WORSE, cases

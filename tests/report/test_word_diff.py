@@ -5,7 +5,7 @@ import random
 from hypothesis import given
 from hypothesis import strategies as st
 
-from refbot.report.html.word_diff import compare_words
+from refbot.report.word_diff import compare_words
 
 TEXTS = st.lists(st.sampled_from(["a ", "b ", "c\n", ",", " ", "語"]), max_size=30).map("".join)
 

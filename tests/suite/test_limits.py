@@ -5,7 +5,7 @@ import resource
 import pytest
 
 from refbot.core.errors import UsageError
-from refbot.templates import Template
+from refbot.core.templates import Template
 
 START = "{% set a = message %}"
 

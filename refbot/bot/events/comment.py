@@ -16,30 +16,28 @@ from refbot.bot.authorization import (
 )
 from refbot.bot.events.default_branch import open_target_ledger
 from refbot.bot.events.pull_request import on_pull_request
-from refbot.bot.ledger_updates import collect_runs
-from refbot.bot.regression_issue import issue_marker
 from refbot.bot.services import Services
+from refbot.change.base_branch import BaseBranch, ci_lookup
+from refbot.change.credential_routes import describe_unapproved, unapproved_routes
 from refbot.core.errors import Exit, RefbotError, UsageError
 from refbot.core.records.reference import Acceptance
+from refbot.core.wording import code_span
+from refbot.git.checkout import Checkout
 from refbot.git.remote import branch_ref
 from refbot.github.client import ISSUES, PULLS
-from refbot.github.commands import Command, find_command
+from refbot.github.comment import Command, PullRequestComment, find_command
 from refbot.github.events import Comment, Issue, Pull, login
-from refbot.github.pull_request_comment import PullRequestComment
-from refbot.pipeline.base_branch import BaseBranch, ci_lookup
-from refbot.pipeline.credential_routes import describe_unapproved, unapproved_routes
-from refbot.pipeline.proposals import Proposer, describe_too_few_runs
-from refbot.project.checkout import Checkout
+from refbot.references.ledger_updates import collect_runs
+from refbot.references.proposals import Proposer, describe_too_few_runs
+from refbot.references.regression_issue import issue_marker
+from refbot.replies.store import replay
 from refbot.report import formatting
 from refbot.report.headline import headline
 from refbot.report.markdown.syntax import blocks, bullets, fenced
-from refbot.runner.replies import replay
 from refbot.store.ci_recordings import approve_routes
 from refbot.suite.model import Target
-from refbot.usecases.accept import accept
-from refbot.usecases.check import check
+from refbot.usecases.check import accept, check
 from refbot.usecases.record import record
-from refbot.wording import code_span
 from refbot.workspace import Workspace
 
 CHECKS_ARE_HELD = (

@@ -5,11 +5,12 @@ from collections.abc import Sequence
 from msgspec.structs import replace
 
 from refbot.bot.events.lane_a import record_and_check
-from refbot.bot.ledger_updates import TargetLedger, collect_runs
-from refbot.bot.regression_issue import find_regression, sync_regression_issue
 from refbot.bot.results import JobResult, OutcomeCollector
 from refbot.bot.services import Services
-from refbot.core.outcome import Skipped, TargetOutcome
+from refbot.change.base_side import score_lines
+from refbot.change.judge import is_as_in_reference
+from refbot.change.lane_b import judge_stored_run, representative_run
+from refbot.change.suites import LoadedSuites
 from refbot.core.paths import TargetPaths
 from refbot.core.records.replies import Recording
 from refbot.core.records.runs import Run, TargetId
@@ -18,14 +19,13 @@ from refbot.git.remote import Remote
 from refbot.git.repository import CommitFiles, GitError, same_file
 from refbot.github.events import Event
 from refbot.github.settings import Inputs
-from refbot.pipeline.base_side import score_lines
-from refbot.pipeline.change_judge import is_as_in_reference
-from refbot.pipeline.live_runs import judge_stored_run, representative_run
-from refbot.pipeline.proposals import Proposer
-from refbot.project.console import Console
-from refbot.project.suites import LoadedSuites
+from refbot.references.ledger_updates import TargetLedger, collect_runs
+from refbot.references.proposals import Proposer
+from refbot.references.regression_issue import find_regression, sync_regression_issue
+from refbot.replies.console import Console
 from refbot.report import formatting
 from refbot.report.model import ReportContext
+from refbot.report.outcome import Skipped, TargetOutcome
 from refbot.store import references
 from refbot.store.ci_recordings import pin_and_prune
 from refbot.suite.model import Target

@@ -1,16 +1,18 @@
-"""Lane A as every event runs it: a job with a key first records what is missing."""
+"""Lane A as every event runs it, and the handler for a merge queue or a branch with no pull request."""
 
 from contextlib import suppress
 
 from msgspec.structs import replace
 
+from refbot.bot.results import JobResult, OutcomeCollector
 from refbot.bot.services import Services
+from refbot.change.base_branch import BaseBranch
+from refbot.change.ci_recording import RecordedCheck
+from refbot.change.credential_routes import describe_unapproved, unapproved_routes
 from refbot.core.errors import RefbotError
-from refbot.core.gate.findings import NotTested
-from refbot.pipeline.base_branch import BaseBranch
-from refbot.pipeline.ci_recording import RecordedCheck
-from refbot.pipeline.credential_routes import describe_unapproved, unapproved_routes
+from refbot.report.model import ReportContext
 from refbot.suite.model import Target
+from refbot.verdict.gate.findings import NotTested
 from refbot.workspace import Workspace
 
 
@@ -43,3 +45,23 @@ def record_and_check(
         outcome = replace(outcome, decision=replace(outcome.decision, findings=(held, *others)))
         return replace(result, checked=replace(result.checked, outcome=outcome), awaits_approval=True)
     return result
+
+
+def on_other_event(services: Services, workspace: Workspace) -> JobResult:
+    """Gate the checked-out commit against the merge queue's base, or else against the default branch."""
+    name, checkout, repository = services.context.event_name, workspace.checkout, services.repository
+    workspace.console.log(f"On this {name} event only Lane A runs. Lane B, the comment and promotion are skipped.")
+    in_queue = services.event.merge_group is not None
+    if services.event.merge_group:
+        base = repository.base_at(repository.remote.fetch(services.event.merge_group.base_sha), workspace.suites)
+    else:
+        base = repository.base_branch(services.default_branch, checkout.commit, checkout, workspace.suites)
+    targets = workspace.selection.targets(workspace.suites)
+    results = OutcomeCollector(base, checkout.git)
+    for target in targets:
+        with results.noting_corrupt_files():
+            checked = record_and_check(
+                services, workspace, target, base, has_secrets=in_queue, unmerged=checkout.commit
+            ).checked
+            results.add(workspace.explainer(base).explain_checked(checked, checked.outcome))
+    return JobResult(results.outcome(workspace.clock()), ReportContext(commit=checkout.commit))

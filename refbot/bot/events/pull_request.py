@@ -4,24 +4,24 @@ from contextlib import closing
 
 from msgspec.structs import replace
 
+from refbot.blame.blamer import blame_in_ci
 from refbot.bot.events.lane_a import record_and_check
-from refbot.bot.promotion_pr import PROMOTION_BRANCHES
 from refbot.bot.results import JobResult, OutcomeCollector
 from refbot.bot.services import Services
+from refbot.calibration.measure import calibrate_in_ci
+from refbot.change.base_branch import BaseBranch
+from refbot.change.ci_recording import RecordedCheck
+from refbot.change.lane_b import against_base
 from refbot.core.errors import RefbotError, UsageError
-from refbot.core.outcome import ChangeSummary, LaneResult, Outcome, Skipped, TargetOutcome
+from refbot.github.comment import PullRequestComment
 from refbot.github.events import Pull, login
-from refbot.github.pull_request_comment import PullRequestComment
-from refbot.pipeline.base_branch import BaseBranch
-from refbot.pipeline.blame import blame_in_ci
-from refbot.pipeline.calibration import calibrate_in_ci
-from refbot.pipeline.ci_recording import RecordedCheck
-from refbot.pipeline.live_runs import against_base
-from refbot.pipeline.run_history import RunHistory
+from refbot.references.pull_request import PROMOTION_BRANCHES
+from refbot.references.run_history import RunHistory
 from refbot.report.build import build_report
 from refbot.report.markdown.comment import comment
 from refbot.report.model import ReportContext
-from refbot.store.acceptances import read_acceptances
+from refbot.report.outcome import ChangeSummary, LaneResult, Outcome, Skipped, TargetOutcome
+from refbot.store.references import read_acceptances
 from refbot.workspace import Workspace
 
 

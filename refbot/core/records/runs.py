@@ -1,4 +1,4 @@
-"""The stored form of a run: the results of one pass over a suite's cases, and the settings that it used."""
+"""The stored form of a run, which is one pass over a suite's cases, and of a shard of it."""
 
 from collections.abc import Callable, Iterator, Mapping
 from datetime import datetime
@@ -6,7 +6,7 @@ from typing import Literal
 
 from msgspec import UNSET, Struct, UnsetType, field
 
-from refbot.core.records.replies import Usage
+from refbot.core.records.replies import Recording, Usage
 from refbot.core.text import digest
 
 # Changes only when a release would score the same reply differently.
@@ -272,3 +272,28 @@ def failed_rules(result: CaseResult, rules: Mapping[str, Rule]) -> list[str]:
     """Return the names of the checks and contracts that a case fails."""
     scores = {name: note.value for name, note in (result.notes or {}).items()} | result.scores
     return [name for name, score in scores.items() if name in rules and not rules[name].passes(score)]
+
+
+class Shard(Struct, frozen=True):
+    index: int
+    total: int
+
+    def __str__(self) -> str:
+        return f"{self.index}/{self.total}"
+
+    def holds(self, case: str) -> bool:
+        """Return True if the case belongs to this shard. This depends only on the case's id."""
+        return int(digest(case, 8), 16) % self.total == self.index - 1
+
+
+class ShardResult(Struct, frozen=True):
+    """The replies that one shard got from its live calls."""
+
+    format: int
+    id: str
+    target: str  # its `TargetPaths.key`
+    shard: Shard
+    baseline_key: str
+    corpus_hash: str
+    commit: str
+    runs: list[list[Recording]]

@@ -5,8 +5,7 @@ from typing import Literal
 
 from msgspec import Struct
 
-from refbot.core.records.acceptances import AcceptedLosses
-from refbot.core.records.reference import Acceptance
+from refbot.core.records.reference import Acceptance, AcceptedLosses
 from refbot.core.records.runs import MetricValue, Status, TargetId
 
 Posture = Literal["Healthy", "Partially degraded", "Action needed", "Building confidence"]

@@ -7,7 +7,7 @@ from typing import Any
 from refbot.core.errors import NOT_RECORDED
 from refbot.core.records.replies import Recording
 from refbot.core.text import as_text, digest
-from refbot.wording import code_span
+from refbot.core.wording import code_span
 
 CONTEXT_WORDS = 2
 _MONTH = "(?:Jan|Feb|Mar|Apr|May|Jun|Jul|Aug|Sep|Oct|Nov|Dec)[a-z]*"

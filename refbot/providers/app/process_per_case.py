@@ -13,8 +13,8 @@ import msgspec
 
 from refbot.core.targets import CommandTarget
 from refbot.providers.app.case_calls import CaseCalls
-from refbot.providers.app.environment import ANSWER_FILE
 from refbot.providers.app.processes import (
+    ANSWER_FILE,
     MAX_OUTPUT_BYTES,
     MAX_STDERR_BYTES,
     AppFolder,
@@ -22,8 +22,8 @@ from refbot.providers.app.processes import (
     size_of,
     too_much_output,
 )
+from refbot.providers.app.provider import AppOutput
 from refbot.providers.app.proxy import ModelProxy
-from refbot.providers.app.runner import AppOutput
 
 logger = logging.getLogger(__name__)
 

@@ -1,7 +1,8 @@
-"""The `command` provider: the user's app always runs, and only its model calls are recorded and replayed."""
+"""The `command` provider: the user's app always runs, and only its model calls are recorded."""
 
 import re
 from collections.abc import Callable, Mapping
+from typing import Any, Protocol
 
 from msgspec import Struct
 from msgspec.structs import replace
@@ -16,7 +17,6 @@ from refbot.providers.apis.dialect import error_text
 from refbot.providers.app.case_calls import CaseCalls
 from refbot.providers.app.direct_calls import DirectCallGuard
 from refbot.providers.app.proxy import ModelProxy
-from refbot.providers.app.runner import AppOutput, AppRunner
 from refbot.providers.base import BaseProvider, unanswered
 from refbot.providers.transport.connection import Connection
 from refbot.providers.transport.endpoint import provider_addresses
@@ -29,6 +29,26 @@ WENT_ROUND = (
     "the app called {host} directly, so that call would not be recorded or replayed. Let every client read its "
     "address from OPENAI_BASE_URL or ANTHROPIC_BASE_URL, or name the variable that it reads under `variables`"
 )
+
+
+class AppOutput(Struct, frozen=True):
+    """What the app answered for one case, and how long it took."""
+
+    text: str
+    latency_ms: int
+
+
+class AppRunner(Protocol):
+    """Runs the app on one case at a time, from several threads at once."""
+
+    def run(self, case_input: dict[str, Any], calls: CaseCalls) -> AppOutput:
+        """Give the app one case's input and return its answer. Raise `CallError` if the app fails.
+
+        The runner tells the app the proxy's address, and has the proxy add the app's model calls to `calls`.
+        """
+
+    def close(self) -> None:
+        """Stop everything that the runner started. Cases that are still running fail."""
 
 
 class CommandProvider(BaseProvider):

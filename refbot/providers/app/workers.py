@@ -33,8 +33,8 @@ from refbot.providers.app.processes import (
     size_of,
     too_much_output,
 )
+from refbot.providers.app.provider import AppOutput
 from refbot.providers.app.proxy import ModelProxy
-from refbot.providers.app.runner import AppOutput
 
 logger = logging.getLogger(__name__)
 

@@ -10,8 +10,8 @@ from contextlib import closing
 from functools import cached_property, lru_cache
 from typing import TYPE_CHECKING
 
-from refbot.certificates import tls_context
 from refbot.core.calls import Meter
+from refbot.core.certificates import tls_context
 from refbot.core.errors import CallError, FatalProviderError, LimitReached
 from refbot.core.records.replies import RawResponse
 from refbot.core.secrets import Secrets

@@ -12,8 +12,8 @@ from msgspec import Struct
 from refbot.core.errors import FatalProviderError
 from refbot.core.secrets import Secrets
 from refbot.core.targets import AnyTarget, CommandTarget, HttpTarget, ModelTarget
+from refbot.core.wording import code_span
 from refbot.providers.apis import anthropic
-from refbot.wording import code_span
 
 _VENDOR_DEFAULTS = {
     "openai": ("https://api.openai.com/v1", "OPENAI_API_KEY"),

@@ -9,8 +9,8 @@ from markdown_it import MarkdownIt
 from markupsafe import Markup
 
 from refbot.core.text import escape_reordering
+from refbot.core.wording import format_names, format_score
 from refbot.report import formatting
-from refbot.wording import format_names, format_score
 
 _LINE_CLASSES = {"+": "added", "-": "removed", "@": "hunk"}
 

@@ -1,26 +1,129 @@
-"""Renders the HTML report: one file, with its own style and script, in which every case can be found and read."""
+"""Renders the HTML report: one file, with its own style, script and images."""
 
 import base64
 import hashlib
 import json
 from collections import Counter, defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import suppress
+from difflib import SequenceMatcher
+from itertools import groupby
+from typing import NamedTuple
 from urllib.parse import urlencode
 
+from markupsafe import Markup, escape
+
+from refbot.core.calls import Attachment, Message
+from refbot.core.errors import RefbotError
 from refbot.core.records.runs import TargetId
 from refbot.core.secrets import Secrets
 from refbot.core.text import as_text, one_line, printable
+from refbot.core.wording import pluralize
 from refbot.report import formatting, model
-from refbot.report.full_model import OUTCOMES, CaseReport, ConfusionMatrix, FullReport
-from refbot.report.html import marks
-from refbot.report.html.images import embed_images, format_size
 from refbot.report.html.pages import read_assets, templates
-from refbot.report.html.sent_messages import SentMessages
+from refbot.report.model import OUTCOMES, CaseReport, ConfusionMatrix, FullReport
+from refbot.report.word_diff import compare_words
 from refbot.version import __version__
-from refbot.wording import pluralize
 
+MAX_IMAGE_BYTES = 1_000_000
+MAX_TOTAL_BYTES = 10_000_000
+SHARED_FROM = 500  # Fewer characters than this are repeated in each case.
+CONTEXT_LINES = 1
 PREVIEW = 160
 _MOODS = ["bad", "doubtful", "good", "neutral"]
+
+
+class Image(NamedTuple):
+    number: int
+    path: str
+    data_url: str
+
+
+def embed_images(attachments: Iterable[Attachment]) -> dict[str, Image]:
+    """Return the images that fit the limits, by their hash. Earlier attachments are preferred."""
+    images: dict[str, Image] = {}
+    room = MAX_TOTAL_BYTES
+    for file in attachments:
+        if file.is_image and file.hash not in images and file.size <= min(MAX_IMAGE_BYTES, room):
+            with suppress(RefbotError):  # A file that is gone by now is listed by its name.
+                data_url = f"data:{file.media_type};base64,{base64.b64encode(file.read()).decode()}"
+                images[file.hash] = Image(len(images) + 1, file.path, data_url)
+                room -= file.size
+    return images
+
+
+def format_size(size: int) -> str:
+    """Return a file's size in KB or MB."""
+    return f"{size / 1e6:.1f} MB" if size >= 1e6 else f"{max(1, round(size / 1e3))} KB"
+
+
+class ShownMessage(NamedTuple):
+    role: str
+    text: str
+
+
+Part = tuple[ShownMessage, ...]
+
+
+class SentMessages:
+    """Splits each conversation into parts. `shared` numbers the long parts that several cases send."""
+
+    def __init__(self, conversations: Sequence[Sequence[Message]]) -> None:
+        self._times = Counter(_shown(message) for conversation in conversations for message in conversation)
+        parts = Counter(part for conversation in conversations for part in self.parts(conversation))
+        shared = [part for part, times in parts.items() if times > 1 and _length(part) >= SHARED_FROM]
+        self.shared = {part: number for number, part in enumerate(shared, 1)}
+
+    def parts(self, conversation: Sequence[Message]) -> list[Part]:
+        """Return the messages, in runs of those that other cases send too and of those that are the case's own."""
+        runs = groupby(map(_shown, conversation), key=lambda message: self._times[message] > 1)
+        return [tuple(messages) for _, messages in runs]
+
+
+def _shown(message: Message) -> ShownMessage:
+    text = "\n".join(as_text(message[key]) for key in ("content", "tool_calls") if message.get(key))
+    return ShownMessage(message["role"], text)
+
+
+def _length(part: Part) -> int:
+    return sum(len(message.text) for message in part)
+
+
+def _marked(tag: str, text: str) -> str:
+    """Return the text escaped, and inside the tag apart from the spaces at its end."""
+    words = text.rstrip()
+    return f"<{tag}>{escape(words)}</{tag}>{text[len(words) :]}" if words else text
+
+
+def side_by_side(old: str, new: str) -> tuple[Markup, Markup]:
+    """Return the old text with its removed words marked, and the new text with its added words marked."""
+    stretches = compare_words(old, new)
+    was = "".join(_marked("del", one.old) if one.differs else escape(one.old) for one in stretches)
+    now = "".join(_marked("ins", one.new) if one.differs else escape(one.new) for one in stretches)
+    return Markup(was), Markup(now)
+
+
+def edited_text(old: str, new: str) -> Markup:
+    """Return one text with the removed and the added words marked. Long stretches of unchanged lines are left out."""
+    return Markup("".join(_edited_parts(old.splitlines(), new.splitlines())))
+
+
+def _edited_parts(old: list[str], new: list[str]) -> Iterator[str]:
+    shown_to = 0
+    for group in SequenceMatcher(None, old, new, False).get_grouped_opcodes(CONTEXT_LINES):
+        yield _gap(group[0][3] - shown_to)
+        for _, old_start, old_end, new_start, new_end in group:
+            was, now = (
+                "".join(f"{line}\n" for line in lines) for lines in (old[old_start:old_end], new[new_start:new_end])
+            )
+            for one in compare_words(was, now):
+                yield _marked("del", one.old) + _marked("ins", one.new) if one.differs else escape(one.new)
+        shown_to = group[-1][4]
+    yield _gap(len(new) - shown_to)
+
+
+def _gap(lines: int) -> str:
+    return f'<span class="gap">{pluralize(lines, "unchanged line")}</span>' if lines else ""
 
 
 def report_page(full: FullReport, secrets: Secrets) -> str:
@@ -55,8 +158,8 @@ def report_page(full: FullReport, secrets: Secrets) -> str:
             cell_name=_cell_name,
             facets=lambda case: _facets(case, cells[case.target, case.case]),
             preview=lambda text: one_line(secrets.mask(text), PREVIEW),
-            edited_text=lambda old, new: marks.edited_text(*(secrets.mask("\n".join(side)) for side in (old, new))),
-            side_by_side=marks.side_by_side,
+            edited_text=lambda old, new: edited_text(*(secrets.mask("\n".join(side)) for side in (old, new))),
+            side_by_side=side_by_side,
             pluralize=pluralize,
             model=model,
             is_a=isinstance,

@@ -3,11 +3,11 @@
 from datetime import datetime
 
 from refbot.core.text import clip
+from refbot.core.wording import code_span
 from refbot.report import formatting
 from refbot.report.markdown.sections import diff_table, render_sections, render_table
 from refbot.report.markdown.syntax import SizeLimits, alert, blocks, bullets, details, fenced, fitted, small_print
 from refbot.report.model import BlameReport, ReferenceInfo, Report, TargetReport
-from refbot.wording import code_span
 
 ICONS = {"bad": "❌", "doubtful": "⚠️", "good": "✅", "neutral": "⏳"}  # Targets are shown in this order.
 MAX_HEADLINES = 100

@@ -1,10 +1,10 @@
 """Lays out the parts that the comment, the promotion pull request and the issue share."""
 
+from refbot.core.wording import code_span, format_names
 from refbot.report import diffs
-from refbot.report.first_difference import from_first_difference
 from refbot.report.markdown.syntax import SizeLimits, blocks, bullets, details, side_by_side, table, tag
 from refbot.report.model import CaseList, CaseRow, NameList, Section, Table, TableSection, TargetReport, TextSection
-from refbot.wording import code_span, format_names
+from refbot.report.word_diff import from_first_difference
 
 WIDTH = 38  # Two such columns fit GitHub's 780 pixels.
 

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable, Sequence
 from msgspec import Struct
 
 from refbot.core.text import one_line, printable
-from refbot.wording import fence_for
+from refbot.core.wording import fence_for
 
 MAX_BYTES = 59_000  # GitHub's limit is 65,536 characters; a marker goes in front
 

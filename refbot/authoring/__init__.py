@@ -1,0 +1,1 @@
+"""Writes suites, cases and workflows for the user: `refbot init` and `refbot add`."""

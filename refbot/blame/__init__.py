@@ -1,0 +1,1 @@
+"""Finds the line of a change that broke a case."""

@@ -1,0 +1,1 @@
+"""Compares a judge with people's verdicts."""

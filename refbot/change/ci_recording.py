@@ -1,0 +1,158 @@
+"""Makes the calls that Lane A lacks in a CI job, and keeps the replies where later jobs find them."""
+
+from collections.abc import Collection, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from datetime import datetime, timedelta
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from refbot.change.analysis import never_recorded
+from refbot.change.base_branch import BaseBranch, ci_lookup
+from refbot.change.lane_a import CheckedTarget, check_target
+from refbot.change.suites import Selection
+from refbot.core.errors import RefbotError
+from refbot.core.records.reference import Reference
+from refbot.core.records.replies import REFUSED, Recording
+from refbot.core.records.status import Drift
+from refbot.core.targets import address_of
+from refbot.core.wording import pluralize
+from refbot.git.remote import Remote
+from refbot.replies.console import Clock, Console, ConsoleProgress
+from refbot.replies.estimates import describe_missing_calls
+from refbot.replies.evaluate import Evaluator, ProgressDisplay
+from refbot.replies.spending import Spending
+from refbot.replies.store import Asked, ReplyStore, replay
+from refbot.report.outcome import CiRecordingResult
+from refbot.store.ci_recordings import CI_RECORDINGS_REF, CiRecording, CiRecordings, IsFresh, add_ci_recordings
+from refbot.suite.model import Target
+
+
+class RecordedCheck(Struct, frozen=True):
+    """Lane A's result, after the job has recorded what it could."""
+
+    checked: CheckedTarget
+    paid: list[Recording]  # The replies that this job paid for. Lane B uses them too.
+    batches: set[str]  # The files of CI's recordings that Lane A replayed.
+    recordings: CiRecordings  # CI's recordings, with those of this job.
+    may_call: bool = False
+    awaits_approval: bool = False  # The job may make no call at all for this target.
+
+
+def freshness_rule(target: Target, reference: Reference | None, drift: Drift | None, now: datetime) -> IsFresh:
+    """Return the test of whether a job with a key may still use a reply that CI recorded."""
+    oldest = now - timedelta(days=target.suite.spec.promotion.window_days)
+    own_address = target.address
+
+    def is_fresh(address: str, found: CiRecording) -> bool:
+        if found.at < oldest:
+            return False
+        if address != own_address or reference is None or reference.setup.key.model_id != target.setup.key.model_id:
+            return True
+        as_in_reference = found.recording.reply.model in (*reference.answered_by, "")
+        if drift and drift.kind == "model" and as_in_reference:
+            return found.at >= drift.since
+        return as_in_reference or found.at >= reference.origin.at
+
+    return is_fresh
+
+
+class CiRecorder(Struct, frozen=True):
+    evaluator: Evaluator
+    spending: Spending
+    remote: Remote
+    console: Console
+    clock: Clock
+
+    def check(
+        self, target: Target, base: BaseBranch, *, may_call: bool, prepaid: Sequence[Recording] = ()
+    ) -> RecordedCheck:
+        """Run Lane A. A job that may call records what is missing or too old, and keeps it for later jobs.
+
+        A change that alters nothing makes no call, and nor does the one that adds the target.
+        `prepaid` are the replies that shards paid for.
+        """
+        reference = base.reference(target)
+        earlier = base.target_before_change(target, reference)
+        may_record = may_call and bool(earlier or reference or not never_recorded(base, target))
+        if not may_record or (earlier and earlier.setup.matches(target.setup)):
+            replayed = replace(self._replay(target, base, base.ci_recordings), may_call=may_call)
+            given = replayed.checked.judged.given
+            if not (may_record and (given.base is None or given.base.is_altered or given.promotion)):
+                return replayed
+        is_fresh = freshness_rule(target, reference, base.drift(target.paths, reference), self.clock())
+        with self.recording(target, base.ci_recordings, is_fresh, prepaid) as session:
+            progress = None if prepaid else self._announce(target, base, session.store)
+            made = check_target(target, base, self.evaluator, Selection(), session.store, progress=progress)
+            looks = (made.now.run.cases, *made.judged.looks.taken)
+            session.discard_failed(target, {case for look in looks for case, result in look.items() if result.error})
+        result = RecordedCheck(made, [], session.batches, session.recordings)
+        if not session.is_kept:  # The verdict must be the one that the next job reaches from the stored replies.
+            result = self._replay(target, base, session.recordings)
+        outcome, replayed_any = result.checked.outcome, bool(session.paid) and not session.error
+        recording = CiRecordingResult(outcome.ci_recording.replayed or replayed_any, len(session.paid), session.error)
+        checked = replace(result.checked, outcome=replace(outcome, ci_recording=recording))
+        return replace(result, checked=checked, paid=session.paid, may_call=not session.error)
+
+    def _announce(self, target: Target, base: BaseBranch, store: ReplyStore) -> ProgressDisplay | None:
+        """Say how many calls the first look will make, and return its progress display if it makes any."""
+        replies = replay(base.recordings(target), store.lookup)
+        self.evaluator.evaluate(target, replies)
+        if not replies.missed:
+            return None
+        self.console.log(describe_missing_calls(target, replies.missed))
+        return ConsoleProgress(self.console, "Recording", self.spending.limit(target))
+
+    @contextmanager
+    def recording(
+        self, target: Target, recordings: CiRecordings, is_fresh: IsFresh, prepaid: Sequence[Recording] = ()
+    ) -> Iterator["RecordingSession"]:
+        """Give a session that records. Its replies are pushed at the end, even if the job is being cancelled."""
+        with self.spending.live_calls(target, "ci") as calls:
+            batches: set[str] = set()
+            store = ReplyStore(ci_lookup(recordings, is_fresh, batches), calls.caller(0, prepaid))
+            session = RecordingSession(store, recordings, batches)
+            try:
+                yield session
+            finally:
+                new = dict(store.new)
+                session.paid = list(new.values())
+                worth_keeping = {asked: one for asked, one in new.items() if asked not in session.discarded}
+                try:
+                    if worth_keeping:
+                        pushed, session.is_kept = add_ci_recordings(self.remote, worth_keeping, is_fresh, self.clock())
+                        session.recordings = pushed
+                        batches.update(found.batch for asked in worth_keeping if (found := pushed.find(*asked)))
+                        self.console.log(
+                            f"Recorded {pluralize(len(worth_keeping), 'reply', 'replies')} in {CI_RECORDINGS_REF}."
+                        )
+                except RefbotError as error:
+                    session.error, session.is_kept = str(error), False
+
+    def _replay(self, target: Target, base: BaseBranch, recordings: CiRecordings) -> RecordedCheck:
+        batches: set[str] = set()
+        store = ReplyStore(ci_lookup(recordings, None, batches))
+        return RecordedCheck(check_target(target, base, self.evaluator, Selection(), store), [], batches, recordings)
+
+
+@dataclass
+class RecordingSession:
+    """The calls that one piece of work makes in CI."""
+
+    store: ReplyStore
+    recordings: CiRecordings  # After the session, this includes the new replies.
+    batches: set[str]  # The files of CI's recordings that hold the replies that it used.
+    paid: list[Recording] = field(default_factory=list)
+    discarded: set[Asked] = field(default_factory=set)
+    is_kept: bool = True  # Its replies were pushed, and no other job stored one of them first.
+    error: str = ""  # Why the replies could not be pushed.
+
+    def discard_failed(self, target: Target, failed: Collection[str]) -> None:
+        """Leave out the judges' replies and the refusals of cases with an error, which would fail on every replay."""
+        judges = {address_of(spec, is_judge=True) for spec in target.suite.judges.values()}
+        self.discarded |= {
+            asked
+            for asked, one in self.store.new.items()
+            if one.case in failed and (asked[0] in judges or one.reply.finish == REFUSED)
+        }

@@ -1,1 +1,0 @@
-"""The steps that the use cases and the bot share."""

@@ -1,0 +1,1 @@
+"""Promotes references, and watches the default branch against them."""

@@ -1,0 +1,1 @@
+"""The References page, for the terminal, the ledger and the dashboard."""

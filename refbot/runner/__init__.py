@@ -1,1 +1,0 @@
-"""Gets the replies for a target's cases, scores them, and compares the run with a reference."""
