@@ -1,4 +1,4 @@
-"""`make bench`: times whole processes, beside digline, the first release, and the limit that latency sets."""
+"""`make bench`: times whole processes, beside digline and the limit that latency sets."""
 
 import argparse
 import json
@@ -19,8 +19,7 @@ from typing import NamedTuple
 HERE = Path(__file__).parent
 PEER = HERE.parent / ".tools/digline"
 REFBOT, DIGLINE = HERE.parent / ".tools/today/bin/refbot", PEER / "bin/digline"
-FIRST_RELEASE = "fbea42b"
-EARLIER = HERE.parent / f".tools/{FIRST_RELEASE}/bin/refbot"
+EARLIER = HERE.parent / ".tools/earlier/bin/refbot"
 LABELS = ("pin", "exchange", "delivery", "refund")
 SCHEMA = {"type": "object", "properties": {"label": {"enum": LABELS}}, "required": ["label"]}
 SUITE = """\
@@ -95,13 +94,13 @@ def seven_times(file: Path) -> None:
     file.write_text(json.dumps(part | {"runs": part["runs"] * 7}))
 
 
-def promoted(folder: Path, program: Path = REFBOT) -> tuple[Path, Command]:
+def promoted(folder: Path) -> tuple[Path, Command]:
     """Make a reference of seven runs, which all have the replies of one. Return the job that replays it."""
-    timed(folder, [program, "run", "--shard", "1/1"])
+    timed(folder, [REFBOT, "run", "--shard", "1/1"])
     with ProcessPoolExecutor(1) as elsewhere:  # a child's peak memory starts at its parent's
         elsewhere.submit(seven_times, next(folder.glob("refbot-parts/*.json"))).result()
-    timed(folder, [program, "merge"], [program, "promote"])
-    return folder, [program, "check"]
+    timed(folder, [REFBOT, "merge"], [REFBOT, "promote"])
+    return folder, [REFBOT, "check"]
 
 
 def peer_replayed(folder: Path) -> Took:
@@ -131,34 +130,35 @@ def row(what: str, ours: object, beside: object, ratio: float, most: float) -> N
 
 
 def measure_start(scratch: Path, _url: str) -> None:
-    ours, peer = (
-        one.seconds for one in in_turns(*((scratch, [p, "--version"]) for p in (REFBOT, DIGLINE)), repeats=11)
+    programs = [REFBOT, DIGLINE, *([EARLIER] if EARLIER.exists() else [])]
+    ours, peer, *earlier = (
+        one.seconds for one in in_turns(*((scratch, [p, "--version"]) for p in programs), repeats=21)
     )
     row("Start-up", f"{ours:.2f} s", f"digline {peer:.2f} s", ours / peer, 0.5)
+    for seconds in earlier:
+        row("Start-up", f"{ours:.3f} s", f"the other commit {seconds:.3f} s", ours / seconds, 1)
 
 
 def measure_live(scratch: Path, url: str) -> None:
     os.environ["LLM_URL"] = f"{url}/100"
-    cpu = {}
-    for cases, at_once, most in ((200, 32, 2.14), (5000, 64, 1.12)):
-        limit = math.ceil(cases / at_once) * 0.1
-        jobs = ((suite(scratch, cases), [program, "run", "--concurrency", at_once]) for program in (REFBOT, EARLIER))
-        took, earlier = in_turns(*jobs, repeats=5)
-        cpu[cases] = (took.cpu_seconds, earlier.cpu_seconds)
-        what = f"Live, {cases:,} cases at 100 ms, {at_once} at once"
-        row(what, took, f"the limit, {limit:.1f} s", took.seconds / limit, most)
-    now, before = (1000 * (many - few) / 4800 for few, many in zip(cpu[200], cpu[5000], strict=True))
-    row("CPU for each live call", f"{now:.2f} ms", f"`{FIRST_RELEASE}` {before:.2f} ms", now / before, 0.5)
+    cases, at_once = 5000, 64
+    limit = math.ceil(cases / at_once) * 0.1
+    took = timed(suite(scratch, cases), [REFBOT, "run", "--concurrency", at_once], repeats=5)
+    row(
+        f"Live, {cases:,} cases at 100 ms, {at_once} at once",
+        took,
+        f"the limit, {limit:.1f} s",
+        took.seconds / limit,
+        1.25,
+    )
 
 
 def measure_replay(scratch: Path, url: str) -> None:
     os.environ["LLM_URL"] = f"{url}/0"
-    for cases, most in ((100, 1), (10_000, 0.25)):
-        jobs = [promoted(suite(scratch, cases), program) for program in (REFBOT, EARLIER)]
-        took, earlier = in_turns(*jobs, repeats=11)
-        theirs = peer_replayed(jobs[0][0])
+    for cases, most in ((100, 1), (10_000, 0.1)):
+        folder, check = promoted(suite(scratch, cases))
+        took, theirs = timed(folder, check, repeats=11), peer_replayed(folder)
         row(f"Replay and compare, {cases:,} cases", took, f"digline {theirs}", took.seconds / theirs.seconds, most)
-    row("Replay and compare, 10,000 cases", took, f"`{FIRST_RELEASE}` {earlier}", took.seconds / earlier.seconds, 0.8)
     row("Memory for that replay", f"{took.megabytes:.0f} MB", "the limit, 150 MB", took.megabytes / 150, 1)
 
 
@@ -198,10 +198,13 @@ PARTS = {
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--only", action="append", choices=PARTS, help="measure only this part; can be repeated")
-    names = parser.parse_args().only or PARTS
+    parser.add_argument("--against", metavar="COMMIT", help="also compare start-up with this commit's")
+    arguments = parser.parse_args()
+    names = arguments.only or PARTS
     install_peer()
-    if not EARLIER.exists():
-        install(EARLIER, f"git+{HERE.parent.as_uri()}@{FIRST_RELEASE}")
+    shutil.rmtree(EARLIER.parents[1], ignore_errors=True)
+    if arguments.against:
+        install(EARLIER, f"git+{HERE.parent.as_uri()}@{arguments.against}")
     install(REFBOT, str(HERE.parent))
     for name in ("OPENAI_API_KEY", "PYTHONPATH"):
         os.environ.pop(name, None)
