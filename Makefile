@@ -38,12 +38,14 @@ screenshots: .venv/lint
 
 schema: .venv/test
 	$(BIN)/refbot schema > refbot.schema.json
+	$(BIN)/python .ci/write-host-action > host/action.yml
 
 # Needs uv. Pins with hashes, and no registry's address.
 LOCK := uv pip compile --quiet --universal --python-version 3.11 --generate-hashes --no-header --no-annotate
 lock:
 	$(LOCK) pyproject.toml -o requirements/runtime.txt
 	$(LOCK) pyproject.toml --group test -c requirements/runtime.txt -o requirements/test.txt
+	$(LOCK) --group installer -o requirements/installer.txt
 	$(LOCK) --group lint -c requirements/test.txt -o requirements/lint.txt
 
 .venv/test: requirements/test.txt pyproject.toml

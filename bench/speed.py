@@ -186,12 +186,44 @@ def measure_sizes(scratch: Path, url: str) -> None:
     row("An install, without pip", f"{megabytes:.0f} MB", "the limit, 120 MB", megabytes / 120, 1)
 
 
+def measure_tests(scratch: Path, _url: str) -> None:
+    """Time `check` on the stored results of two sides, and reading one file of results, beside pytest itself."""
+    folder, tests = Path(tempfile.mkdtemp(dir=scratch)), 20_000
+    (folder / "test_empty.py").write_text("".join(f"def test_{n}(): pass\n" for n in range(tests)))
+    theirs = timed(folder, [sys.executable, "-m", "pytest", "-q", "-p", "no:cacheprovider", "--junitxml=made.xml"])
+    target = "{provider: tests, run: [cp, made.xml, '{results}']}"
+    (folder / "refbot.yml").write_text(f"name: bench\ntargets:\n  main: {target}\ndepends: [prompt.md]\n")
+    git = ["git", "-c", "user.name=Bench", "-c", "user.email=bench@example.test"]
+    (folder / "prompt.md").write_text("old")
+    timed(folder, [*git, "init"], [REFBOT, "record"], [*git, "add", "-A"], [*git, "commit", "-m", "Start"])
+    (folder / "prompt.md").write_text("new")
+    timed(folder, [REFBOT, "record", "--base", "HEAD"])
+    for what, command in (("Read", ["run"]), ("Compare two sides of", ["check", "--base", "HEAD"])):
+        took = timed(folder, [REFBOT, *command], repeats=5)
+        row(f"{what} {tests:,} test results", took, f"pytest {theirs}", took.seconds / theirs.seconds, 0.1)
+
+
+def measure_install(scratch: Path, _url: str) -> None:
+    """Compare the CPU time of the host action's first start with that of pipx, both with empty caches."""
+    tools = Path(tempfile.mkdtemp(dir=scratch))
+    install(tools / "pipx/bin/pipx", "pipx")
+    caches = [
+        f"{name}={tools / name}"
+        for name in ("RUNNER_TEMP", "UV_CACHE_DIR", "PIP_CACHE_DIR", "PIPX_HOME", "PIPX_BIN_DIR")
+    ]
+    ours = timed(scratch, ["env", *caches, "bash", HERE.parent / "host/run", "--version"]).cpu_seconds
+    theirs = timed(scratch, ["env", *caches, tools / "pipx/bin/pipx", "install", HERE.parent]).cpu_seconds
+    row("CPU for the host action's install", f"{ours:.1f} s", f"pipx {theirs:.1f} s", ours / theirs, 0.33)
+
+
 PARTS = {
     "start": measure_start,
     "live": measure_live,
     "replay": measure_replay,
     "growth": measure_growth,
     "sizes": measure_sizes,
+    "tests": measure_tests,
+    "install": measure_install,
 }
 
 

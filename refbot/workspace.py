@@ -1,6 +1,6 @@
 """Builds the objects that one command works with."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from functools import cached_property, partial
 from pathlib import Path
 
@@ -56,7 +56,9 @@ class Workspace:
         self._installed_in = installed_in or checkout  # Where the user's app has its packages.
         folder_of = partial(prepare_app_folder, checkout=self._installed_in, env=env)
         personal_data = partial(personal_data_for, checkout=checkout, env=env)
-        self.providers = ProviderPool(env, console.secrets, settings.concurrency, folder_of, personal_data)
+        self.providers = ProviderPool(
+            env, console.secrets, settings.concurrency, folder_of, personal_data, self._log_for
+        )
         console.secrets.add_environment(env)
         if (checkout.files.root / ".env").is_file():  # The user's app may load this itself.
             from dotenv import dotenv_values
@@ -71,6 +73,13 @@ class Workspace:
         self.recordings = RecordingStore(checkout.files)
         self.local_runs = LocalRuns(checkout.files, console.secrets)
         self.live_runner = LiveRunner(self.evaluator, self.spending, console, self.selection, self.redaction)
+
+    def _log_for(self, target: Target) -> Callable[[str], None]:
+        """Return the function that prints what the target's commands print. Under `redact` it prints nothing."""
+        if self.redaction.applies_to(target):
+            return lambda _: None
+        personal = self.providers.personal_data(target.suite)
+        return lambda text: self.console.log(personal.replace(text))
 
     def on_checkout(self, checkout: Checkout) -> "Workspace":
         """Return a workspace on another checkout, with the same settings and spending limits. Close it after use."""

@@ -11,6 +11,7 @@ from msgspec import Struct
 
 from refbot.authoring import own_files
 from refbot.authoring.draft import Draft
+from refbot.authoring.own_tests import find_test_commands
 from refbot.core.errors import UsageError
 from refbot.git.checkout import Checkout
 
@@ -32,9 +33,12 @@ class Choice(Struct, frozen=True):
     imported: str = ""  # another tool's configuration
     prompt: str = ""
     cases: str = ""
+    tests: str = ""  # a command, and not a file
 
     def describe(self) -> str:
         """Return these files in words, for a menu."""
+        if self.tests:
+            return f"your own tests, run by {self.tests}"
         if self.imported:
             return f"the prompts and tests of {self.imported}"
         if self.prompt:
@@ -43,6 +47,8 @@ class Choice(Struct, frozen=True):
 
     def flags(self, checkout: Checkout) -> str:
         """Return the flags of `refbot init` that choose these files."""
+        if self.tests:
+            return f"--tests {shlex.quote(self.tests)}"
         named = {"--from": self.imported, "--prompt": self.prompt, "--cases": self.cases}
         return " ".join(f"{flag} {shlex.quote(checkout.display_path(path))}" for flag, path in named.items() if path)
 
@@ -73,7 +79,8 @@ def find_choices(checkout: Checkout, suite_path: str) -> list[Choice]:
         if prompt != table and _fit(Draft(checkout.files, suite_path), prompts[prompt], cases[table])
     ]
     conversations = [Choice(cases=path) for path, file in cases.items() if file.is_conversation]
-    return [*configurations, *sorted(pairs, key=likelihood, reverse=True), *conversations][:MAX_OFFERS]
+    tests = [Choice(tests=command) for command in find_test_commands(draft)] if checkout.git else []
+    return [*configurations, *tests, *sorted(pairs, key=likelihood, reverse=True), *conversations][:MAX_OFFERS]
 
 
 def _fit(draft: Draft, prompt: own_files.PromptFile, cases: own_files.CaseFile) -> bool:

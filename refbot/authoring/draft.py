@@ -106,6 +106,9 @@ class Draft:
     def glob(self, pattern: str) -> list[str]:
         return sorted([*self.files.glob(pattern), *(path for path in self.new if matches(path, pattern))])
 
+    def content_ids(self) -> Mapping[str, str]:
+        return self.files.content_ids()
+
     def directory(self) -> str:
         return self.files.directory()
 

@@ -12,6 +12,8 @@ from refbot.authoring import own_files
 from refbot.authoring.discovery import Choice, find_choices
 from refbot.authoring.draft import Draft, Json, to_yaml
 from refbot.authoring.importing import DraftedSuites, draft_suites
+from refbot.authoring.own_tests import draft_test_suite
+from refbot.authoring.packages import install_steps
 from refbot.authoring.workflows import (
     PLACEHOLDER,
     WORKFLOW,
@@ -72,15 +74,16 @@ def init(workspace: Workspace, starter: Starter, typed: Choice | None, questions
     `typed` holds the files that the user named. If it is None, the repository's own files are offered.
     """
     checkout, path = workspace.checkout, workspace.patterns[0]
-    if checkout.files.read(path) is not None:
+    draft, drafted, hints = Draft(checkout.files, path), DraftedSuites([path], []), list[str]()
+    if checkout.files.read(path) is None:
+        choice, hints = (_in_repository(checkout, typed), []) if typed else _offer_own_files(checkout, path, questions)
+        drafted = _draft_suites(draft, choice, starter)
+    elif typed or checkout.files.read(WORKFLOW) is not None:
         raise UsageError(f"{path} exists already, and nothing was written. For a second suite, give `--suite PATH`.")
-    choice, hints = (_in_repository(checkout, typed), []) if typed else _offer_own_files(checkout, path, questions)
-    draft = Draft(checkout.files, path)
-    drafted = _draft_suites(draft, choice, starter)
     try:
         suites = [workspace.loader.load(draft, suite) for suite in drafted.paths]
     except UsageError as error:
-        raise UsageError(f"The new suite would not be valid, so nothing was written.\n{error}") from None
+        raise UsageError(f"The suite would not be valid, so nothing was written.\n{error}") from None
     notes = [*drafted.notes, *_draft_workflows(checkout, draft, suites, starter, questions)]
     for name, text in draft.new.items():
         checkout.files.write(name, text.encode())
@@ -99,7 +102,7 @@ def _in_repository(checkout: Checkout, typed: Choice) -> Choice:
             raise UsageError(f"{name} lies outside this repository. Copy it in, with the files that it names.")
         return file.relative_to(checkout.files.root).as_posix()
 
-    return Choice(*(locate(name) if name else "" for name in astuple(typed)))
+    return typed if typed.tests else Choice(*(locate(name) if name else "" for name in astuple(typed)))
 
 
 def _offer_own_files(checkout: Checkout, suite_path: str, questions: Questions | None) -> tuple[Choice, list[str]]:
@@ -116,6 +119,8 @@ def _offer_own_files(checkout: Checkout, suite_path: str, questions: Questions |
 
 
 def _draft_suites(draft: Draft, choice: Choice, starter: Starter) -> DraftedSuites:
+    if choice.tests:
+        return DraftedSuites([draft.suite_path], draft_test_suite(draft, choice.tests, starter.api_key_env))
     if choice.imported:
         return draft_suites(draft, choice.imported, starter.target)
     if not choice.cases:
@@ -158,7 +163,8 @@ def _draft_workflows(
     is_local, has_programs = any(map(asks_localhost, suites)), any(map(runs_programs, suites))
     if draft.read(WORKFLOW) is None:
         action = _action_address(checkout, starter, questions)
-        step = RefbotStep(action, paths, variables, on_runner=is_local or has_programs)
+        installs = install_steps(draft, suites[0].folder) if has_programs else []
+        step = RefbotStep(action, paths, variables, is_local or has_programs, installs)
         for name, text in starter_workflows(checkout.git, step).items():
             if draft.read(name) is None:
                 draft.new[name] = text
@@ -166,17 +172,19 @@ def _draft_workflows(
             notes.append(f"In both workflows, replace `{PLACEHOLDER}` with the repository that holds refbot.")
         if is_local:
             notes.append(
-                "The model is on localhost, which the action's container cannot reach, so the workflows install refbot "
-                "on the runner. In both, start the model in a step before refbot's, or set `runs-on` to a "
+                "The model is on localhost, which the action's container cannot reach, so the workflows use the "
+                "host action. In both, start the model in a step before refbot's, or set `runs-on` to a "
                 "self-hosted runner on which it is running."
             )
     elif b"suite:" in (draft.read(WORKFLOW) or b"").lower() or not all(matches(path, EVERY_SUITE) for path in paths):
         notes.append(f"{WORKFLOW} exists and was left alone. Add {format_names(paths)} to its `suite` input.")
-    if has_programs:
+    if has_programs and WORKFLOW in draft.new:
         notes.append(
-            "The suite runs your own code, and the action's container has neither Node nor your packages. So the "
-            "workflows must install refbot on the runner, as those from `refbot init` do. Install your packages in a "
-            "step before it. Code in a check gets no API key."
+            "The suite runs your own code. Check that the workflows install all that it needs before refbot's step."
+        )
+    elif has_programs and b"/host@" not in (draft.read(WORKFLOW) or b""):
+        notes.append(
+            "The suite runs your own code, so the workflows need the host action: add `/host` before the `@` in `uses`."
         )
     if variables:
         notes.append(

@@ -3,6 +3,7 @@
 import json
 import os
 import re
+from collections.abc import Sequence
 from importlib import metadata, resources
 from pathlib import Path
 from string import Template
@@ -13,7 +14,6 @@ from msgspec import Struct
 
 from refbot.core.errors import UsageError
 from refbot.core.files import EVERY_SUITE, matches
-from refbot.core.targets import CommandTarget, HttpTarget
 from refbot.core.wording import code_span
 from refbot.git.repository import Git
 from refbot.suite.model import Suite
@@ -32,8 +32,10 @@ ARTIFACT = "refbot-report"
 _UPLOAD_STEP = f"""\
 - uses: actions/upload-artifact@b7c566a772e6b6bfb58ed0dc250532a479d7789f # v6.0.0
   if: ${{{{ !cancelled() && steps.refbot.outputs.html_report }}}}
+  continue-on-error: true # a failed upload must not change the verdict
   with:
     name: {ARTIFACT}
+    retention-days: 14
     path: ${{{{ steps.refbot.outputs.html_report }}}}
     include-hidden-files: true # the report is under .refbot
     overwrite: true # when the job is run again"""
@@ -42,16 +44,12 @@ _LOCALHOST = re.compile(r"https?://([^/@]*@)?(localhost|127(\.\d+){3}|0\.0\.0\.0
 
 class ActionAddress(Struct, frozen=True):
     uses: str  # as a workflow's `uses` has it
-    host: str = GITHUB
 
-    def package(self) -> str:
-        """Return the address as pip spells it."""
-        if self.uses.startswith("./"):
-            return self.uses
-        address, _, revision = self.uses.partition("@")
-        owner, name, *folder = address.split("/")
-        package = f"git+https://{self.host}/{owner}/{name}@{revision}"
-        return f"{package}#subdirectory={'/'.join(folder)}" if folder else package
+    @property
+    def on_host(self) -> str:
+        """The address of the host action, which runs on the runner and not in a container."""
+        address, at, revision = self.uses.partition("@")
+        return f"{address.rstrip('/')}/host{at}{revision}"
 
 
 def typed_address(text: str) -> ActionAddress:
@@ -70,7 +68,7 @@ def installed_address(users_git: Git | None) -> ActionAddress | None:
     found = _REMOTE.fullmatch(remote)
     users = _REMOTE.fullmatch(_origin(users_git)) if users_git else None
     if found and revision and found["host"] in (GITHUB, users and users["host"]):
-        return ActionAddress(f"{found['name']}@{revision}", found["host"])
+        return ActionAddress(f"{found['name']}@{revision}")
     return None
 
 
@@ -103,7 +101,8 @@ class RefbotStep(Struct, frozen=True):
     action: ActionAddress
     suites: list[str]
     secrets: list[str]
-    on_runner: bool  # Install refbot on the runner, because the action's container lacks its localhost and programs.
+    on_runner: bool  # The action's container lacks the runner's localhost and programs.
+    install_steps: Sequence[str] = ()  # They install the project's own packages.
 
     def render(self, inputs: dict[str, str]) -> str:
         """Return the step and the upload of its report as YAML, indented for a job's `steps`."""
@@ -112,18 +111,9 @@ class RefbotStep(Struct, frozen=True):
             patterns = others if others == self.suites else [EVERY_SUITE, *others]
             inputs = inputs | {"suite": json.dumps(", ".join(patterns))}
         env = {name: f"${{{{ secrets.{name} }}}}" for name in self.secrets}
-        if self.on_runner:
-            inputs = {"github_token": "${{ github.token }}"} | inputs
-            env = {f"INPUT_{name.upper()}": value for name, value in inputs.items()} | env
-            lines = [
-                f"- run: pipx install {self.action.package()}",
-                "- run: refbot ci",
-                "  id: refbot",
-                *_mapping("env", env),
-            ]
-        else:
-            lines = [f"- uses: {self.action.uses}", "  id: refbot", *_mapping("with", inputs), *_mapping("env", env)]
-        return indent("\n".join([*lines, _UPLOAD_STEP]), " " * 6)
+        action = self.action.on_host if self.on_runner else self.action.uses
+        lines = [f"- uses: {action}", "  id: refbot", *_mapping("with", inputs), *_mapping("env", env)]
+        return indent("\n".join([*self.install_steps, *lines, _UPLOAD_STEP]), " " * 6)
 
 
 def _mapping(key: str, values: dict[str, str]) -> list[str]:
@@ -133,12 +123,12 @@ def _mapping(key: str, values: dict[str, str]) -> list[str]:
 def asks_localhost(suite: Suite) -> bool:
     """Return True if one of a suite's targets or judges is on this machine."""
     specs = (*suite.spec.targets.values(), *suite.judges.values())
-    return any(_LOCALHOST.match((spec.url if isinstance(spec, HttpTarget) else spec.base_url) or "") for spec in specs)
+    return any(_LOCALHOST.match(getattr(spec, "url", None) or getattr(spec, "base_url", None) or "") for spec in specs)
 
 
 def runs_programs(suite: Suite) -> bool:
     """Return True if one of a suite's targets or checks is a program."""
-    has_command = any(isinstance(spec, CommandTarget) for spec in suite.spec.targets.values())
+    has_command = any(target.runs_in_folder for target in suite.targets())
     return has_command or any(check.rule.type == "program" for check in suite.checks_by_name.values())
 
 

@@ -17,6 +17,7 @@ from refbot.change.base_branch import BaseBranch, ci_lookup
 from refbot.change.ci_recording import CiRecorder, RecordedCheck, freshness_rule
 from refbot.change.lane_a import CheckedTarget, check_target
 from refbot.change.suites import Selection
+from refbot.core.calls import SETUP
 from refbot.core.errors import RefbotError
 from refbot.core.records.replies import Recording
 from refbot.core.records.runs import CaseResult
@@ -62,9 +63,11 @@ class Blamer(Struct, frozen=True, dict=True):
         loaded = self.variants.without(undone) if undone else (self.checked.target, None)
         if loaded is None:
             return None
-        wanted, judged = set(cases), self.checked.judged
+        wanted, judged = {*cases, SETUP}, self.checked.judged
         replies = self.store.open(one for one in (*judged.on_base, *self._recorded) if one.case in wanted)
         first = self.evaluator.evaluate(loaded[0], replies, cases=cases)
+        if undone and loaded[0].setup.runs_tests and first.run.errors.keys() == set(cases) and self.store.caller:
+            return None  # Code may not even load with only this hunk undone.
         looks = SecondLooks(first, judged.scope)
         return Side(replace(first.run, cases=self._judged(first.run.cases)), lambda c, n: self._judged(looks(c, n)))
 
@@ -86,7 +89,8 @@ class Blamer(Struct, frozen=True, dict=True):
             fixed, broke = len(new_trade.fixed_cases), len(new_trade.broken_cases)
             no_new_faults = decision.blocking_kinds <= self.checked.outcome.decision.blocking_kinds
             if no_new_faults and broke < len(trade.broken_cases) and (not decision.blocking, fixed - broke) > to_beat:
-                patch, figure = make_patch(self.variants.texts, files.replaced), next(iter(tried.now.run.figures), None)
+                texts = {path: (content or b"").decode() for path, content in files.replaced.items()}
+                patch, figure = make_patch(self.variants.texts, texts), next(iter(tried.now.run.figures), None)
                 # A hunk in such a file can take in neighbouring lines that are no part of the prompt.
                 if target.suite.host_files & files.replaced.keys():
                     patch = ""
@@ -117,7 +121,7 @@ def blame_in_ci(recorded: RecordedCheck, base: BaseBranch, recorder: CiRecorder)
     if not (trade and trade.broke and outcome.decision.edits_system) or checked.now.run.errors:
         return None
     variants = Variants(target, base)
-    if len(variants.hunks) < 2:
+    if len(variants.hunks) < (1 if target.suite.depends and not target.suite.spec.watch else 2):  # or the diff shows it
         return None
     recordings = recorded.recordings
     if not recorded.may_call:

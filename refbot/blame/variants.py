@@ -9,7 +9,9 @@ from msgspec.structs import replace
 from refbot.blame.hunks import SENTENCE_START, SETTING_START, Hunk, Span, find_spans, undo
 from refbot.change.base_branch import BaseBranch
 from refbot.core.errors import UsageError
+from refbot.core.targets import is_stored_by_files
 from refbot.git.working_tree import OverlayFiles
+from refbot.suite.depends import is_lock_file
 from refbot.suite.model import Target
 
 MAX_HUNKS = 16  # Past this, neighbouring hunks are joined, because each one costs calls.
@@ -22,7 +24,8 @@ class Variants:
         self._target, self._base = target, base
         self._loaded: dict[frozenset[Span], tuple[Target, OverlayFiles] | None] = {}
         self.texts: dict[str, str] = {}
-        self.hunks = [hunk for path in _system_files(target) for hunk in self._hunks_of(path)]
+        paths = list(dict.fromkeys([*_system_files(target), *_changed_code(target, base)]))
+        self.hunks = [hunk for path in paths for hunk in self._hunks_of(path)]
         while len(self.hunks) > MAX_HUNKS:
             pairs = zip(self.hunks[::2], [*self.hunks[1::2], Hunk(())], strict=False)
             self.hunks = [Hunk(one.spans + other.spans) for one, other in pairs]
@@ -34,7 +37,8 @@ class Variants:
     def _load(self, hunk: Hunk) -> tuple[Target, OverlayFiles] | None:
         key, target = frozenset(hunk.spans), self._target
         if key not in self._loaded:
-            files = OverlayFiles(self._base.head.files, undo(self.texts, [hunk]), target.setup.runs_program)
+            undone = {path: text.encode() for path, text in undo(self.texts, [hunk]).items()}
+            files = OverlayFiles(self._base.head.files, undone, target.runs_in_folder)
             self._loaded[key] = None
             with suppress(UsageError):
                 for loaded in self._base.loader.load(files, target.suite.path).targets():
@@ -54,6 +58,8 @@ class Variants:
             old_text = old_text.replace("\n", "\r\n")
         is_suite = path in (self._target.suite.path, *self._target.suite.shared_files)
         spans = find_spans(path, old_text, self.texts[path], SETTING_START if is_suite else SENTENCE_START)
+        if path in self._target.suite.depends and path not in self._target.suite.files:
+            return [Hunk((span,)) for span in spans]  # refbot does not read this file, so the suite loads without any.
         groups: dict[object, tuple[Span, ...]] = {}
         for hunk, variant in self._loadable(spans):
             config = self._target.setup
@@ -92,6 +98,15 @@ def _system_files(target: Target) -> list[str]:
     data_files = (path for path in sorted(suite.files - case_files) if path.endswith((".json", ".yml", ".yaml")))
     paths = [path for path in suite.prompts if path in suite.files] + sorted(suite.host_files | suite.variable_files)
     return list(dict.fromkeys([*paths, *(data_files if suite.spec.tools else ()), *suite.shared_files, suite.path]))
+
+
+def _changed_code(target: Target, base: BaseBranch) -> list[str]:
+    """Return the edited files of a program's `depends`, apart from its tests and its lock files."""
+    if not (base.merge_base and is_stored_by_files(target.spec)):
+        return []
+    old, suite = base.merge_base.content_ids(), target.suite
+    edited = (path for path, content in suite.depends.items() if old.get(path, content) != content)
+    return [path for path in edited if path not in suite.test_files and not is_lock_file(path)]
 
 
 def _setting_that_differs(one: Target, other: Target) -> str:

@@ -13,6 +13,7 @@ from refbot.core.files import Files
 from refbot.core.records.reference import Reference
 from refbot.core.records.replies import Recording, Reply
 from refbot.core.records.runs import CaseResult, Run, failed_rules, same_case
+from refbot.core.targets import HttpTarget, is_stored_by_files
 from refbot.git.repository import CommitFiles
 from refbot.replies.evaluate import Evaluator
 from refbot.replies.store import replay
@@ -61,6 +62,16 @@ def known_from(
         return [one if one.fingerprint == own.fingerprint else replace(one, fingerprint="") for one in results]
 
     return known
+
+
+def can_be_asked(earlier: Target, target: Target) -> bool:
+    """Return True if the base branch can give new answers of its own.
+
+    A service runs one version at a time. And if a lock file changed, a program would run with the change's packages.
+    """
+    if is_stored_by_files(earlier.spec):
+        return earlier.suite.lock_files == target.suite.lock_files
+    return not isinstance(earlier.spec, HttpTarget)
 
 
 def score_lines(run: Run) -> list[Recording]:

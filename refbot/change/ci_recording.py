@@ -37,7 +37,7 @@ class RecordedCheck(Struct, frozen=True):
     batches: set[str]  # The files of CI's recordings that Lane A replayed.
     recordings: CiRecordings  # CI's recordings, with those of this job.
     may_call: bool = False
-    awaits_approval: bool = False  # The job may make no call at all for this target.
+    on_hold: str = ""  # Why the job may make no further call for this target.
 
 
 def freshness_rule(target: Target, reference: Reference | None, drift: Drift | None, now: datetime) -> IsFresh:
@@ -87,7 +87,11 @@ class CiRecorder(Struct, frozen=True):
             made = check_target(target, base, self.evaluator, Selection(), session.store, progress=progress)
             looks = (made.now.run.cases, *made.judged.looks.taken)
             session.discard_failed(target, {case for look in looks for case, result in look.items() if result.error})
+            if made.judged.decision.is_outage:
+                session.discarded |= session.store.new.keys()
         result = RecordedCheck(made, [], session.batches, session.recordings)
+        if made.judged.decision.is_outage:
+            return replace(result, paid=session.paid, on_hold="both sides fail")
         if not session.is_kept:  # The verdict must be the one that the next job reaches from the stored replies.
             result = self._replay(target, base, session.recordings)
         outcome, replayed_any = result.checked.outcome, bool(session.paid) and not session.error

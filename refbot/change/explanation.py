@@ -57,7 +57,7 @@ class Explainer(Struct, frozen=True):
             redefined.diff for redefined in outcome.suite_changes.redefined if redefined.diff.old != redefined.diff.new
         ]
         named = {case for finding in outcome.decision.findings for case in finding.cases[:MAX_OLD_REPLIES]}
-        records = {case: CaseRecord(case, target.suite.cases[case].place) for case in named}
+        records = {case: CaseRecord(case, target.suite.cases[case].place) for case in named & target.suite.cases.keys()}
         outcome = replace(
             outcome,
             suite_path=self.checkout.display_path(target.suite.path),

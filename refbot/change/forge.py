@@ -67,5 +67,5 @@ class ForgeRepository:
         if current.git and current.commit and commit in (current.commit, *current.git.parents(current.commit)[1:]):
             return current
         self._export = self.remote.fetch(commit)  # Its folder is deleted when this object is.
-        files = DiskFiles(Path(self._export.directory()))
+        files = DiskFiles(Path(self._export.directory()), self._export.content_ids)
         return Checkout(files, None, commit, files.root)

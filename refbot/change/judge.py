@@ -10,14 +10,22 @@ from msgspec.structs import replace
 
 from refbot.change.analysis import find_untested
 from refbot.change.base_branch import BaseBranch
-from refbot.change.base_side import BaseSideMaker
+from refbot.change.base_side import BaseSideMaker, can_be_asked
+from refbot.change.by_files import (
+    edited_test_files,
+    edits_of_files,
+    only_cases_of,
+    steady_cases,
+    with_error_for_each_test,
+    with_old_test_files,
+)
 from refbot.change.suite_changes import changes_since_base, changes_since_reference, find_file_edits
 from refbot.change.suites import Selection
 from refbot.core.errors import RefbotError, UsageError
 from refbot.core.records.reference import Reference
 from refbot.core.records.replies import Recording
 from refbot.core.records.runs import CaseResult, Run, failed_rules, same_case
-from refbot.core.targets import CommandTarget, HttpTarget
+from refbot.core.targets import CommandTarget, is_stored_by_files
 from refbot.core.text import digest
 from refbot.providers.app.misses import describe_difference
 from refbot.replies.evaluate import Evaluation, Evaluator, ProgressDisplay, SecondLooks
@@ -148,16 +156,14 @@ class ChangeJudge:
         assert self.base.merge_base
         self._on_base = self.base.recordings(earlier, self.base.merge_base, salvage=True)
         before = self._first_look_at_base(earlier)
-        own_cases = {case: result for case, result in before.run.cases.items() if case in earlier.suite.cases}
-        own_cases |= {
-            c.id: CaseResult(c.hash, c.tags, c.suspended) for c in earlier.suite.cases.values() if c.suspended
-        }
+        own_cases = dict(before.run.cases) if earlier.setup.runs_tests else _own_cases(before.run, earlier.suite)
         as_it_was = replace(before.run, setup=earlier.setup, cases=own_cases)
         system_differs = self.change.edits_program or answers_differently(as_it_was, now.run)
 
         on_old_tests, is_needed = now, _needs_old_tests(earlier.suite, target, system_differs=system_differs)
+        is_needed = bool(edited_test_files(earlier, target)) if target.setup.runs_tests else is_needed
         if is_needed and not now.run.errors:
-            on_old_tests = self._run_on_old_tests(earlier.suite, cases=True) or now
+            on_old_tests = self._run_on_old_tests(earlier, cases=True) or now
         could_not_run = is_needed and not now.run.errors and on_old_tests is now
         looks = judged.looks if on_old_tests is now else SecondLooks(on_old_tests, self._scope)
         old_rules_run = on_old_tests.run if is_needed else as_it_was  # Today's replies, scored by the old checks.
@@ -170,7 +176,8 @@ class ChangeJudge:
         asked_alike = common if earlier.address == target.address else ()
         same_requests = {case for case in asked_alike if before.requests.get(case) == on_old_tests.requests.get(case)}
         same_replies = {case for case in same_requests if old[case].fingerprint == new[case].fingerprint}
-        new_cases = set(changes.new_cases)
+        new_cases, by_files = set(changes.new_cases), is_stored_by_files(target.spec)
+        accepted = list(read_acceptances(self.base.merge_base, earlier.paths).values())
         base = Base(
             made.side,
             # A promotion brings several runs, which the comparison with the reference reads.
@@ -189,10 +196,14 @@ class ChangeJudge:
                 if case in common and (result.unrecorded or case not in new_cases)
                 if not (result.unrecorded and case in self._without_scope)
             },
-            accepted=list(read_acceptances(self.base.merge_base, earlier.paths).values()),
+            accepted=accepted,
+            steady=steady_cases(before, self.reference, accepted, now.run) if by_files and not same_replies else (),
         )
         given = replace(given, side=_with_misses_explained(given.side, now, before))
         all_edits = [*edits(as_it_was, now.run), *find_file_edits(earlier, target, changes)]
+        all_edits += (
+            edits_of_files(earlier, target, self.base.head.files.content_ids()) if earlier.suite.depends else ()
+        )
         return replace(
             judged,
             given=replace(given, base=base, edits=all_edits, hides_effect=could_not_run and system_differs),
@@ -204,9 +215,11 @@ class ChangeJudge:
 
     def _first_look_at_base(self, earlier: Target) -> Evaluation:
         """Run the base branch's system on its own cases, and on the new ones unless its checks cannot read them."""
-        # A service runs one version at a time, and that may be the change's.
-        replies = self._open(may_call=not isinstance(earlier.spec, HttpTarget))
+        replies = self._open(may_call=can_be_asked(earlier, self.target))
         replies.is_base = True
+        if earlier.setup.runs_tests:
+            made = self.evaluator.evaluate(earlier, replies, cases=self.selection.case_ids(earlier))
+            return with_error_for_each_test(made, self.now.run, self.reference)
         with suppress(UsageError):
             widened = with_new_cases(earlier, self.target.suite)
             return self.evaluator.evaluate(widened, replies, cases=self.selection.case_ids(widened))
@@ -218,13 +231,20 @@ class ChangeJudge:
         self._sources.append(own.store.open([*self._on_base, *own.recorded.values(), *own.used], may_call=may_call))
         return self._sources[-1]
 
-    def _run_on_old_tests(self, old_suite: Suite, *, cases: bool) -> Evaluation | None:
+    def _run_on_old_tests(self, earlier: Target, *, cases: bool) -> Evaluation | None:
         """Run today's system on the old tests. Return None if they cannot be run with it."""
+        target = self.target
         with suppress(UsageError):
-            mixed = with_old_tests(self.target, old_suite, cases=cases)
+            if target.setup.runs_tests:
+                mixed = with_old_test_files(target, earlier, self.base)
+            else:
+                mixed = with_old_tests(target, earlier.suite, cases=cases)
             if mixed:
-                made = self.evaluator.evaluate(mixed, self._open(), cases=self.selection.case_ids(mixed))
-                return made if all(result.unrecorded for result in made.run.errors.values()) else None
+                replies = self._open()
+                replies.is_on_old_tests = True
+                made = self.evaluator.evaluate(mixed, replies, cases=self.selection.case_ids(mixed))
+                if all(result.unrecorded for result in made.run.errors.values()):
+                    return only_cases_of(self.now.run, made) if target.setup.runs_tests else made
         return None
 
     def _with_promoted_tests(self, given: GateInput, reference: Reference) -> GateInput:
@@ -235,7 +255,7 @@ class ChangeJudge:
         made = None
         with suppress(RefbotError):
             found = self.base.target_at_promotion(self.target, reference)
-            made = found and self._run_on_old_tests(found[0].suite, cases=False)
+            made = found and self._run_on_old_tests(found[0], cases=False)
         if made:
             return replace(given, on_promoted_tests=self._side(SecondLooks(made, self._scope)))
         return replace(given, hides_effect=True)
@@ -255,6 +275,12 @@ def is_as_in_reference(run: Run, reference: Reference | None) -> bool:
         if any(name not in row.checks or row.checks[name].score != score for name, score in result.scores.items()):
             return False
     return True
+
+
+def _own_cases(run: Run, suite: Suite) -> dict[str, CaseResult]:
+    """Return a run's results as they are without the cases that a change adds or takes out of suspension."""
+    suspended = {c.id: CaseResult(c.hash, c.tags, c.suspended) for c in suite.cases.values() if c.suspended}
+    return {case: result for case, result in run.cases.items() if case in suite.cases} | suspended
 
 
 def _needs_old_tests(earlier: Suite, target: Target, *, system_differs: bool) -> bool:

@@ -9,14 +9,14 @@ from typing import Any
 from msgspec import Struct
 from msgspec.structs import replace
 
+from refbot.change.base_side import can_be_asked
 from refbot.change.judge import gate_input
 from refbot.change.lane_a import CheckedTarget
 from refbot.change.suites import Selection
-from refbot.core.errors import RefbotError
+from refbot.core.errors import RefbotError, UsageError
 from refbot.core.records.reference import FORMAT, Reference
 from refbot.core.records.replies import Recording
 from refbot.core.records.runs import Run, Shard, ShardResult
-from refbot.core.targets import HttpTarget
 from refbot.core.wording import pluralize
 from refbot.references.candidate import median
 from refbot.replies.console import Console, ConsoleProgress
@@ -62,7 +62,7 @@ def against_base(checked: CheckedTarget, **about_the_run: Any) -> Decide:
         # The base branch gets replies of its own, because `ignore` can give two different requests one hash.
         side, own = Side(looks.first.run, looks), looks.first.replies
         live_looks = SecondLooks(before, replies=live(own.run_id, own.caller, own.recorded.values()))
-        earlier = replace(base.side, ask=cannot_ask if isinstance(target.spec, HttpTarget) else live_looks)
+        earlier = replace(base.side, ask=live_looks if can_be_asked(before.runner.target, target) else cannot_ask)
         live_base = replace(base, side=earlier, on_same_tests=side, same_replies=(), is_altered=True, unanswered={})
         return decide(
             gate_input(target, judged.given.reference, side, base=live_base, stored_looks=looks.stored, **about_the_run)
@@ -148,6 +148,8 @@ class LiveRunner(Struct, frozen=True):
 
     def run_shard(self, target: Target, shard: Shard, runs: int, commit: str, folder: Path) -> Path:
         """Pay for one shard's first looks and write them to a file. The merge judges them, as it sees every case."""
+        if target.setup.runs_tests:
+            raise UsageError("A test command cannot be split into shards. Use its runner's own workers instead.")
         cases = [case for case in target.suite.cases if shard.holds(case)]
         self._announce(target, cases, runs)
         config, paid, failure = target.setup, [], ""

@@ -42,6 +42,10 @@ class LatestResults(Struct, frozen=True):
 
         A case's result comes from the last run that judged it, or else the recordings, or else the reference.
         """
+        if self.target.setup.runs_tests:
+            runs = [stored.run for stored in self._newest_first() if not stored.run.narrowed]
+            latest = case_verdicts(runs[0] if runs else self._replay_recordings(only).run)
+            return [case for case, passed in latest.items() if not passed] if latest else None
         cases = [case.id for case in self.target.suite.active(only)]
         verdicts: dict[str, bool] = {}
         never_judged: dict[str, bool] = {}
@@ -63,9 +67,9 @@ class LatestResults(Struct, frozen=True):
 
         return sorted(self.local_runs.read(self.target.paths).values(), key=age, reverse=True)
 
-    def _replay_recordings(self, cases: Sequence[str]) -> Evaluation:
+    def _replay_recordings(self, cases: Sequence[str] | None) -> Evaluation:
         recorded = self.base.recordings(self.target)
         return self._evaluate(replay(recorded, ci_lookup(self.base.ci_recordings)), cases)
 
-    def _evaluate(self, replies: Replies, cases: Sequence[str]) -> Evaluation:
+    def _evaluate(self, replies: Replies, cases: Sequence[str] | None) -> Evaluation:
         return self.evaluator.evaluate(self.target, replies, cases=cases)

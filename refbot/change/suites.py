@@ -111,7 +111,7 @@ class Selection(Struct, frozen=True):
         if self.target and self.target not in names and not suites.errors:
             raise UsageError(f"There is no target {code_span(self.target)}. {suggestion(self.target, names)}")
         for case in self.cases:
-            if not any(case in target.suite.cases for target in suites.targets):
+            if not any(case in target.suite.cases or target.setup.runs_tests for target in suites.targets):
                 hint = suggestion(case, suites.targets[0].suite.cases)
                 raise UsageError(f"There is no case {code_span(case)}. {hint}")
         chosen = [t for t in suites.targets if self.target in ("", t.setup.slot.target) and self.case_ids(t) != []]
@@ -126,4 +126,6 @@ class Selection(Struct, frozen=True):
         cases, tags = set(self.cases), {tag.casefold() for tag in self.tags}
         if not (cases or tags):
             return None
+        if target.setup.runs_tests:  # Its tests and their tags are not known before it runs.
+            return sorted(cases)
         return [case.id for case in target.suite.cases.values() if case.id in cases or tags.intersection(case.tags)]

@@ -19,18 +19,24 @@ from refbot.cli import options
 @click.option("--from", "source", metavar="FILE", default="", help="Import a promptfoo config or a .prompt.yml.")
 @click.option("--prompt", metavar="FILE", default="", help="Your own prompt: a file, or FILE.py:NAME, or FILE.yml#key.")
 @click.option("--cases", metavar="FILE", default="", help="Your own cases, as a table, JSON, JSONL or YAML.")
+@click.option(
+    "--tests", metavar="COMMAND", default="", help="Your own tests: a command that writes JUnit XML to {results}."
+)
 @click.option("--sample", is_flag=True, help="Write the sample, whatever files the repository has.")
 @click.option("--action", metavar="OWNER/REPO@REF", default="", help="Where the workflow finds refbot.")
 @click.option("--suite", metavar="PATH", default="refbot.yml", show_default=True, help="Where to write the suite.")
-def init(*, source: str, prompt: str, cases: str, sample: bool, action: str, suite: str, **target: str) -> None:
+def init(
+    *, source: str, prompt: str, cases: str, tests: str, sample: bool, action: str, suite: str, **target: str
+) -> None:
     """Write a suite and a workflow. Nothing is overwritten.
 
-    At a terminal, it offers the prompts and cases that your repository has, and then a sample.
+    At a terminal, it offers the tests, prompts and cases that your repository has, and then a sample.
 
     \b
     Examples:
       refbot init --provider anthropic
       refbot init --prompt app/prompts.py:TRIAGE --cases evals/tickets.csv
+      refbot init --tests "pytest evals --junitxml={results}"
       refbot init --from promptfooconfig.yaml
     """
     from refbot.authoring.discovery import Choice
@@ -40,9 +46,9 @@ def init(*, source: str, prompt: str, cases: str, sample: bool, action: str, sui
 
     if prompt and not cases:
         raise click.UsageError("--prompt needs --cases, a table with a column for each variable of the prompt.")
-    if sum(map(bool, (source, cases, sample))) > 1:
-        raise click.UsageError("Give only one of --from, --cases and --sample.")
-    typed = Choice(source, prompt, cases) if source or cases or sample else None
+    if sum(map(bool, (source, cases, tests, sample))) > 1:
+        raise click.UsageError("Give only one of --from, --cases, --tests and --sample.")
+    typed = Choice(source, prompt, cases, tests) if source or cases or tests or sample else None
     starter = Starter(**target, action=typed_address(action) if action else None)
     options.console().print_result(init(options.workspace(suites=[suite]), starter, typed, terminal_questions()))
 
@@ -61,14 +67,15 @@ def validate(as_json: bool, **flags: Any) -> None:
     from refbot.core.wording import pluralize
 
     suites = {target.suite.path: target.suite for target in options.workspace(**flags).targets()}
-    if empty := [path for path, suite in suites.items() if not suite.active()]:
+    if empty := [path for path, suite in suites.items() if not (suite.active() or suite.spec.runs_tests)]:
         raise UsageError(f"{empty[0]}: there is no case to judge. Add one, or lift a suspension.")
     sizes = {
         path: {"case": len(suite.cases), "rule": len(suite.checks), "target": len(suite.spec.targets)}
         for path, suite in suites.items()
     }
     lines = (
-        f"{path} is valid: {', '.join(pluralize(n, noun) for noun, n in size.items())}." for path, size in sizes.items()
+        f"{path} is valid: {', '.join(pluralize(n, noun) for noun, n in size.items() if n)}."
+        for path, size in sizes.items()
     )
     options.show_data({"errors": [], "suites": list(suites)}, "\n".join(lines), as_json)
 

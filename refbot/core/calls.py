@@ -6,11 +6,13 @@ from typing import Any, Protocol
 
 from msgspec import Struct
 
+from refbot.core.errors import CallError
 from refbot.core.personal_data import PersonalData
 from refbot.core.records.replies import FromRequest, RawResponse, Recording, Reply
 from refbot.core.text import digest
 
 Message = dict[str, Any]
+SETUP = "(setup)"  # The case under which the model calls of an app's `setup` are recorded.
 # The marks that models are trained to write. A tag that a prompt asks for, such as `<reasoning>`, is not one.
 _MARKS = (
     ("<think>", "</think>"),  # DeepSeek, Qwen, GLM and most others
@@ -121,6 +123,9 @@ class Provider(Protocol):
     """Gets a target's replies from a model API, the user's app or a service."""
 
     runs_code: bool  # True if it runs the user's code, which takes time even in a replay.
+
+    def set_up(self, personal: PersonalData, replies: ReplySource) -> CallError | None:
+        """Do what must be done before a run's first case. Return the error if that fails."""
 
     def answer(self, request: Request, replies: ReplySource) -> TargetOutput: ...
 

@@ -5,7 +5,7 @@ The file itself then holds one line, with the number of parts and a hash of the 
 
 import hashlib
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Protocol
 
 from refbot.core.errors import RefbotError, UsageError
@@ -29,6 +29,9 @@ class Files(Protocol):
 
     def glob(self, pattern: str) -> list[str]:
         """Return the paths of the files that match a glob pattern."""
+
+    def content_ids(self) -> Mapping[str, str]:
+        """Return the id that git gives each file's content, by path. Files that git ignores are left out."""
 
     def directory(self) -> str:
         """Return a folder on disk that holds these files, so that the user's code can run there."""
@@ -92,3 +95,16 @@ def join_file(path: str, content: bytes | None, read: Callable[[str], bytes | No
 def _hash(content: bytes) -> str:
     """Return a hash that stays the same when git changes the line endings."""
     return hashlib.sha256(content.replace(b"\r", b"")).hexdigest()[:16]
+
+
+def content_id(content: bytes) -> str:
+    """Return the id that git gives this content."""
+    return hashlib.sha1(b"blob %d\0%s" % (len(content), content), usedforsecurity=False).hexdigest()
+
+
+def matching(paths: Iterable[str], patterns: Sequence[str]) -> list[str]:
+    """Return the paths that one of the globs matches, or that lie in a folder that it matches. Dotfiles count too."""
+    from wcmatch import glob
+
+    inside = [pattern.rstrip("/") + ending for pattern in patterns for ending in ("", "/**")]
+    return glob.globfilter(list(paths), inside, flags=glob.GLOBSTAR | glob.DOTGLOB | glob.FORCEUNIX)

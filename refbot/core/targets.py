@@ -11,6 +11,9 @@ from refbot.core.text import digest
 Api = Literal["openai", "openai-responses", "anthropic"]
 
 
+_SETUP = "A program and its arguments. It runs once for each side, before the cases, as a build does."
+
+
 def _address(url: str) -> str:
     if not url.startswith(("http://", "https://", "${")):
         raise ValueError("an address starts with http:// or https://")
@@ -109,6 +112,8 @@ class CommandTarget(_Hosted):
     upstreams: dict[Slug, Upstream] = Field({}, description="Further providers that the program calls, by name.")
     ignore: Texts = Field([], description="Patterns, such as timestamps, that are left out of the request hash.")
     calls_model: bool = Field(True, description="Set this to false if the program calls no model.")
+    setup: Texts = Field([], description=_SETUP)
+    replay: bool = Field(True, description="With false, the program's answers are stored in place of its model calls.")
 
     @model_validator(mode="after")
     def _names_one_program(self) -> Self:
@@ -141,7 +146,8 @@ class CommandTarget(_Hosted):
 
     def behaviour(self) -> dict[str, Any]:
         """Return the settings, other than the provider and model, that affect replies."""
-        return {"function": self.function} if self.function else {"run": self.run}
+        program: dict[str, Any] = {"function": self.function} if self.function else {"run": self.run}
+        return program | self.model_dump(include={"setup", "replay"}, exclude_defaults=True)
 
 
 class HttpTarget(_Target):
@@ -159,7 +165,23 @@ class HttpTarget(_Target):
         return {"body": self.body, "answer": self.answer}
 
 
-AnyTarget = ModelTarget | CommandTarget | HttpTarget
+class TestsTarget(Model):
+    """Your own test command. Each of its tests is a case."""
+
+    provider: Literal["tests"]
+    run: Texts = Field(min_length=1, description="The program and its arguments. `{results}` is the path to write to.")
+    setup: Texts = Field([], description=_SETUP)
+    api_key_env: str | None = Field(None, pattern=r"^[A-Za-z_]\w*$", description="The tests run only if this is set.")
+    timeout: float = Field(3600, gt=0, le=21_600, description="Seconds for one run of the command.")
+    model: Text = Field("", description="A name for what answers.")
+
+    def behaviour(self) -> dict[str, Any]:
+        """Return the settings, other than the provider and model, that affect results."""
+        return self.model_dump(include={"run", "setup"}, exclude_defaults=True)
+
+
+CalledTarget = ModelTarget | CommandTarget | HttpTarget  # refbot makes the HTTP calls of these.
+AnyTarget = CalledTarget | TestsTarget
 TargetSpec = Annotated[AnyTarget, Field(discriminator="provider")]
 
 
@@ -174,3 +196,8 @@ def destination(target: AnyTarget) -> dict[str, Any]:
 def address_of(target: AnyTarget, *, is_judge: bool = False) -> str:
     """Return a hash of whom a request is sent to, as the suite writes it. Variables are not resolved."""
     return digest([destination(target), is_judge], 12)
+
+
+def is_stored_by_files(target: AnyTarget) -> bool:
+    """Return True if the target is a program whose results are stored under the hash of the suite's `depends`."""
+    return isinstance(target, TestsTarget) or (isinstance(target, CommandTarget) and not target.replay)

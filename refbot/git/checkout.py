@@ -64,7 +64,7 @@ def find_checkout(cwd: Path, suites: Sequence[str], env: Mapping[str, str]) -> t
     top = Git(folder, env).try_run("rev-parse", "--show-toplevel")
     if top:
         git = Git(Path(top), env)
-        checkout = Checkout(DiskFiles(Path(top)), git, git.resolve("HEAD"), cwd)
+        checkout = Checkout(DiskFiles(Path(top), git.content_ids), git, git.resolve("HEAD"), cwd)
     else:
         checkout = Checkout(DiskFiles(cwd if folder.is_relative_to(cwd) else folder), None, "", cwd)
     relative = (os.path.relpath(path.parent.resolve() / path.name, checkout.files.root) for path in paths)

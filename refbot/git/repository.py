@@ -129,6 +129,17 @@ class Git:
             return ["."], []
         return [e[3:] for e in entries if e and e[:2] != "??"], [e[3:] for e in entries if e[:2] == "??"]
 
+    def content_ids(self) -> dict[str, str]:
+        """Return the id of each file's content in the working tree. A job leaves out what its earlier steps made."""
+        entries = (entry.partition("\t") for entry in self.text("ls-files", "--stage", "-z").split("\0") if entry)
+        ids = {path: about.split()[1] for about, _, path in entries}
+        others = () if "GITHUB_WORKSPACE" in self._env else ("--others", "--exclude-standard")
+        listed = self.text("ls-files", "-z", "--modified", *others, "--", ":(exclude,attr:filter=lfs)").split("\0")
+        changed = {path for path in listed if path and "__pycache__/" not in path and "\n" not in path}
+        present = sorted(path for path in changed if (self.folder / path).is_file())
+        hashed = self.text("hash-object", "--stdin-paths", stdin="\n".join(present).encode()).split()
+        return {path: ids[path] for path in ids.keys() - changed} | dict(zip(present, hashed, strict=True))
+
 
 class CommitFiles:
     """The files of one commit, read without a checkout."""
@@ -137,6 +148,7 @@ class CommitFiles:
         self.git, self.commit = git, commit
         self._read: dict[str, bytes | None] = {}
         self._links: set[str] = set()
+        self._submodules: dict[str, str] = {}
 
     @cached_property
     def listing(self) -> dict[str, str]:
@@ -144,7 +156,11 @@ class CommitFiles:
         listed = with_retries(lambda: self.git.text("ls-tree", "-r", "-z", self.commit))
         entries = [entry.partition("\t") for entry in listed.split("\0")]
         self._links = {path for about, _, path in entries if about.startswith(_LINK_MODE)}
+        self._submodules = {path: about.split()[2] for about, _, path in entries if " commit " in about}
         return {path: about.split()[2] for about, _, path in entries if " blob " in about}
+
+    def content_ids(self) -> Mapping[str, str]:
+        return self.listing | self._submodules
 
     def read(self, path: str) -> bytes | None:
         if path not in self._read:

@@ -12,7 +12,7 @@ from pathlib import Path
 from msgspec import Struct
 
 from refbot.core.errors import RefbotError, UsageError
-from refbot.core.files import MAX_FILE_BYTES, Changes, Files, is_glob, join_file, split_file, too_large
+from refbot.core.files import MAX_FILE_BYTES, Changes, Files, content_id, is_glob, join_file, split_file, too_large
 from refbot.core.secrets import Secrets
 
 # Installed packages can be huge. They are linked into the copy when a program is about to run in it.
@@ -20,8 +20,15 @@ _SKIPPED = (".git", ".refbot", "__pycache__", ".venv", "venv", "node_modules")
 
 
 class DiskFiles:
-    def __init__(self, root: Path) -> None:
-        self.root = root.resolve()
+    def __init__(self, root: Path, list_ids: Callable[[], Mapping[str, str]] | None = None) -> None:
+        """`list_ids` asks git for the ids of the contents. Without it they are worked out here."""
+        self.root, self._list_ids = root.resolve(), list_ids
+
+    def content_ids(self) -> Mapping[str, str]:
+        if self._list_ids:
+            return self._list_ids()
+        paths = (path for path in self.glob("**") if set(path.split("/")).isdisjoint(_SKIPPED))
+        return {path: content_id(self.read(path) or b"") for path in paths}
 
     def locate(self, path: str) -> Path:
         """Return where a file is on disk. A link that leads out of the repository is refused."""
@@ -152,14 +159,18 @@ def chown_like_parent(path: Path) -> None:
 
 class OverlayFiles(Struct, frozen=True, dict=True):
     files: Files
-    replaced: Mapping[str, str]
+    replaced: Mapping[str, bytes | None]  # None takes a file away.
     on_disk: bool = False  # A program will read the replaced files, so they need a folder of their own.
 
     def read(self, path: str) -> bytes | None:
-        return self.replaced[path].encode() if path in self.replaced else self.files.read(path)
+        return self.replaced[path] if path in self.replaced else self.files.read(path)
 
     def glob(self, pattern: str) -> list[str]:
         return self.files.glob(pattern)
+
+    def content_ids(self) -> Mapping[str, str]:
+        kept = {path: one for path, one in self.files.content_ids().items() if path not in self.replaced}
+        return kept | {path: content_id(content) for path, content in self.replaced.items() if content is not None}
 
     def directory(self) -> str:
         return self._copy.name if self.on_disk else self.files.directory()
@@ -168,7 +179,7 @@ class OverlayFiles(Struct, frozen=True, dict=True):
     def _copy(self) -> "tempfile.TemporaryDirectory[str]":
         copy, source = tempfile.TemporaryDirectory(prefix="refbot-", ignore_cleanup_errors=True), self.files.directory()
         shutil.copytree(source, copy.name, symlinks=True, ignore=shutil.ignore_patterns(*_SKIPPED), dirs_exist_ok=True)
-        for path, text in self.replaced.items():
+        for path, content in self.replaced.items():
             Path(copy.name, path).unlink(missing_ok=True)  # It may be a link to the user's own file.
-            DiskFiles(Path(copy.name)).write(path, text.encode())
+            DiskFiles(Path(copy.name)).write(path, content)
         return copy

@@ -5,10 +5,11 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import lru_cache
 
-from refbot.core.calls import Meter, TargetOutput
+from refbot.core.calls import Meter, ReplySource, TargetOutput
 from refbot.core.errors import CallError, NotRecorded
+from refbot.core.personal_data import PersonalData
 from refbot.core.records.replies import Recording, Reply, Usage
-from refbot.core.targets import AnyTarget
+from refbot.core.targets import CalledTarget
 from refbot.providers.transport.connection import Connection
 from refbot.providers.transport.endpoint import vendor_of
 
@@ -36,10 +37,13 @@ def listed_cost(model: str, usage: Usage, url: str, vendor: str) -> float | None
 class BaseProvider:
     """Holds a target's connection and prices its replies. Each subclass adds `answer`."""
 
-    spec: AnyTarget
+    spec: CalledTarget
     connection: Connection
 
     runs_code = False
+
+    def set_up(self, personal: PersonalData, replies: ReplySource) -> CallError | None:
+        return None
 
     def unavailable(self) -> str:
         """Return why no live call can be made, such as a missing key, or "" if one can."""

@@ -3,11 +3,12 @@
 import threading
 from collections.abc import Callable, Mapping, Sequence
 from functools import partial
+from typing import TYPE_CHECKING
 
 from refbot.core.calls import Provider
 from refbot.core.personal_data import PersonalData
 from refbot.core.secrets import Secrets
-from refbot.core.targets import AnyTarget, CommandTarget, EmbeddingTarget, HttpTarget, ModelTarget
+from refbot.core.targets import CalledTarget, CommandTarget, EmbeddingTarget, HttpTarget, ModelTarget, TestsTarget
 from refbot.providers.app.processes import AppFolder
 from refbot.providers.http import HttpProvider
 from refbot.providers.model import EmbeddingProvider, ModelProvider
@@ -15,16 +16,21 @@ from refbot.providers.transport.connection import Connection
 from refbot.suite.model import Suite, Target
 from refbot.suite.spec import Tool
 
+if TYPE_CHECKING:
+    from refbot.providers.test_command.command import SideCommand
+
 DEFAULT_CONCURRENCY = 8
+Log = Callable[[str], None]
 
 
 def provider_for(
-    spec: AnyTarget,
+    spec: CalledTarget,
     tools: Sequence[Tool],
     folder: Callable[[], AppFolder],
     env: Mapping[str, str],
     secrets: Secrets,
     concurrency: int,
+    log: Log,
 ) -> Provider:
     """Return a new provider for the target, which the caller must close.
 
@@ -42,8 +48,8 @@ def provider_for(
     from refbot.providers.app.provider import CommandProvider
     from refbot.providers.app.workers import Workers
 
-    make_runner = partial(Workers if spec.function or spec.worker else ProcessPerCase, spec, folder())
-    return CommandProvider(spec, connect, secrets, concurrency, env, make_runner)
+    make_runner = Workers if spec.function or spec.worker else ProcessPerCase
+    return CommandProvider(spec, connect, secrets, concurrency, env, folder(), make_runner, log)
 
 
 class ProviderPool:
@@ -56,26 +62,29 @@ class ProviderPool:
         concurrency: int | None,
         folder_of: Callable[[Suite], AppFolder],
         personal_data: Callable[[Suite], PersonalData],
+        log_for: Callable[[Target], Log],
     ) -> None:
+        self._log_for, self.mask = log_for, secrets.mask
+        self._commands: dict[tuple[str, str], SideCommand] = {}
         self._env, self._secrets, self._concurrency = env, secrets, concurrency
         self._folder_of, self.personal_data = folder_of, personal_data
         self._providers: dict[tuple[str, ...], Provider] = {}
         # A lookup by value is too slow for every call. The spec is kept so that its id is not reused.
-        self._by_id: dict[int, tuple[AnyTarget, Provider]] = {}
+        self._by_id: dict[int, tuple[CalledTarget, Provider]] = {}
         self._lock = threading.Lock()
 
-    def concurrency(self, spec: AnyTarget) -> int:
+    def concurrency(self, spec: CalledTarget) -> int:
         """Return how many calls to this provider may be in flight."""
         return self._concurrency or spec.concurrency or DEFAULT_CONCURRENCY
 
-    def get(self, target: Target, spec: AnyTarget) -> Provider:
+    def get(self, target: Target, spec: CalledTarget) -> Provider:
         """Return the provider for `spec`, which is the target's own or that of one of its judges."""
         with self._lock:
             if id(spec) not in self._by_id:
                 self._by_id[id(spec)] = spec, self._by_value(target, spec)
             return self._by_id[id(spec)][1]
 
-    def _by_value(self, target: Target, spec: AnyTarget) -> Provider:
+    def _by_value(self, target: Target, spec: CalledTarget) -> Provider:
         suite = target.suite
         tools = suite.spec.tools if spec is target.spec else []
         folder = suite.directory() if isinstance(spec, CommandTarget) else ""
@@ -85,12 +94,27 @@ class ProviderPool:
         if key not in self._providers:
             concurrency = self.concurrency(spec)
             self._providers[key] = provider_for(
-                spec, tools, partial(self._folder_of, suite), self._env, self._secrets, concurrency
+                spec,
+                tools,
+                partial(self._folder_of, suite),
+                self._env,
+                self._secrets,
+                concurrency,
+                self._log_for(target),
             )
         return self._providers[key]
 
+    def test_command(self, target: Target, spec: TestsTarget) -> "SideCommand":
+        """Return the command that runs the tests in this version of the target's files."""
+        from refbot.providers.test_command.command import SideCommand
+
+        command = SideCommand(spec, partial(self._folder_of, target.suite), self._env, self._log_for(target))
+        return self._commands.setdefault((target.suite.path, target.address), command)
+
     def why_unavailable(self, target: Target) -> str | None:
         """Return why the target or one of its judges cannot be called, or None if all can."""
+        if isinstance(target.spec, TestsTarget):
+            return self.test_command(target, target.spec).unavailable() or None
         reasons = (self.get(target, spec).unavailable() for spec in (target.spec, *target.suite.judges.values()))
         return next(filter(None, reasons), None)
 

@@ -48,7 +48,7 @@ def _tabulate(
     def cell(case: str, check: str, result: CaseResult) -> ReferenceScore:
         score = result.scores[check]
         verdict: Literal["pass", "fail"] = "pass" if rules[check].passes(score) else "fail"
-        scores = tuple(_short(run.cases[case].scores[check]) for run in runs)
+        scores = tuple(_short(run.cases[case].scores.get(check, 0)) for run in runs)
         pairs = [(run.cases[case].labels or {}).get(check) for run in runs]
         labelled = [pair for pair in pairs if pair]
         if len(labelled) < len(pairs):

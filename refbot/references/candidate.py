@@ -40,7 +40,7 @@ def median(runs: Sequence[Run]) -> Median:
     contested = 0
     for case, result in runs[0].cases.items():
         for check in result.scores.keys() - budgets:
-            scores = [run.cases[case].scores[check] for run in runs]
+            scores = [run.cases[case].scores.get(check, 0) for run in runs]  # A test may report no score.
             ordered = sorted(scores)
             if ordered[0] == ordered[-1]:
                 continue

@@ -5,7 +5,8 @@ from collections.abc import Collection, Sequence
 from msgspec import Struct
 
 from refbot.core.records.replies import Reply, Usage
-from refbot.core.targets import AnyTarget, EmbeddingTarget, ModelTarget
+from refbot.core.records.runs import ALL_TESTS
+from refbot.core.targets import CalledTarget, CommandTarget, EmbeddingTarget, ModelTarget, TestsTarget
 from refbot.core.text import as_text
 from refbot.core.wording import pluralize
 from refbot.providers.pool import ProviderPool
@@ -37,8 +38,8 @@ def describe_planned_calls(target: Target, cases: Sequence[Case], runs: int = 1)
 
 
 def _describe_calls(target: Target, number: int, runs: int) -> str:
-    calls = pluralize(number, "live call")
-    if target.setup.runs_program:
+    calls = "the tests run" if target.setup.runs_tests else pluralize(number, "live call")
+    if isinstance(target.spec, CommandTarget):
         calls = f"at least {calls}"
     if runs > 1:
         calls += f" in {runs} runs"
@@ -54,13 +55,16 @@ def estimate_cost(
     usages = [one.reply.usage or Usage() for one in recorded]
     times = suite.spec.samples * runs
 
-    def price(spec: AnyTarget, sent: float, received: float, calls: int) -> float | None:
+    def price(spec: CalledTarget, sent: float, received: float, calls: int) -> float | None:
         if not calls:
             return 0
         # Price the mean call, because a price may depend on the size of a call.
         each = providers.get(target, spec).cost(Reply(usage=Usage(round(sent / calls), round(received / calls))))
         return None if each is None else each * calls
 
+    if isinstance(target.spec, TestsTarget):
+        tests = {one.case for one in store.load(target.paths, salvage=True)} - {ALL_TESTS}
+        return Estimate(title, max(len(cases), len(tests)) * runs, None)
     if not isinstance(target.spec, ModelTarget):  # Only its recordings show what an application asks.
         calls = round(len(recorded) / max(1, len({one.case for one in recorded})) * len(cases))
         share = calls / max(1, len(recorded))

@@ -5,18 +5,21 @@ from collections.abc import Callable, Mapping, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
 from functools import cached_property, partial
-from typing import Protocol
+from typing import TYPE_CHECKING, Protocol
 
 from msgspec import Struct
 from msgspec.structs import replace
 
 from refbot.checks.base import Sample
 from refbot.core.records.runs import CaseResult, Origin, Run
-from refbot.core.targets import CommandTarget
+from refbot.core.targets import CommandTarget, TestsTarget
 from refbot.providers.pool import ProviderPool
 from refbot.replies.runner import Runner
 from refbot.replies.store import Replies
 from refbot.suite.model import Target
+
+if TYPE_CHECKING:
+    from refbot.replies.test_runner import TestRunner
 
 NO_MODEL_CALLS = (
     "the app made no model call through refbot, so Lane A would not be a replay. "
@@ -40,7 +43,7 @@ class Evaluation(Struct, frozen=True, dict=True):
     """A scored first look, with the runner that can take second looks."""
 
     run: Run
-    runner: Runner
+    runner: "Runner | TestRunner"
 
     @property
     def replies(self) -> Replies:
@@ -115,9 +118,17 @@ class Evaluator(Struct, frozen=True):
     ) -> Evaluation:
         """Take the first look at every case, or at those in `cases`."""
         logger.debug("Evaluating %s, %s.", target.setup.slot, "with calls" if replies.caller else "from recordings")
-        concurrency = self.providers.concurrency(target.spec)
-        provider_for, personal = partial(self.providers.get, target), self.providers.personal_data(target.suite)
-        runner = Runner(target, provider_for, personal, replies, concurrency, self.keeps_samples)
+        spec, pool, personal = target.spec, self.providers, self.providers.personal_data(target.suite)
+        if isinstance(spec, TestsTarget):
+            from refbot.replies.test_runner import TestRunner
+
+            tests = TestRunner(
+                target, pool.test_command(target, spec), personal, pool.mask, replies, self.keeps_samples
+            )
+            return Evaluation(tests.run_cases(self.origin_of(target), cases), tests)
+        runner = Runner(
+            target, spec, partial(pool.get, target), personal, replies, pool.concurrency(spec), self.keeps_samples
+        )
         if progress:
             with progress.first_look(len(target.suite.active(cases))) as on_case:
                 run = runner.run_cases(self.origin_of(target), cases, on_case)

@@ -1,7 +1,7 @@
 """Counts what one command spends on a suite, and stops it at the suite's limits."""
 
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Sized
 from dataclasses import dataclass, field
 
 from refbot.core.errors import LimitReached
@@ -63,6 +63,7 @@ class DefaultLimit:
 
     run_calls: int
     run_tokens: int
+    cases: Sized = ()  # A test command's cases are known only once it has run, and a run is never smaller than they.
     runs: int = ALLOWED_RUNS
     calls: int = 0
     tokens: int = 0
@@ -70,7 +71,7 @@ class DefaultLimit:
 
     def admit(self) -> None:
         """Count one more call, or raise an error if the calls or the tokens have reached their limit."""
-        max_calls = self.runs * self.run_calls + SPARE_CALLS
+        max_calls = self.runs * max(self.run_calls, len(self.cases)) + SPARE_CALLS
         max_tokens = TOKEN_GROWTH * max_calls * self.run_tokens // self.run_calls
         with self._lock:
             if self.calls >= max_calls or self.tokens >= max_tokens:

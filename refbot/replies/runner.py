@@ -11,11 +11,13 @@ from msgspec.structs import replace
 
 from refbot.checks.base import Sample
 from refbot.core.calls import Provider, Request, TargetOutput
+from refbot.core.errors import CallError
 from refbot.core.personal_data import PersonalData
-from refbot.core.records.replies import Recording, Reply, Usage, total_cost
+from refbot.core.records.replies import Recording, Reply, Usage, total_cost, total_usage
 from refbot.core.records.runs import Breach, CaseResult, Origin, Run, Score, Spend, TotalSpend
-from refbot.core.targets import AnyTarget, HttpTarget, ModelTarget, address_of
+from refbot.core.targets import CalledTarget, HttpTarget, ModelTarget, address_of, is_stored_by_files
 from refbot.core.threads import as_they_finish, in_batches
+from refbot.providers.base import unanswered
 from refbot.replies import sent_prompts
 from refbot.replies.scoring import OTHER, Breaches, score_case, shown_input
 from refbot.replies.store import Replies
@@ -47,7 +49,8 @@ class _Tally:
 @dataclass
 class Runner:
     target: Target
-    provider_for: Callable[[AnyTarget], Provider]
+    spec: CalledTarget  # The target's own.
+    provider_for: Callable[[CalledTarget], Provider]
     personal: PersonalData
     replies: Replies
     concurrency: int
@@ -56,19 +59,20 @@ class Runner:
 
     def __post_init__(self) -> None:
         self._suite = self.target.suite
-        self._provider = self.provider_for(self.target.spec)
+        self._provider = self.provider_for(self.spec)
         self._own_replies = self.replies.at(self.target.address)
         self.ignored: set[str] = set()  # The words in the first look's requests that `ignore` matched.
         self.samples: dict[str, list[Sample]] = {}  # The first look's whole replies, if they are kept.
         self.requests: dict[str, Sequence[dict[str, str]]] = {}  # The parts of an app's requests in the first look.
         self.made_model_calls = False
+        self._setup_error: CallError | None = None
         # A model's reply has its stand-ins already. An app's answer is made anew in every run.
         self._shown = self.personal.replace if self._provider.runs_code else str
         self._costs: list[float | None] = []  # of the calls of all looks
         self._usages: list[Usage] = []
         self._skips_latency = not self.replies.is_live and any(r.type == "latency" for r in self.target.setup.rules)
-        self._is_service = isinstance(self.target.spec, HttpTarget)
-        self._drops_reasoning = isinstance(self.target.spec, ModelTarget) and self.target.spec.reasoning == "drop"
+        self._hides_calls = isinstance(self.spec, HttpTarget) or is_stored_by_files(self.spec)
+        self._drops_reasoning = isinstance(self.spec, ModelTarget) and self.spec.reasoning == "drop"
         self._labelled = frozenset(a.of for a in self._suite.aggregates if a.needs_labels)
         self._known_labels: dict[str, set[str]] = {name: set() for name in self._labelled}
 
@@ -78,6 +82,7 @@ class Runner:
         """Take the first look at every case, or at those in `only`, and return the scored run."""
         chosen = list(self._suite.cases.values()) if only is None else [self._suite.cases[case] for case in only]
         tally = _Tally(samples=self.samples if self.keeps_samples or only is not None else None)
+        self._setup_error = self._provider.set_up(self.personal, self._own_replies)
         scored = self._score_cases([case for case in chosen if not case.suspended], 0, tally, on_case)
         for result in scored.values():
             for name, (expected, _) in (result.labels or {}).items():
@@ -139,7 +144,7 @@ class Runner:
         unanswered = self.replies.unanswered
         counted = [response for response in unanswered if response]
         costs = self._costs + [response.price(response.reply) for response in counted]
-        usage = _total_usage(self._usages + [response.reply.usage or Usage() for response in counted])
+        usage = total_usage(self._usages + [response.reply.usage or Usage() for response in counted])
         return TotalSpend(len(self._costs) + len(unanswered), usage, total_cost(costs), len(unanswered) - len(counted))
 
     def _with_known_labels(self, result: CaseResult) -> CaseResult:
@@ -219,6 +224,8 @@ class Runner:
 
     def _ask(self, job: tuple[Case, int]) -> tuple[TargetOutput, dict[str, list[TargetOutput]]]:
         case, draw = job
+        if self._setup_error:
+            return unanswered(self._setup_error), {}
         request = Request(
             case.id, draw, self._suite.conversation(case), case.variables, self.personal, case.tools, case.attachments
         )
@@ -244,14 +251,14 @@ class Runner:
         costs = []
         for call in answer.calls:
             self.made_model_calls = True
-            costs.append(self._charge(self.target.spec, call, tally))
+            costs.append(self._charge(self.spec, call, tally))
             tally.versions.add(call.reply)
         latency = answer.calls[0].latency_ms if answer.latency_ms is None and answer.calls else answer.latency_ms
         if self.replies.is_live and latency is not None:
             if self._provider.runs_code:  # A reply that was paid for earlier reached the program at once.
                 latency += sum(call.latency_ms or 0 for call in answer.calls if not self.replies.is_new(call))
             tally.latencies.append(latency)
-        calls = None if self._is_service else len(answer.calls)
+        calls = None if self._hides_calls else len(answer.calls)
         profile = self._suite.spec.normalization
         sample = Sample(case.variables, answer.reply, profile, costs, latency, calls, tools=case.tool_schemas)
         return self._as_read(sample)
@@ -270,12 +277,12 @@ class Runner:
                     tally.versions.add(call.reply, check.judging.target.model)
         return {name: [answer.reply for answer in group] for name, group in answers.items()}
 
-    def _charge(self, spec: AnyTarget, call: Recording, tally: _Tally) -> float | None:
+    def _charge(self, spec: CalledTarget, call: Recording, tally: _Tally) -> float | None:
         tally.costs.append(self._cost(spec, call))
         tally.usages.append(call.reply.usage or Usage())
         return tally.costs[-1]
 
-    def _cost(self, spec: AnyTarget, call: Recording) -> float | None:
+    def _cost(self, spec: CalledTarget, call: Recording) -> float | None:
         """Return what a call cost. A new recording is priced here, and keeps that price from then on."""
         if spec.price and call.reply.usage:
             return spec.price.of(call.reply.usage)
@@ -284,12 +291,8 @@ class Runner:
         return call.cost
 
 
-def _total_usage(usages: Sequence[Usage]) -> Usage:
-    return Usage(*(sum(map(attrgetter(part), usages)) for part in ("input", "output", "cached")))
-
-
 def _spend(tally: _Tally) -> Spend:
-    usage = _total_usage(tally.usages)
+    usage = total_usage(tally.usages)
     return Spend(
         len(tally.costs), usage, total_cost(tally.costs), median_low(tally.latencies) if tally.latencies else None
     )

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 
 from refbot.core.errors import RefbotError
 from refbot.core.paths import TargetPaths
+from refbot.core.targets import CommandTarget
 from refbot.core.text import digest
 from refbot.git.working_tree import DiskFiles, chown_like_parent
 from refbot.replies.console import Clock, Console
@@ -38,7 +39,7 @@ class Spending:
 
     def _default_limit(self, target: Target) -> DefaultLimit | None:
         """Return a job's limit for the target, or None if the user has set a limit of their own."""
-        spec, cases = target.suite.spec, max(1, len(target.suite.active()))
+        spec, cases = target.suite.spec, len(target.suite.active())
         if not self.is_job or self.max_calls or self.max_cost or spec.max_calls or spec.max_cost:
             return None
         if target.paths not in self.default_limits:
@@ -47,13 +48,13 @@ class Spending:
             with suppress(RefbotError):
                 known = references.read_active(self.files, target.paths)
             if known and known.spend.calls:
-                calls = max(calls, known.spend.calls * cases // max(1, len(known.cases)))
+                calls = max(calls, known.spend.calls * (cases or len(known.cases)) // max(1, len(known.cases)))
                 tokens_per_call = (
                     known.spend.usage.input + known.spend.usage.output
                 ) // known.spend.calls or TOKENS_PER_CALL
-            elif target.setup.runs_program:
+            if isinstance(target.spec, CommandTarget) and not (known and known.spend.calls and target.spec.replay):
                 calls *= APP_CALLS_PER_CASE
-            self.default_limits[target.paths] = DefaultLimit(calls, calls * tokens_per_call)
+            self.default_limits[target.paths] = DefaultLimit(calls, calls * tokens_per_call, target.suite.cases)
         return self.default_limits[target.paths]
 
     def allow_runs(self, target: Target, runs: int) -> None:

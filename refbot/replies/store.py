@@ -70,6 +70,7 @@ class Replies:
     recorded: Mapping[Key, Recording]
     caller: Caller | None
     is_base: bool = False  # Another day's second looks would not show how the base branch stands today.
+    is_on_old_tests: bool = False
     run_id: str = ""  # Only a live run has one.
     missed: set[Key] = field(default_factory=set)  # The requests that got no reply.
     _used: dict[Key, Recording] = field(default_factory=dict)

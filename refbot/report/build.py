@@ -23,6 +23,7 @@ from refbot.report.outcome import LabelAnswers, LaneResult, Outcome, TargetOutco
 from refbot.report.scores import build_diff, build_lane_table
 from refbot.report.sections import build_sections, main_cases
 from refbot.report.selection import has_news, shown_lane
+from refbot.report.test_words import about_tests
 from refbot.verdict.comparison import Comparison
 from refbot.verdict.gate.findings import Finding, Kind
 
@@ -48,7 +49,7 @@ def build_target_report(target: TargetOutcome, context: ReportContext) -> Target
     """Return everything that a report can say about one target."""
     mood, text = headline(target)
     blame = build_blame_report(target)
-    return TargetReport(
+    report = TargetReport(
         id=target.target_id,
         name=formatting.title(target.target_id),
         verdict=target.decision.verdict,
@@ -76,6 +77,8 @@ def build_target_report(target: TargetOutcome, context: ReportContext) -> Target
         recorded=_lane_report(target.recorded, target),
         live=_lane_report(target.live, target),
     )
+    lane = shown_lane(target)
+    return about_tests(report) if lane and lane.run.setup.runs_tests else report
 
 
 def build_findings(findings: Iterable[Finding], target: TargetOutcome) -> list[FindingReport]:

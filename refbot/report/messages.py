@@ -19,6 +19,7 @@ from refbot.verdict.gate.findings import (
     MustPassFails,
     NothingToJudge,
     NotTested,
+    Outage,
     RecordingsMissing,
     ReferenceInvalid,
     ReferenceRepaired,
@@ -71,6 +72,12 @@ def describe_finding(finding: Finding) -> str:
             return f"{sentence} {difference}." if difference else sentence
         case CasesUnjudged():
             return _describe_errors(finding)
+        case Outage():
+            return (
+                f"Both this change and its base branch now fail {format_names(cases)}, which looks like an outage, so "
+                "nothing was stored. If the provider is up, the base branch may be running this change's build, which "
+                "`setup` prevents."
+            )
         case NotTested(message=message):
             return message
         case ScoresZero(checks=checks):

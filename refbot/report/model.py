@@ -92,6 +92,7 @@ class CaseList(Struct, frozen=True):
     rows: list[CaseRow]
     names_checks: bool  # There are several checks, so each row must name its own.
     opened: bool = False  # The reader sees the rows without a click.
+    noun: str = "Case"
 
 
 class TextSection(Struct, frozen=True):

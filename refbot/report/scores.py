@@ -12,6 +12,7 @@ from refbot.verdict.comparison import CaseStatus
 from refbot.verdict.gate.decision import GateDecision
 
 MAX_FIGURES = 12
+SHORT_NAME = 22
 _SIGNS = {"worse": "-", "improved": "+"}
 
 
@@ -57,8 +58,14 @@ def _case_rows(lane: LaneResult, status: CaseStatus) -> list[ScoreRow]:
     rows = []
     for change in shown_changes(lane, status):
         before, now = formatting.tally(change)
-        rows.append(ScoreRow(_SIGNS[status], change.case, f"{before:<4} → {now}"))
+        rows.append(ScoreRow(_SIGNS[status], _short_name(change.case, lane), f"{before:<4} → {now}"))
     return rows
+
+
+def _short_name(case: str, lane: LaneResult) -> str:
+    """Return the end of a test's name, since that is where tests differ."""
+    name = case.rpartition("::")[2] if lane.run.setup.runs_tests else case
+    return f"…{name[1 - SHORT_NAME :]}" if lane.run.setup.runs_tests and len(name) > SHORT_NAME else name
 
 
 def build_lane_table(target: TargetOutcome) -> Table:

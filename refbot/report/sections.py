@@ -36,7 +36,11 @@ def build_sections(target: TargetOutcome) -> list[Section]:
         sections += [
             _case_list(lane, "broke", _changed_rows(target, lane, "worse"), opened=True),
             _case_list(lane, "fixed", _changed_rows(target, lane, "improved")),
-            _case_list(lane, "moved within noise", _changed_rows(target, lane, "within noise")),
+            _case_list(
+                lane,
+                "flaked" if lane.run.setup.runs_tests else "moved within noise",
+                _changed_rows(target, lane, "within noise"),
+            ),
             TextSection("Edits to the suite since the reference", bullets=edits),
             NameList(
                 f"{pluralize(len(unstable), 'unstable case')}",

@@ -8,12 +8,13 @@ from typing import Any
 from refbot.core.errors import UsageError
 from refbot.core.fields import as_values
 from refbot.core.files import Files
-from refbot.core.targets import CommandTarget, HttpTarget, ModelTarget
+from refbot.core.targets import CommandTarget, HttpTarget, ModelTarget, TestsTarget
 from refbot.core.templates import Template, filler
 from refbot.core.text import normalize_name
 from refbot.core.wording import code_span, format_names
 from refbot.suite.attachments import AttachmentReader
 from refbot.suite.cases import CaseReader
+from refbot.suite.depends import find_lock_files, find_system_files
 from refbot.suite.documents import Document
 from refbot.suite.extends import RULE_KEYS, with_shared_settings
 from refbot.suite.folder import Folder
@@ -23,6 +24,7 @@ from refbot.suite.prompt_settings import FILE_ENDINGS, find_overridden, with_fil
 from refbot.suite.prompts import read_system
 from refbot.suite.rules import BUILT_IN_JUDGE, RuleReader
 from refbot.suite.spec import SuiteSpec
+from refbot.suite.test_checks import declared_checks
 from refbot.suite.verify import find_single_braces, verify_attachments, verify_cases
 
 # What an application's request holds besides the case's variables.
@@ -64,6 +66,8 @@ def load_suite(files: Files, path: str) -> Suite:
     document = with_shared_settings(document, folder)
     spec = with_response_formats(_settings(document, folder, problems), document, folder, problems)
     system = read_system(spec, document, folder, problems)
+    depends, test_files = find_system_files(spec, document, folder, problems)
+    runs_tests = _runs_tests(document.data)
     named = {
         name: value for one in system.settings.values() for name, value in as_values(one).items() if value is not None
     }
@@ -77,6 +81,9 @@ def load_suite(files: Files, path: str) -> Suite:
         *rules.checks(document.data.get("contracts"), "contract", document, ("contracts",)),
         *rules.checks(document.data.get("checks"), "check", document, ("checks",)),
     ]
+    if runs_tests:
+        _refuse_other_keys(spec, document, problems)
+        checks = declared_checks(document.data.get("aggregates"))
     reads_all = any(isinstance(target, CommandTarget) for target in spec.targets.values())
     inputs: frozenset[str] = frozenset()
     if not reads_all:
@@ -128,6 +135,9 @@ def load_suite(files: Files, path: str) -> Suite:
         shared_files=document.shared_files,
         file_settings=named,
         overridden=overridden,
+        depends=depends,
+        test_files=test_files,
+        lock_files=find_lock_files(spec, folder),
         warnings=problems.warnings,
         conversations=reader.conversations,
     )
@@ -139,6 +149,20 @@ def load_suite(files: Files, path: str) -> Suite:
             problems.add(collision)
     problems.raise_any()
     return suite
+
+
+def _runs_tests(data: dict[str, Any]) -> bool:
+    targets = data["targets"].values() if isinstance(data.get("targets"), dict) else ()
+    return any(isinstance(one, dict) and one.get("provider") == "tests" for one in targets)
+
+
+def _refuse_other_keys(spec: SuiteSpec, document: Document, problems: Problems) -> None:
+    """Add a problem for each setting that a test command cannot honour."""
+    unused = ("prompt", "system", "vars", "tools", "cases", "attachments", "checks", "contracts", "samples")
+    for key in (key for key in unused if document.data.get(key)):
+        problems.add(f"{document.where(key)}: a test command brings its own tests, so `{key}` is not used. Remove it.")
+    if not problems.messages and not all(isinstance(target, TestsTarget) for target in spec.targets.values()):
+        problems.add(f"{document.where('targets')}: a test command shares no cases. Give it a suite of its own.")
 
 
 def _names(templates: Sequence[Template]) -> frozenset[str]:
@@ -166,6 +190,8 @@ def _settings(document: Document, folder: Folder, problems: Problems) -> SuiteSp
     An invalid key is added to `problems` and replaced with a placeholder, so that the rest can still be validated.
     """
     data = {key: value for key, value in without_blanks(document.data).items() if key not in RULE_KEYS}
+    if _runs_tests(data):
+        data.setdefault("cases", [])
     if isinstance(data.get("tools"), str):
         folder.named_at, name = document.where("tools"), data.pop("tools")
         with problems.noted():

@@ -7,13 +7,22 @@ from itertools import chain
 from typing import Any
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from refbot.checks.base import Sample, Scorer
 from refbot.core.calls import Attachment, Message
 from refbot.core.paths import TargetPaths
 from refbot.core.records.replies import Reply
 from refbot.core.records.runs import RUNNER_VERSION, Aggregate, BaselineKey, Prompt, Rule, RunConfig, TargetId
-from refbot.core.targets import AnyTarget, HttpTarget, ModelTarget, address_of
+from refbot.core.targets import (
+    AnyTarget,
+    CommandTarget,
+    HttpTarget,
+    ModelTarget,
+    TestsTarget,
+    address_of,
+    is_stored_by_files,
+)
 from refbot.core.templates import Variables
 from refbot.core.text import as_text, digest
 from refbot.suite.spec import SuiteSpec, Tool
@@ -74,12 +83,19 @@ class Suite(Struct, frozen=True, dict=True):
     shared_files: tuple[str, ...] = ()  # the files of settings that it extends
     file_settings: Mapping[str, Any] = {}  # The model and the parameters that a prompt file names.
     overridden: frozenset[str] = frozenset()  # Those of them that no target sends.
+    depends: Mapping[str, str] = {}  # The content id of each file that stored results belong to.
+    test_files: frozenset[str] = frozenset()  # Those of them that are a test command's own.
+    lock_files: Mapping[str, str] = {}  # The content ids of the lock files of a program that is judged by its files.
     warnings: Sequence[str] = ()
     conversations: bool = False  # True if there is no prompt, and each case's history is its whole conversation.
 
     @property
     def folder(self) -> str:
         return self.path.rpartition("/")[0]
+
+    @cached_property
+    def depends_hash(self) -> str:
+        return digest(dict(self.depends)) if self.depends else ""
 
     @cached_property
     def judges(self) -> dict[str, ModelTarget]:
@@ -94,7 +110,7 @@ class Suite(Struct, frozen=True, dict=True):
 
     def active(self, only: Iterable[str] | None = None) -> list[Case]:
         """Return the cases that are not suspended. `only` limits them to these ids."""
-        chosen = self.cases.values() if only is None else (self.cases[case] for case in only)
+        chosen = self.cases.values() if only is None else (self.cases[c] for c in only if c in self.cases)
         return [case for case in chosen if not case.suspended]
 
     @cached_property
@@ -107,6 +123,8 @@ class Suite(Struct, frozen=True, dict=True):
 
     def checks_for(self, case: Case) -> Sequence[Check]:
         """Return the suite's checks that apply to this case's tags, followed by the case's own checks."""
+        if self.spec.runs_tests:
+            return case.checks
         if not (case.checks or self._has_tagged_checks):
             return self.checks
         shared = [c for c in self.checks if not c.rule.tags or not set(c.rule.tags).isdisjoint(case.tags)]
@@ -134,7 +152,7 @@ class Suite(Struct, frozen=True, dict=True):
         rules = sorted((check.rule for check in (*self.checks, *own)), key=lambda rule: bool(rule.case))
         scored = sorted((r.name, r.kind, r.hash, r.threshold, r.tolerance, r.allow, r.tags) for r in rules)
         contract_hash = digest([scored, sorted(self.aggregates, key=lambda aggregate: aggregate.name)])
-        prompts = [prompt.hash for prompt in self.prompts.values()]
+        prompts = [*(prompt.hash for prompt in self.prompts.values()), *filter(None, [self.depends_hash])]
         cases = sorted(
             (case.id, case.hash.partition("/")[0], case.tags, bool(case.suspended)) for case in self.cases.values()
         )
@@ -160,7 +178,10 @@ class Suite(Struct, frozen=True, dict=True):
                 prompts=self.prompts | self.judge_prompts,
                 gate=self.spec.gate,
             )
-            targets.append(Target(self, target, setup))
+            if setup.runs_tests:  # Each command finds its own tests and graded checks, and adds them when it has run.
+                targets.append(Target(replace(self, cases={}), target, replace(setup, rules=list(rules))))
+            else:
+                targets.append(Target(self, target, setup))
         return targets
 
 
@@ -178,13 +199,19 @@ class Target(Struct, frozen=True):
 
     @property
     def address(self) -> str:
-        """A hash of who answers. A service's prompt is in no request, so its watched files are part of this."""
-        watched = (
-            sorted(prompt.hash for prompt in self.suite.prompts.values()) if isinstance(self.spec, HttpTarget) else []
-        )
-        return (
-            digest([address_of(self.spec), watched], 12) if watched and self.suite.spec.watch else address_of(self.spec)
-        )
+        """A hash of who answers. A service's prompt is in no request, so its files are part of this."""
+        suite, address = self.suite, address_of(self.spec)
+        if is_stored_by_files(self.spec):
+            return digest([address, self.spec.behaviour(), suite.depends_hash, suite.spec.environment], 12)
+        if not (isinstance(self.spec, HttpTarget) and (suite.spec.watch or suite.depends)):
+            return address
+        watched = [*sorted(prompt.hash for prompt in suite.prompts.values()), *filter(None, [suite.depends_hash])]
+        return digest([address, watched], 12)
+
+    @property
+    def runs_in_folder(self) -> bool:
+        """Whether the target is a program that reads the suite's files from disk."""
+        return isinstance(self.spec, CommandTarget | TestsTarget)
 
     @property
     def addresses(self) -> set[str]:

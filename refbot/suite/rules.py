@@ -126,7 +126,7 @@ class RuleReader:
         `tags` holds all the cases' tags, or is None if the cases could not be read.
         """
         rules = {check.rule.name: check.rule for check in checks}
-        for rule in rules.values():
+        for rule in (rule for rule in rules.values() if rule.tags):
             with self.problems.noted():
                 _require_tags(rule.tags, tags, self.places[rule.name])
         aggregates: dict[str, Aggregate] = {}

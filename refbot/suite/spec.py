@@ -1,5 +1,6 @@
 """The pydantic models of the suite file, `refbot.yml`."""
 
+from functools import cached_property
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import BeforeValidator, Field, model_validator
@@ -8,7 +9,7 @@ from refbot.checks.base import Profile
 from refbot.checks.catalog import AnyCheck
 from refbot.core.fields import Data, Model, Share, Slug, Text, Texts, listed
 from refbot.core.records.runs import Gate, Metric
-from refbot.core.targets import TargetSpec
+from refbot.core.targets import TargetSpec, TestsTarget
 from refbot.references.candidate import MIN_RUNS
 
 
@@ -87,6 +88,10 @@ class SuiteSpec(Model):
     watch: Texts = Field(
         [], description="Files or globs that the reference keeps a copy of, so that reports can show their changes."
     )
+    depends: Texts = Field(
+        [], description="Globs of the files that make up the system, if its calls are not replayed. By default, all."
+    )
+    tests: Texts = Field([], description="Globs of a test command's own files. By default, their names tell.")
     calibration: str | None = Field(
         None, description="A table of replies with people's verdicts, on which an edited judge is measured."
     )
@@ -103,10 +108,17 @@ class SuiteSpec(Model):
     max_cost: float | None = Field(None, gt=0, description="US dollars that one command may spend.")
     redact: bool = Field(False, description="Keep inputs, replies and prompts out of comments and reports.")
 
+    @cached_property
+    def runs_tests(self) -> bool:
+        return any(isinstance(target, TestsTarget) for target in self.targets.values())
+
 
 class SuiteFile(SuiteSpec):
     """A refbot suite."""
 
+    cases: Annotated[list[Any], BeforeValidator(listed, json_schema_input_type=str | list[str | dict[str, Any]])] = (
+        Field([], description="A file, a list of files, or the cases themselves. A test command needs none.")
+    )
     extends: Texts = Field([], description="Files of settings that several suites share.")
     targets: dict[Slug, TargetSpec] = Field({}, min_length=1, description="Each target has its own reference.")
     contracts: list[AnyCheck] = Field([], description="Must hold for every reply.")

@@ -9,9 +9,10 @@ from refbot.change.base_branch import BaseBranch, ci_lookup
 from refbot.change.base_side import score_lines
 from refbot.change.lane_a import CheckedTarget, check_target
 from refbot.change.suites import Selection
+from refbot.core.calls import SETUP
 from refbot.core.errors import RefbotError
 from refbot.core.records.replies import REFUSED, Recording
-from refbot.core.records.runs import Run
+from refbot.core.records.runs import ALL_TESTS, Run
 from refbot.core.wording import pluralize
 from refbot.replies.console import ConsoleProgress
 from refbot.replies.estimates import Estimate, count_missing_calls, describe_missing_calls, estimate_cost
@@ -57,7 +58,7 @@ def _record_target(workspace: Workspace, base: BaseBranch, target: Target, *, ev
     console, written = workspace.console, {}
     selected = workspace.selection.case_ids(target)
     old = base.recordings(target, salvage=True)
-    plan = _plan(target, old, target.suite.cases if everything else selected, base, workspace.evaluator)
+    plan = _plan(target, old, _all_cases(target, old) if everything else selected, base, workspace.evaluator)
     why = workspace.providers.why_unavailable(target)
     if why and (plan.cases or plan.is_needed):
         raise RefbotError(f"{formatting.title(target.setup.slot)} cannot be recorded: {why}.")
@@ -76,7 +77,7 @@ def _record_target(workspace: Workspace, base: BaseBranch, target: Target, *, ev
         )
         used = [*made.judged.further_replies(), *made.now.replies.used, *score_lines(made.now.run)]
         recorded = [*_still_useful(old, made.now.replies.used, plan.cases, made.now.run), *used]
-        if recorded or not made.now.run.errors:
+        if (recorded or not made.now.run.errors) and not made.judged.decision.is_outage:
             written = workspace.checkout.files.apply(RecordingStore.changes(target.paths, recorded))
     paid = pluralize(len(store.new), "new reply", "new replies")
     from_ci = ", and took the others from CI" if store.looked_up else ""
@@ -88,14 +89,20 @@ def estimate_recording(workspace: Workspace, base: BaseBranch, *, everything: bo
     """Estimate what `record` would cost, without making a call."""
     estimates = []
     for target in workspace.targets():
-        again = target.suite.cases if everything else workspace.selection.case_ids(target)
-        plan = _plan(target, base.recordings(target, salvage=True), again, base, workspace.evaluator)
+        old = base.recordings(target, salvage=True)
+        again = _all_cases(target, old) if everything else workspace.selection.case_ids(target)
+        plan = _plan(target, old, again, base, workspace.evaluator)
         cases = plan.cases or [case for case in target.suite.active() if case.id in {key[0] for key in plan.missed}]
         whole = estimate_cost(target, cases, 1, workspace.recordings, workspace.providers)
         # Some of these cases may lack only a judge's reply, so the cost goes by the calls that are missing.
         calls = whole.calls if target.setup.runs_program else count_missing_calls(target, plan.missed)
         estimates.append(Estimate(whole.target, calls, whole.cost and whole.cost * calls / whole.calls))
     return estimates
+
+
+def _all_cases(target: Target, old: Iterable[Recording]) -> set[str]:
+    """Return the name of everything that is recorded by case, which includes an app's setup and a command's tests."""
+    return {*target.suite.cases, *(one.case for one in old), SETUP, ALL_TESTS}
 
 
 def _plan(
@@ -117,7 +124,7 @@ def _plan(
         return _Plan(
             reusable,
             lookup,
-            target.suite.active(sorted(again | errors.keys())),
+            target.suite.active(sorted((again | errors.keys()) & target.suite.cases.keys())),
             checked.missed,
             "outdated" in checked.judged.decision.blocking_kinds,
         )
@@ -135,9 +142,11 @@ def _still_useful(
 ) -> list[Recording]:
     """Return the old replies that could not be replaced, and the second looks that another reference may need."""
     again = {case.id for case in asked}
-    unchanged = {(one.case, one.request) for one in used if one.case not in again}
+    unchanged = {(one.case, one.request, at) for one in used if one.case not in again for at in (one.address, "")}
     failed = run.errors
-    return [one for one in old if one.case in failed or ((one.case, one.request) in unchanged and one.draw > 0)]
+    return [
+        one for one in old if one.case in failed or ((one.case, one.request, one.address) in unchanged and one.draw > 0)
+    ]
 
 
 def _errors(made: CheckedTarget, redaction: RedactionPolicy) -> Iterator[str]:

@@ -11,9 +11,10 @@ def show_case(workspace: Workspace, base: BaseBranch, case_id: str) -> list[Case
     """Describe the case for each selected target. No model is called."""
     details = []
     for target in workspace.targets():
-        case = target.suite.cases[case_id]
         latest = LatestResults(target, base, workspace.local_runs, workspace.evaluator)
-        found = None if case.suspended else latest.replay_case(case_id)
+        found = latest.replay_case(case_id)  # This also adds a test command's test to the suite.
+        case = target.suite.cases[case_id]
+        found = None if case.suspended else found
         evaluations, source = ([found[0]], found[1]) if found else ([], "")
         detail = describe_case(target, case, evaluations, base.reference(target), source)
         details.append(detail.redacted() if workspace.redaction.applies_to(target) else detail)

@@ -86,7 +86,7 @@ def _with_prompt(workspace: Workspace, target: Target, prompt: str, file: Path) 
         text = file.read_text(encoding="utf-8-sig")
     except UnicodeDecodeError:
         raise UsageError(f"{file}: this is not UTF-8 text. Save it as UTF-8.") from None
-    files = OverlayFiles(workspace.checkout.files, {prompt: text}, target.setup.runs_program)
+    files = OverlayFiles(workspace.checkout.files, {prompt: text.encode()}, target.runs_in_folder)
     try:
         return target.in_suite(workspace.loader.load(files, target.suite.path))
     except UsageError as error:

@@ -4,13 +4,25 @@ from collections.abc import Iterator
 from typing import Literal
 
 from refbot.core.records.reference import Edit, Reference, ReferenceCase
-from refbot.core.records.runs import KNOWN_FAILURE, MUST_PASS, Aggregate, CaseResult, Rule, Run, failed_rules, same_case
+from refbot.core.records.runs import (
+    ALL_TESTS,
+    KNOWN_FAILURE,
+    MUST_PASS,
+    Aggregate,
+    CaseResult,
+    Rule,
+    Run,
+    failed_rules,
+    same_case,
+)
 
 RunOrReference = Reference | Run
 
 
 def edits(old: RunOrReference, new: RunOrReference) -> list[Edit]:
     """List the differences in cases, checks, contracts and aggregates."""
+    if ALL_TESTS in old.cases or ALL_TESTS in new.cases:  # Nothing is known of that side's tests.
+        return []
     return [*_cases(old, new), *_tags(old, new), *_rules(old, new), *_aggregates(old, new), *_gate(old, new)]
 
 
@@ -24,7 +36,7 @@ def _cases(old: RunOrReference, new: RunOrReference) -> Iterator[Edit]:
             if not (isinstance(new, Run) and new.narrowed):
                 yield Edit("case", case, "removed", "weaker")
         elif now.suspended:
-            yield Edit("case", case, "suspended", "weaker", reason=now.suspended)
+            yield Edit("case", case, "skipped" if new.setup.runs_tests else "suspended", "weaker", reason=now.suspended)
         elif not same_case(was.hash, now.hash):
             # A case that always scored 0 cannot get worse, so editing it cannot hide a regression.
             lost = not isinstance(was, ReferenceCase) or not was.checks or any(any(c.runs) for c in was.checks.values())

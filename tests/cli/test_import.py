@@ -95,7 +95,7 @@ def test_a_configuration_becomes_suites_that_run_from_another_folder(empty, mode
     empty.write({f"old/{name}": "\ufeff" + text.replace("\n", "\r\n") + "\r\n" for name, text in files.items()})
     assert "left out" not in empty.ok("init", "--from", "old/promptfooconfig.yaml", "--suite", "new/refbot.yml").text
     assert "prompt: ../old/chat.json" in empty.read("new/refbot-2.yml")
-    assert "- run: refbot ci" in empty.read(".github/workflows/refbot.yml")
+    assert "/host@" in empty.read(".github/workflows/refbot.yml")
 
     model.answer = lambda text: '{"verdict": "pass"}' if text.startswith("You grade") else "At nine"
     assert scores(empty, "--suite", "new/refbot.yml") == {

@@ -66,8 +66,7 @@ def test_the_gate_has_no_schedule_for_github_to_disable(empty):
 def test_a_model_on_localhost_gets_a_workflow_without_the_container(empty, host):
     told = empty.ok("init", "--base-url", f"http://{host}/v1", "--action", "acme/refbot@v1", "--suite", "a/refbot.yml")
     assert "self-hosted" in told.text
-    assert "pipx install git+https://github.com/acme/refbot@v1\n" in empty.read(WORKFLOW)
-    assert step(empty)["run"] == "refbot ci"
+    assert "- uses: acme/refbot/host@v1\n" in empty.read(WORKFLOW)
 
 
 OWN_FILES = {
@@ -189,3 +188,21 @@ def test_init_asks_for_an_address_that_it_cannot_tell(empty, monkeypatch):
     monkeypatch.setenv("PYTHONPATH", str(empty.folder / "packages"), prepend=os.pathsep)
     assert "Which repository holds refbot" in at_a_terminal(empty, "acme/refbot@v2\n")
     assert step(empty)["uses"] == "acme/refbot@v2"
+
+
+@pytest.mark.parametrize(
+    ("lock_file", "command"),
+    [
+        ("uv.lock", "uv sync --locked"),
+        ("requirements-dev.txt", "-r requirements-dev.txt"),
+        ("package-lock.json", "npm ci"),
+    ],
+)
+def test_own_tests_get_the_host_action_and_the_projects_install_steps(empty, lock_file, command):
+    empty.git("init", "-q")
+    files = {"evals/test_sort.py": "import openai", "tests/test_money.py": "", "src/app.py": "", "README.md": ""}
+    empty.write(files | {lock_file: ""})
+    empty.ok("init", "--tests", "pytest evals --junitxml={results}", "--action", "acme/refbot@v1")
+    workflow = empty.read(WORKFLOW)
+    assert workflow.index(command) < workflow.index("acme/refbot/host@v1") < workflow.index("secrets.OPENAI_API_KEY")
+    assert ("src/**" in empty.read("refbot.yml"), "README" in empty.read("refbot.yml")) == (True, False)

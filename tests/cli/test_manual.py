@@ -51,6 +51,7 @@ def test_a_suite_in_the_manual_loads_and_fits_the_schema(tmp_path, name, text):
             "checks.py": source,
             "lunch.png": b"\x89PNG",
             "brief.cjs": "",
+            **dict.fromkeys(["src/app.py", "prompts/sort.md", "evals/test_sort.py"], ""),
         }
     )
     project.ok("validate")
@@ -89,6 +90,17 @@ def test_the_action_the_settings_and_the_manual_have_the_same_inputs_and_default
     assert [name for name in ACTION["inputs"] | ACTION["outputs"] if f"`{name}`" not in page("action.md")] == []
 
 
+def test_the_host_action_has_the_same_inputs_and_outputs_and_passes_each_on():
+    host = yaml.safe_load((ROOT / "host/action.yml").read_text())
+    (step,) = host["runs"]["steps"]
+    assert host["inputs"] == ACTION["inputs"], "run `make schema`"
+    assert step["env"] == {
+        f"INPUT_{name.upper()}": "${{ inputs.NAME }}".replace("NAME", name) for name in host["inputs"]
+    }
+    values = {name: "${{ steps.refbot.outputs.NAME }}".replace("NAME", name) for name in ACTION["outputs"]}
+    assert {name: output["value"] for name, output in host["outputs"].items()} == values
+
+
 def test_the_action_declares_the_outputs_that_it_sets(repo):
     assert (repo.event("push", runs=0).outputs | repo.event("push", runs=0, shard="1/1").outputs).keys() == ACTION[
         "outputs"
@@ -112,7 +124,7 @@ def test_workflows_in_the_manual_use_real_inputs_and_the_first_is_the_starters(t
     [
         "actionlint",
         "zizmor --offline .",
-        "check-jsonschema --builtin-schema vendor.github-actions action.yml",
+        "check-jsonschema --builtin-schema vendor.github-actions action.yml host/action.yml",
         "check-jsonschema --builtin-schema vendor.github-workflows .github/workflows/*",
         "check-jsonschema --builtin-schema vendor.dependabot .github/dependabot.yml",
     ],
@@ -124,7 +136,7 @@ def test_the_action_and_every_workflow_pass_the_linters(tmp_path, linter):
     project = Project(tmp_path)
     project.git("init")
     shutil.copytree(ROOT / ".github", tmp_path / ".github")
-    project.write({name: (ROOT / name).read_text() for name in ("action.yml", "Dockerfile")})
+    project.write({name: (ROOT / name).read_text() for name in ("action.yml", "host/action.yml", "Dockerfile")})
     project.write({f".github/workflows/{n}-{name}.yml": text for n, (name, text) in enumerate(WORKFLOWS)})
     done = subprocess.run(f"{program} {arguments}", shell=True, cwd=tmp_path, capture_output=True, text=True)
     assert done.returncode == 0, done.stdout + done.stderr

@@ -181,11 +181,11 @@ def _state(pid):
     return file.read_text().split()[2] if file.exists() else ""
 
 
-def test_in_the_container_a_missing_program_or_module_points_to_the_manual(project):
+def test_in_the_container_a_missing_program_or_module_points_to_the_host_action(project):
     plain(project, "import no_such_module")
-    assert "docs/your-own-app.md" in project.refbot("check", env={"REFBOT_CONTAINER": "1"}).text
+    assert "use the host action" in project.refbot("check", env={"REFBOT_CONTAINER": "1"}).text
     project.edit("refbot.yml", sys.executable, "no-such-program")
-    assert "docs/your-own-app.md" in project.refbot("check", env={"REFBOT_CONTAINER": "1"}).text
+    assert "use the host action" in project.refbot("check", env={"REFBOT_CONTAINER": "1"}).text
 
 
 def test_an_http_target_is_recorded_at_its_own_boundary(project, model):
@@ -202,3 +202,16 @@ def test_an_http_target_is_recorded_at_its_own_boundary(project, model):
         "service-key",
     )
     assert (project.ok("check", "--json").lane["figures"][0]["value"], model.calls) == (1, 12)
+
+
+def test_without_replay_an_apps_answers_are_stored_under_its_files(project, model):
+    source = "print(text(chat(str(time.time()), open('rule.txt').read(), case['message'])))"
+    project.write({"rule.txt": "Sort it."})
+    plain(project, source, ", replay: false", size=(4, 4))
+    project.ok("record")
+    project.commit()
+    project.git("switch", "-c", "change")
+    assert (project.gate().code, model.calls, '"raw"' in project.read(RECORDINGS)) == (0, 8, False)
+    project.write({"rule.txt": "All is delivery."})
+    assert (project.gate().code, model.calls) == (2, 8)
+    assert project.recorded_gate().lane["broke"] == [f"refund-{number}" for number in range(1, 5)]

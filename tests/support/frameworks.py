@@ -49,6 +49,17 @@ def promptfoo_packages():
     return _installed("promptfoo/package.json", install) / "node_modules"
 
 
+def javascript_runners():
+    """Return a node_modules folder with Vitest and Jest."""
+    install = ["npm", "install", "--ignore-scripts", "--no-audit", "--no-fund"]
+    return _installed("runners/package.json", install) / "node_modules"
+
+
+def deepeval_packages():
+    install = [".venv/bin/python", "-m", "pip", "install", "--quiet", "--no-compile", "-r", "requirements.txt"]
+    return _installed("runners/requirements.txt", [sys.executable, "-m", "venv", ".venv"], install) / ".venv"
+
+
 class AgentModel(FakeModel):
     """Calls each of `TOOLS` in turn and then answers. Like a real provider, it gives each reply and call a new id."""
 

@@ -1,7 +1,7 @@
 """Works out a case file's new content, and loads the suite with it before anything is written."""
 
 import codecs
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 
 from msgspec import Struct
 from msgspec.structs import replace
@@ -34,6 +34,9 @@ class Draft(Struct, frozen=True):
 
     def glob(self, pattern: str) -> list[str]:
         return self.files.glob(pattern)
+
+    def content_ids(self) -> Mapping[str, str]:
+        return self.files.content_ids()
 
     def directory(self) -> str:
         return self.files.directory()

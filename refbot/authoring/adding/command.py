@@ -86,6 +86,8 @@ def add_case(
 ) -> AddedCase:
     """Append a case to the suite's case file. With `run`, then ask each selected target for its reply."""
     suite, console = _only_suite(workspace), workspace.console
+    if suite.spec.runs_tests:
+        raise UsageError(f"{suite.path} runs your own tests, so write the new case as a test.")
     path = _chosen_file(workspace, suite, file)
     warnings: list[str] = []
     values = read_log(suite, log.name, log.text, given, warnings.append) if log else given

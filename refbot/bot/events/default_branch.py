@@ -54,7 +54,8 @@ def on_default_branch(services: Services, workspace: Workspace) -> JobResult:
                     scores[target.paths] = score_lines(checked.now.run)
             with services.step.warn_on_error():
                 ledger = open_target_ledger(services, workspace, target, checked.now.run)
-                outcome = _run_lane_b(services, workspace, ledger, outcome, recorded.paid)
+                if not recorded.on_hold:
+                    outcome = _run_lane_b(services, workspace, ledger, outcome, recorded.paid)
                 if not services.shard and (url := _sync_pull_and_issue(services, workspace, ledger)):
                     promotions[target.setup.slot] = url
             results.add(workspace.explainer(base).explain_checked(checked, outcome))

@@ -43,7 +43,7 @@ def record_and_check(
         outcome, held = result.checked.outcome, NotTested(message=describe_unapproved(routes, unmerged))
         others = (finding for finding in outcome.decision.findings if finding.kind != "outdated")
         outcome = replace(outcome, decision=replace(outcome.decision, findings=(held, *others)))
-        return replace(result, checked=replace(result.checked, outcome=outcome), awaits_approval=True)
+        return replace(result, checked=replace(result.checked, outcome=outcome), on_hold="it waits for approval")
     return result
 
 

@@ -72,7 +72,7 @@ def _judge(services: Services, workspace: Workspace, pull: Pull, head: str) -> O
                     history = RunHistory.from_ledger(target, outcome.reference, base.ledger, workspace.clock())
                     outcome = replace(outcome, progress=history.progress())
             skipped = _why_skip_lane_b(services, pull, outcome.change, by_bot=head != pull.head.sha)
-            skipped = "it waits for approval" if recorded.awaits_approval else skipped
+            skipped = recorded.on_hold or skipped
             live = Skipped(skipped) if skipped else _run_lane_b(services, workspace, recorded)
             judged.append((recorded, outcome.with_live(live)))
     calibrated = set()  # A suite's targets share its judges.

@@ -1,6 +1,7 @@
 """The structs in which a model's replies are recorded."""
 
 from collections.abc import Sequence
+from operator import attrgetter
 
 from msgspec import Struct
 
@@ -70,3 +71,7 @@ def total_cost(costs: Sequence[float | None]) -> float | None:
     if not costs or None in costs:
         return None
     return round(sum(sorted(filter(None, costs)), 0.0), 9)
+
+
+def total_usage(usages: Sequence[Usage]) -> Usage:
+    return Usage(*(sum(map(attrgetter(part), usages)) for part in Usage.__struct_fields__))

@@ -17,6 +17,7 @@ SHARED_PROMPT = "system prompt"
 MUST_PASS = "must_pass"  # The tag of a case that no gain elsewhere can make up for.
 KNOWN_FAILURE = "known_failure"  # The tag of a case that is left out of floors and contracts.
 
+ALL_TESTS = "(all tests)"  # The one case of a run in which the test command gave no results.
 Gate = Literal["strict", "balance"]
 Metric = Literal["accuracy", "precision", "recall", "f1", "mean_score", "pass_rate"]
 Status = Literal["succeeded", "failed", "non-reproducible"]
@@ -121,8 +122,12 @@ class RunConfig(Struct, frozen=True, omit_defaults=True):
 
     @property
     def runs_program(self) -> bool:
-        """Whether the target is the user's own program."""
-        return self.key.provider == "command"
+        """Whether the target is the user's own program, which runs in a replay too."""
+        return self.key.provider == "command" and "replay: false" not in self.settings
+
+    @property
+    def runs_tests(self) -> bool:
+        return self.key.provider == "tests"
 
     def matches(self, other: "RunConfig") -> bool:
         return (self.slot, self.baseline_key, self.corpus_hash) == (other.slot, other.baseline_key, other.corpus_hash)

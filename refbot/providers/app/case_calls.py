@@ -38,6 +38,7 @@ class CaseCalls:
     replies: ReplySource
     chain: str = ""  # Added to every request's hash when the case is recorded afresh.
     swaps: Mapping[str, str] = field(default_factory=dict)  # Requests that get another request's reply.
+    limit: int = MAX_CALLS_PER_CASE
     recordings: list[Recording] = field(default_factory=list)
     system_prompts: list[str] = field(default_factory=list)
     requests: list[dict[str, str]] = field(default_factory=list)  # The parts of each request.
@@ -98,8 +99,8 @@ class CaseCalls:
     def _take_key(self, call: ModelCall, first_key: str) -> str:
         with self._lock:
             self._times_sent[first_key] += 1
-            if self._times_sent.total() > MAX_CALLS_PER_CASE:
-                raise CallError(f"the command made more than {MAX_CALLS_PER_CASE} model calls for one case")
+            if self._times_sent.total() > self.limit:
+                raise CallError(f"the command made more than {self.limit:,} model calls for one case")
             repeat = self._times_sent[first_key]
             key = first_key if repeat == 1 else f"{first_key}-{repeat}"  # Each repeat has its own recording.
             twins = {other for other, other_hash in self._flying.copy().items() if other_hash == call.hash}

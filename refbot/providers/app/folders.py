@@ -22,7 +22,8 @@ def root_of(suite: Suite) -> Path:
 def prepare_app_folder(suite: Suite, checkout: Checkout, env: Mapping[str, str]) -> AppFolder:
     """Return where the suite's program runs. `checkout` is the one in which the user has installed its packages.
 
-    A copy of other files gets links to those packages, and to all else that git ignores there, such as an index.
+    A copy of other files gets links to those packages, and to all else that git ignores there, such as an index,
+    unless `setup` builds that.
     It also gets a PYTHONPATH that puts its own code before an editable install,
     which would otherwise lead back to the checkout.
     """
@@ -40,7 +41,8 @@ def prepare_app_folder(suite: Suite, checkout: Checkout, env: Mapping[str, str])
                 (here / name).symlink_to(installed)
         if not set(files).isdisjoint(_PROJECT_FILES):
             projects += [here / "src", here] if (here / "src").is_dir() else [here]
-    for name in _ignored(checkout):
+    builds_its_own = all(getattr(spec, "setup", True) for spec in suite.spec.targets.values())
+    for name in () if builds_its_own else _ignored(checkout):
         if not os.path.lexists(root / name):
             (root / name).parent.mkdir(parents=True, exist_ok=True)
             (root / name).symlink_to(home / name)

@@ -34,27 +34,27 @@ MAX_STDERR_BYTES = 20_000_000
 STDERR_TAIL = 400
 _NOT_THE_USERS = {".git", ".venv", "venv", "node_modules", "site-packages"}
 _LACKS_A_PACKAGE = ("ModuleNotFoundError", "Cannot find module", "ERR_MODULE_NOT_FOUND", "not found")
-_IN_CONTAINER = (
-    ". The action's container cannot see your job's programs or packages; "
-    "install refbot beside your application, as docs/your-own-app.md shows"
-)
-
+IN_CONTAINER = ". The action's container cannot see your job's programs or packages; use the host action"
 Stream = IO[bytes] | int
 
 
-def app_environment(spec: CommandTarget, env: Mapping[str, str]) -> dict[str, str]:
-    """Return `env` without GitHub's token and the runner's variables, and with a placeholder for each API key."""
+def without_github(env: Mapping[str, str]) -> dict[str, str]:
+    """Return `env` without GitHub's token and the runner's variables."""
     tokens = [env[name] for name in _TOKEN_NAMES if env.get(name)]
-    keys = {"OPENAI_API_KEY", "ANTHROPIC_API_KEY", *secret_names(spec)} - _WITHHELD
-    no_proxy = ",".join(filter(None, [env.get("NO_PROXY") or env.get("no_proxy"), "127.0.0.1"]))
-    inherited = {
+    return {
         name: value
         for name, value in env.items()
         if name not in _WITHHELD and not name.startswith(RUNNER_PREFIXES) and not any(t in value for t in tokens)
     }
+
+
+def app_environment(spec: CommandTarget, env: Mapping[str, str]) -> dict[str, str]:
+    """Return the environment of an app, which has a placeholder for each API key."""
+    keys = {"OPENAI_API_KEY", "ANTHROPIC_API_KEY", *secret_names(spec)} - _WITHHELD
+    no_proxy = ",".join(filter(None, [env.get("NO_PROXY") or env.get("no_proxy"), "127.0.0.1"]))
     settings = {"NO_PROXY": no_proxy, "no_proxy": no_proxy, "REFBOT_MODEL": spec.model}
     settings["OPENAI_AGENTS_DISABLE_TRACING"] = "1"  # It would send traces to the provider, round refbot.
-    return inherited | dict.fromkeys(keys, PLACEHOLDER_KEY) | settings
+    return without_github(env) | dict.fromkeys(keys, PLACEHOLDER_KEY) | settings
 
 
 def proxy_variables(spec: CommandTarget, url: str) -> dict[str, str]:
@@ -86,7 +86,7 @@ class Processes:
     def __init__(self, spec: CommandTarget, argv: Sequence[str], folder: AppFolder, env: Mapping[str, str]) -> None:
         self._spec, self._argv, self._folder = spec, argv, folder
         self._env = app_environment(spec, env) | dict(folder.env)
-        self._hint = _IN_CONTAINER if "REFBOT_CONTAINER" in env else ""
+        self._hint = IN_CONTAINER if "REFBOT_CONTAINER" in env else ""
         self._running: set[int] = set()
         self._first_start: float | None = None
         self._closed = False

@@ -2,22 +2,28 @@
 
 import re
 from collections.abc import Callable, Mapping
+from functools import partial
 from typing import Any, Protocol
 
 from msgspec import Struct
 from msgspec.structs import replace
 
-from refbot.core.calls import Call, ReplySource, Request, TargetOutput, fingerprint
+from refbot.core.calls import Call, LiveResponse, Meter, ReplySource, Request, TargetOutput, fingerprint
 from refbot.core.errors import NOT_RECORDED, CallError, NotRecorded
-from refbot.core.records.replies import REFUSED, Recording, Reply
+from refbot.core.personal_data import PersonalData
+from refbot.core.records.replies import REFUSED, Recording, Reply, Usage, total_usage
 from refbot.core.secrets import Secrets
-from refbot.core.targets import AnyTarget, CommandTarget
+from refbot.core.targets import CalledTarget, CommandTarget
 from refbot.core.text import digest
 from refbot.providers.apis.dialect import error_text
 from refbot.providers.app.case_calls import CaseCalls
 from refbot.providers.app.direct_calls import DirectCallGuard
+from refbot.providers.app.processes import AppFolder
 from refbot.providers.app.proxy import ModelProxy
+from refbot.providers.app.setup import AppSetup
+from refbot.providers.app.streamed import Log
 from refbot.providers.base import BaseProvider, unanswered
+from refbot.providers.stand_ins import with_stand_ins
 from refbot.providers.transport.connection import Connection
 from refbot.providers.transport.endpoint import provider_addresses
 
@@ -52,26 +58,38 @@ class AppRunner(Protocol):
 
 
 class CommandProvider(BaseProvider):
-    """Answers a case by running the user's app. `make_runner` is given its environment and the proxy."""
+    """Answers a case by running the user's app."""
 
-    runs_code = True
+    spec: CommandTarget
 
     def __init__(
         self,
         spec: CommandTarget,
-        connect: Callable[[AnyTarget], Connection],
+        connect: Callable[[CalledTarget], Connection],
         secrets: Secrets,
         concurrency: int,
         env: Mapping[str, str],
-        make_runner: Callable[[Mapping[str, str], ModelProxy], AppRunner],
+        folder: AppFolder,
+        make_runner: Callable[[CommandTarget, AppFolder, Mapping[str, str], ModelProxy], AppRunner],
+        log: Log,
     ) -> None:
         super().__init__(spec, connect(spec))
+        self.runs_code = spec.replay
         self._secrets, self._calls_model = secrets, spec.calls_model
         self._upstreams = {name: BaseProvider(one, connect(one)) for name, one in spec.upstream_targets().items()}
         self._upstreams[""] = BaseProvider(spec, self.connection)
         self._proxy = ModelProxy(self._upstreams, spec.ignore, secrets.mask, PROXY_THREADS_PER_CASE * concurrency)
         self._guard = DirectCallGuard(provider_addresses(spec, env) if spec.calls_model else set(), env)
-        self._runner = make_runner({**env, **self._guard.variables}, self._proxy)
+        env = {**env, **self._guard.variables}
+        self._make_runner = partial(make_runner, spec, folder, env, self._proxy)
+        self._runner, self._setup = self._make_runner(), AppSetup(spec, folder, env, self._proxy, log)
+
+    def set_up(self, personal: PersonalData, replies: ReplySource) -> CallError | None:
+        if not (self.spec.setup and self.spec.replay) or self._setup.is_built_from(replies):
+            return None
+        self._runner.close()  # A worker may hold what the last setup built.
+        self._runner = self._make_runner()
+        return self._setup.run(personal, replies)
 
     def unavailable(self) -> str:
         reasons = (upstream.unavailable() for upstream in self._upstreams.values() if self._calls_model)
@@ -84,6 +102,8 @@ class CommandProvider(BaseProvider):
 
     def answer(self, request: Request, replies: ReplySource) -> TargetOutput:
         """Run the app on one case, and return its output with the model calls that it made."""
+        if not self.spec.replay:
+            return self._stored_answer(request, replies)
         calls = CaseCalls(request, replies)
         output = self._attempt(calls)
         for _ in range(MAX_FRESH_STARTS):
@@ -99,6 +119,27 @@ class CommandProvider(BaseProvider):
             calls = CaseCalls(request, replies, calls.chain)
             output = self._attempt(calls)
         return self._as_output(calls, output)
+
+    def _stored_answer(self, request: Request, replies: ReplySource) -> TargetOutput:
+        """Return the app's answer as one reply. The app runs only if none is stored, and its own calls are not kept."""
+
+        def call(meter: Meter) -> LiveResponse:
+            calls = CaseCalls(request, _LiveReplies(meter))
+            if error := self._setup.run_once(request.personal, calls.replies):
+                raise error
+            output = self._as_output(calls, self._attempt(calls))
+            if output.error:
+                raise calls.errors[0]
+            usage = total_usage([one.reply.usage or Usage() for one in output.calls])
+            reply = replace(output.reply, usage=usage, model=next((one.reply.model for one in output.calls), ""))
+            return with_stand_ins(LiveResponse(reply, output.latency_ms or 0, self.cost), request.personal)
+
+        try:
+            key = digest([self.spec.model, request.for_application()])
+            recording = replies.get_reply(request.case, key, request.draw, call)
+        except CallError as error:
+            return unanswered(error)
+        return TargetOutput(recording.reply, (recording,), fingerprint(recording.reply))
 
     def _attempt(self, calls: CaseCalls) -> AppOutput | None:
         try:
@@ -176,6 +217,22 @@ class _OwnReplies(Struct, frozen=True):
 
     def has_reply(self, case: str, request: str, draw: int) -> bool:
         return request in self.by_key
+
+    def recorded_for(self, case: str) -> list[Recording]:
+        return []
+
+
+class _LiveReplies(Struct, frozen=True):
+    """A source that makes every call, and keeps none."""
+
+    meter: Meter
+
+    def get_reply(self, case: str, request: str, draw: int, call: Call) -> Recording:
+        made = call(self.meter)
+        return Recording(case, request, draw, made.reply, made.raw, from_request=made.from_request)
+
+    def has_reply(self, case: str, request: str, draw: int) -> bool:
+        return False
 
     def recorded_for(self, case: str) -> list[Recording]:
         return []

@@ -15,7 +15,7 @@ from refbot.core.certificates import tls_context
 from refbot.core.errors import CallError, FatalProviderError, LimitReached
 from refbot.core.records.replies import RawResponse
 from refbot.core.secrets import Secrets
-from refbot.core.targets import AnyTarget
+from refbot.core.targets import CalledTarget
 from refbot.core.text import one_line
 from refbot.providers.transport.endpoint import Endpoint, proxy_for, resolve
 from refbot.providers.transport.faults import RetryableError, error_for_status, status_in_body
@@ -44,7 +44,7 @@ OUTAGE_AFTER = 3
 class Connection:
     """Sends live requests to one target, with retries and rate limits. Several threads can share it."""
 
-    def __init__(self, target: AnyTarget, env: Mapping[str, str], secrets: Secrets, concurrency: int) -> None:
+    def __init__(self, target: CalledTarget, env: Mapping[str, str], secrets: Secrets, concurrency: int) -> None:
         self._target, self._env, self._secrets = target, env, secrets
         self._throttle = Throttle(concurrency, target.requests_per_minute)
         # Each call in flight has its own transport. A shared pool is slow under load, and `httpx.Client` adds overhead.

@@ -11,7 +11,7 @@ from msgspec import Struct
 
 from refbot.core.errors import FatalProviderError
 from refbot.core.secrets import Secrets
-from refbot.core.targets import AnyTarget, CommandTarget, HttpTarget, ModelTarget
+from refbot.core.targets import AnyTarget, CalledTarget, CommandTarget, HttpTarget, ModelTarget, TestsTarget
 from refbot.core.wording import code_span
 from refbot.providers.apis import anthropic
 
@@ -35,17 +35,19 @@ class Endpoint(Struct, frozen=True):
     loopback: bool
 
 
-def vendor_of(target: AnyTarget) -> str:
+def vendor_of(target: CalledTarget) -> str:
     """Return "anthropic" for a target that uses Anthropic's API, and "openai" for any other."""
     return "anthropic" if not isinstance(target, HttpTarget) and target.api == "anthropic" else "openai"
 
 
-def _upstreams(target: AnyTarget) -> list[ModelTarget]:
+def _upstreams(target: CalledTarget) -> list[ModelTarget]:
     return list(target.upstream_targets().values()) if isinstance(target, CommandTarget) else []
 
 
 def secret_names(target: AnyTarget) -> set[str]:
     """Return the names of the environment variables that hold the target's keys."""
+    if isinstance(target, TestsTarget):
+        return set(filter(None, [target.api_key_env]))
     names = {name for value in (*target.headers.values(), *target.query.values()) for name in _VARIABLE.findall(value)}
     if isinstance(target, HttpTarget):
         return names | set(_VARIABLE.findall(target.url.partition("?")[2]))
@@ -55,6 +57,8 @@ def secret_names(target: AnyTarget) -> set[str]:
 
 def needed_variables(target: AnyTarget) -> set[str]:
     """Return the names of the environment variables that must be set for the target to make a live call."""
+    if isinstance(target, TestsTarget):
+        return secret_names(target)
     url = target.url if isinstance(target, HttpTarget) else target.base_url or ""
     optional = set()
     if url and not isinstance(target, HttpTarget) and not target.api_key_env:
@@ -73,15 +77,15 @@ def origin_of(url: str) -> str:
     return url
 
 
-def _written_url(target: AnyTarget) -> str:
+def _written_url(target: CalledTarget) -> str:
     return target.url if isinstance(target, HttpTarget) else target.base_url or _VENDOR_DEFAULTS[vendor_of(target)][0]
 
 
-def _origin(target: AnyTarget, env: Mapping[str, str]) -> str:
+def _origin(target: CalledTarget, env: Mapping[str, str]) -> str:
     return origin_of(_VARIABLE.sub(lambda match: env.get(match[1], "").strip() or match[0], _written_url(target)))
 
 
-def provider_addresses(target: AnyTarget, env: Mapping[str, str]) -> set[str]:
+def provider_addresses(target: CalledTarget, env: Mapping[str, str]) -> set[str]:
     """Return the origins of an app's providers, and of the makers of their APIs, where an unconfigured client goes."""
     targets = [target, *_upstreams(target)]
     origins = {
@@ -92,6 +96,8 @@ def provider_addresses(target: AnyTarget, env: Mapping[str, str]) -> set[str]:
 
 def key_routes(target: AnyTarget, env: Mapping[str, str]) -> set[tuple[str, str]]:
     """Return the name of each variable that live calls would send, with the origin that it would go to."""
+    if isinstance(target, TestsTarget):
+        return set()  # The tests get the job's environment, and send what they like.
     written = " ".join([_written_url(target), *target.headers.values(), *target.query.values()])
     names = set(_VARIABLE.findall(written))
     with suppress(FatalProviderError):  # Without a variable that it needs, the target makes no call.
@@ -105,6 +111,10 @@ def key_routes(target: AnyTarget, env: Mapping[str, str]) -> set[tuple[str, str]
     return own.union(*(key_routes(one, env) for one in _upstreams(target)))
 
 
+def describe_unset(name: str) -> str:
+    return f"the environment variable {name} is not set; export it, or in a workflow add it under env:"
+
+
 def _is_loopback(host: str) -> bool:
     try:
         return host == "localhost" or ipaddress.ip_address(host).is_loopback
@@ -112,7 +122,7 @@ def _is_loopback(host: str) -> bool:
         return False
 
 
-def resolve(target: AnyTarget, env: Mapping[str, str], secrets: Secrets) -> Endpoint:
+def resolve(target: CalledTarget, env: Mapping[str, str], secrets: Secrets) -> Endpoint:
     """Return the target's endpoint, and add any login in its URL to `secrets`.
 
     Raises `FatalProviderError` if a variable is not set, or the URL or a header is invalid.
@@ -128,9 +138,7 @@ def resolve(target: AnyTarget, env: Mapping[str, str], secrets: Secrets) -> Endp
     def required(name: str) -> str:
         value = read(name)
         if not value:
-            raise FatalProviderError(
-                f"the environment variable {name} is not set; export it, or in a workflow add it under env:"
-            )
+            raise FatalProviderError(describe_unset(name))
         return value
 
     def expanded(text: str) -> str:

@@ -63,7 +63,7 @@ def _case_table(cases: CaseList, sizes: SizeLimits) -> str:
     rows = [_cells(row, cases.names_checks, sizes.cell) for row in shown]
     widest = min(14, max(len(row.case) for row in shown))
     padding = "&nbsp;" * (2 * widest - 6)  # Without this, a browser breaks ids at their hyphens.
-    header = [f"Case{padding}", "Check", "Input", "Expected", "Was", "Now", "Why", "Score"]
+    header = [f"{cases.noun}{padding}", "Check", "Input", "Expected", "Was", "Now", "Why", "Score"]
     used = [column for column in range(len(header)) if any(row[column] for row in rows)]
     return blocks(table([header[column] for column in used], ([row[column] for column in used] for row in rows)), more)
 
@@ -73,4 +73,5 @@ def _cells(row: CaseRow, names_check: bool, width: int) -> list[str]:
     answers = from_first_difference(row.old_answer, row.new_answer, width)
     texts = [row.case, check, row.input, row.expected, *answers, row.reason]
     scores = "&nbsp;→&nbsp;".join(row.scores or ())
-    return [*(code_span(text, width) if text else "" for text in texts), scores]
+    widths = [max(width, 160), *[width] * 5, 3 * width if row.reason and not row.input else width]  # for a test
+    return [*(code_span(text, most) if text else "" for text, most in zip(texts, widths, strict=True)), scores]

@@ -23,6 +23,7 @@ from refbot.verdict.gate.findings import (
     MustPassFails,
     NothingToJudge,
     NotTested,
+    Outage,
     RecordingsMissing,
     ReferenceInvalid,
     ReferenceRepaired,
@@ -36,7 +37,7 @@ from refbot.verdict.gate.findings import (
     unjudged_cases,
 )
 from refbot.verdict.gate.inputs import Base, GateInput
-from refbot.verdict.gate.rules import breach_is_confirmed, clear_floors, failing_must_pass
+from refbot.verdict.gate.rules import breach_is_confirmed, clear_floors, failing_must_pass, failing_on_both_sides
 from refbot.verdict.gate.scores import ScoreLosses, find_score_losses, slack_of
 from refbot.verdict.systems import sends_other_prompts, system_id
 
@@ -59,6 +60,11 @@ class GateDecision(Struct, frozen=True):
     @property
     def blocking_kinds(self) -> set[Kind]:
         return {finding.kind for finding in self.blocking}
+
+    @property
+    def is_outage(self) -> bool:
+        """Whether this job's replies are not worth storing."""
+        return any(isinstance(finding, Outage) for finding in self.findings)
 
     @property
     def effects(self) -> set[Effect]:
@@ -86,6 +92,12 @@ def decide(given: GateInput) -> GateDecision:
     """Decide on a run: find its faults and its losses, and then take out what a person has accepted."""
     run, base, accepted = given.side.run, given.base, accepted_losses(given.acceptances)
     scores = find_score_losses(given, accepted)
+    if (
+        base
+        and scores.trade
+        and (down := failing_on_both_sides(base.side, base.on_same_tests, base.steady, scores.trade))
+    ):
+        return GateDecision((Outage(cases=tuple(down)),))
     cleared = clear_floors(given.side) if _asks_again(given) else frozenset()
     findings = [
         *(NotTested(message=one) for one in given.untested),

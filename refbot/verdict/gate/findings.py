@@ -141,6 +141,12 @@ class NotTested(Finding, frozen=True, kw_only=True):
     message: str  # It holds the fix.
 
 
+class Outage(Finding, frozen=True, kw_only=True):
+    """Both sides fail cases that used to pass, so what this job saw says nothing about the change."""
+
+    kind = "unjudged"
+
+
 class ScoresZero(Finding, frozen=True, kw_only=True):
     """In a new reference, some checks score 0 on every case, and so would guard nothing."""
 

@@ -21,6 +21,7 @@ class Base(Struct, frozen=True):
     is_altered: bool = True  # The change alters a request, the app's answers, a case or a rule.
     new_cases: Collection[str] = frozenset()
     unanswered: Mapping[str, CaseResult] = {}  # The cases of which nothing is known there, each with its error.
+    steady: Collection[str] = ()  # For a program that is judged by its files, the cases that have always passed.
     accepted: Sequence[AcceptedLosses] = ()  # The acceptances that are merged, and wait for a promotion.
 
 

@@ -1,4 +1,4 @@
-"""The three rules that stand beside the comparison: floors, contracts and `must_pass` cases."""
+"""The rules that stand beside the comparison: floors, contracts, `must_pass` cases and outages."""
 
 from collections import Counter
 from collections.abc import Collection, Sequence
@@ -6,7 +6,7 @@ from functools import partial
 
 from refbot.core.records.runs import KNOWN_FAILURE, MUST_PASS, Breach, CaseResult, Rule, Run, failed_rules
 from refbot.verdict import aggregates
-from refbot.verdict.comparison import CaseAndCheck
+from refbot.verdict.comparison import CaseAndCheck, Comparison
 from refbot.verdict.gate.inputs import Base
 from refbot.verdict.noise.cases import DOWN
 from refbot.verdict.noise.figures import SuspectFigure, settle_figures
@@ -18,6 +18,7 @@ CONTRACT_LOOKS = 4
 CONTRACT_SHARE = 3  # Few runs have a breach at all, so its test can take a larger chance than that of a figure.
 MUST_PASS_LOOKS = 3
 MUST_PASS_MAJORITY = 4  # of at most seven looks
+OUTAGE_ANSWERS = 16  # So many failures in a row, over all the cases and both sides, are no chance.
 _CLEAN_PAST = [1.0] * 7  # A contract promises that it is never broken, so that is what a breach is set against.
 
 
@@ -127,3 +128,26 @@ def failing_must_pass(side: Side) -> tuple[set[CaseAndCheck], dict[str, CaseResu
         elif len(looks) >= MUST_PASS_LOOKS and 2 * sum(map(bool, looks)) > len(looks):
             failing.add((case, Counter(name for names in looks for name in names).most_common(1)[0][0]))
     return failing, lacking
+
+
+def failing_on_both_sides(base: Side, side: Side, steady: Collection[str], trade: Comparison) -> list[str]:
+    """Return the steady cases that both sides now fail every time, if they are most of the steady ones that failed.
+
+    For a program that is judged by its files, that is all that an outage shows. So does a base that runs the change's
+    code.
+    """
+    rules = aggregates.scoring_rules(side.run.setup.rules)
+    failed = [case for case in steady if case in side.run.cases and failed_rules(side.run.cases[case], rules)]
+    excused = [case for case in failed if case not in trade.broken_cases and case not in trade.undecided]
+
+    def still_failing(answers: Answers) -> list[str]:
+        if answers.turns % 2 == 0:  # Each side has had as many turns.
+            excused[:] = [case for case in excused if len(answers.before[case]) == answers.turns // 2]
+        looks = {case: [*answers.before[case], *answers.after[case]] for case in excused}
+        excused[:] = [case for case in excused if all(failed_rules(result, rules) for result in looks[case])]
+        if 2 * len(excused) <= len(failed):
+            excused.clear()
+        return excused if len(excused) * answers.turns < OUTAGE_ANSWERS or answers.turns < 2 else []
+
+    ask_again(base.ask, side.ask, still_failing, OUTAGE_ANSWERS)
+    return sorted(excused)

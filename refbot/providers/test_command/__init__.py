@@ -1,0 +1,1 @@
+"""Runs a team's own test command, and reads its results."""
