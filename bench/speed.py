@@ -216,6 +216,21 @@ def measure_install(scratch: Path, _url: str) -> None:
     row("CPU for the host action's install", f"{ours:.1f} s", f"pipx {theirs:.1f} s", ours / theirs, 0.33)
 
 
+def measure_logs(scratch: Path, _url: str) -> None:
+    results = []
+    for requests in (1000, 10_000):
+        folder = suite(scratch, 10)
+        turns = (
+            [{"role": "user", "content": f"Sort: Where is order {n}? " + "I waited. " * 100}] for n in range(requests)
+        )
+        with (folder / "log.jsonl").open("w") as log:
+            log.writelines(json.dumps({"model": "m", "messages": one}) + "\n" for one in turns)
+        results.append(timed(folder, [REFBOT, "add", "--from", "log.jsonl"]))
+    few, many = results
+    ratio = max(many.seconds / few.seconds, many.megabytes / few.megabytes)
+    row("Add 10,000 logged requests", many, f"1,000 requests, {few}", ratio, 10)
+
+
 PARTS = {
     "start": measure_start,
     "live": measure_live,
@@ -223,6 +238,7 @@ PARTS = {
     "growth": measure_growth,
     "sizes": measure_sizes,
     "tests": measure_tests,
+    "logs": measure_logs,
     "install": measure_install,
 }
 

@@ -33,6 +33,7 @@ class Choice(Struct, frozen=True):
     imported: str = ""  # another tool's configuration
     prompt: str = ""
     cases: str = ""
+    app: str = ""
     tests: str = ""  # a command, and not a file
 
     def describe(self) -> str:

@@ -12,6 +12,7 @@ from refbot.authoring import own_files
 from refbot.authoring.discovery import Choice, find_choices
 from refbot.authoring.draft import Draft, Json, to_yaml
 from refbot.authoring.importing import DraftedSuites, draft_suites
+from refbot.authoring.own_app import draft_app_suite
 from refbot.authoring.own_tests import draft_test_suite
 from refbot.authoring.packages import install_steps
 from refbot.authoring.workflows import (
@@ -27,9 +28,11 @@ from refbot.authoring.workflows import (
 )
 from refbot.core.errors import UsageError
 from refbot.core.files import EVERY_SUITE, matches
+from refbot.core.text import one_line
 from refbot.core.wording import format_names
 from refbot.git.checkout import Checkout
 from refbot.providers.transport.endpoint import needed_variables
+from refbot.replies.store import ReplyStore
 from refbot.report.terminal import paragraph
 from refbot.suite.model import Suite
 from refbot.workspace import Workspace
@@ -87,10 +90,26 @@ def init(workspace: Workspace, starter: Starter, typed: Choice | None, questions
     notes = [*drafted.notes, *_draft_workflows(checkout, draft, suites, starter, questions)]
     for name, text in draft.new.items():
         checkout.files.write(name, text.encode())
+    if typed and typed.app:
+        notes.insert(0, _try_first_case(workspace))
     flags = "" if drafted.paths == ["refbot.yml"] else "".join(f" --suite {suite}" for suite in drafted.paths)
     notes.append(f"Next: `refbot run{flags}` shows the scores. Or commit these files and open a pull request.")
     lines = (line for note in notes for line in paragraph(note, "", "  "))
     return "\n".join([*(f"Wrote {file}" for file in draft.new), "", *hints, *lines])
+
+
+def _try_first_case(workspace: Workspace) -> str:
+    """Run the new suite's one case, and say how it went. With no key, the app runs as far as its first model call."""
+    (target,) = workspace.targets()
+    why = workspace.providers.why_unavailable(target)
+    with workspace.spending.live_calls(target, "init") as calls:
+        run = workspace.evaluator.evaluate(target, ReplyStore(caller=None if why else calls.caller()).open([])).run
+    (result,) = run.cases.values()
+    if result.unrecorded:
+        return f"The app starts, and its model call reaches refbot. It was not sent on, because {why}."
+    if result.error:
+        return f"The first case failed, so edit the adapter and try `refbot run`: {result.error}"
+    return f"The first case ran, and the app answered: {one_line(result.reply, 200)}"
 
 
 def _in_repository(checkout: Checkout, typed: Choice) -> Choice:
@@ -121,6 +140,8 @@ def _offer_own_files(checkout: Checkout, suite_path: str, questions: Questions |
 def _draft_suites(draft: Draft, choice: Choice, starter: Starter) -> DraftedSuites:
     if choice.tests:
         return DraftedSuites([draft.suite_path], draft_test_suite(draft, choice.tests, starter.api_key_env))
+    if choice.app:
+        return DraftedSuites([draft.suite_path], draft_app_suite(draft, choice.app, starter.target))
     if choice.imported:
         return draft_suites(draft, choice.imported, starter.target)
     if not choice.cases:

@@ -16,7 +16,7 @@ from refbot.git.remote import Remote, branch_ref
 from refbot.github.client import GitHubClient
 from refbot.github.events import read_event
 from refbot.github.settings import Context, Inputs, from_environment
-from refbot.github.step import Step
+from refbot.github.step import JobStep
 from refbot.github.tokens import Tokens
 from refbot.replies.console import Clock, Console
 from refbot.report.outcome import Outcome
@@ -28,7 +28,7 @@ from refbot.workspace import Settings, Workspace, open_workspace
 def ci(env: Mapping[str, str], console: Console, clock: Clock) -> Exit:
     """Handle the event that started this job, and return the step's exit code."""
     context, inputs = from_environment(Context), from_environment(Inputs)
-    step = Step(context, console.secrets, console.command)
+    step = JobStep(context, console.secrets, console.command)
     tokens = Tokens(context, inputs, console.secrets, clock, step.warn)
     if inputs.shard and inputs.merge:
         raise UsageError("A step is either a `shard` or the `merge`. Take out one of the two inputs.")

@@ -13,7 +13,7 @@ from refbot.core.errors import RefbotError
 from refbot.core.records.formats import CorruptFileError
 from refbot.git.repository import Git
 from refbot.git.working_tree import DiskFiles, write_masked
-from refbot.github.step import Step
+from refbot.github.step import JobStep
 from refbot.replies.console import Console
 from refbot.report import terminal
 from refbot.report.annotations import annotations
@@ -55,7 +55,7 @@ class OutcomeCollector:
         return Outcome(self._targets, now, self._problems)
 
 
-def publish(result: JobResult, step: Step, console: Console, files: DiskFiles, step_id: str) -> None:
+def publish(result: JobResult, step: JobStep, console: Console, files: DiskFiles, step_id: str) -> None:
     """Print the result, and write the step's annotations, report files, summary and outputs."""
     outcome = result.outcome
     report = build_report(outcome, result.context)

@@ -14,7 +14,7 @@ from refbot.git.remote import branch_ref
 from refbot.github.client import GitHubClient
 from refbot.github.events import Event
 from refbot.github.settings import Context, Inputs
-from refbot.github.step import Step
+from refbot.github.step import JobStep
 from refbot.references.pull_request import PromotionPulls, PromotionSettings
 from refbot.replies.console import Console
 from refbot.store import shard_files
@@ -28,7 +28,7 @@ class Services(Struct, frozen=True, dict=True):
     event: Event
     github: GitHubClient
     repository: ForgeRepository
-    step: Step
+    step: JobStep
 
     @cached_property
     def default_branch(self) -> str:

@@ -11,7 +11,7 @@ from refbot.core.records.reference import Reference
 from refbot.core.records.runs import CaseResult, Score, same_case
 from refbot.core.text import as_text, normalize_name
 from refbot.replies.evaluate import Evaluation
-from refbot.replies.scoring import PRIVATE_REPLY, reasoning_note, score_sample, shown_input
+from refbot.replies.scoring import PRIVATE_REPLY, reasoning_note, score_sample, shown_input, transcript
 from refbot.report.case_record import (
     CaseDetail,
     CaseRecord,
@@ -58,6 +58,7 @@ def record_in_full(suite: Suite, case: Case, *, recorded: Samples = (), live: Sa
         case.id,
         case.place,
         input=asked,
+        history="" if suite.conversations and not case.turns else transcript(case.history),
         sent=sent or [{"role": "input", "content": asked}],
         variables={
             n: as_text(value) for n, value in case.variables.items() if normalize_name(n) not in suite.input_names
@@ -71,6 +72,8 @@ def record_in_full(suite: Suite, case: Case, *, recorded: Samples = (), live: Sa
 
 def whole_reply(suite: Suite, case: str, result: CaseResult, samples: Sequence[Sample]) -> str:
     """Return the reply of which a result keeps the start. Without its sample, return that start."""
+    if suite.cases[case].turns and samples and result.reply != PRIVATE_REPLY:
+        return _whole_text(suite.checks_for(suite.cases[case]), samples[0])
     if not result.reply.endswith("…"):
         return result.reply
     checks, start = suite.checks_for(suite.cases[case]), " ".join(result.reply.removesuffix("…").split())
@@ -83,6 +86,16 @@ def _reply_text(checks: Sequence[Check], sample: Sample) -> str:
     return "\n".join([sample.reply.text, *calls]).strip() + reasoning_note(checks, sample)
 
 
+def _whole_text(checks: Sequence[Check], sample: Sample) -> str:
+    """Return a reply, or for a conversation each turn with its reply."""
+    if not sample.earlier:
+        return _reply_text(checks, sample)
+    turns = enumerate([*sample.earlier, sample], 1)
+    return "\n\n".join(
+        f"Turn {n}\nuser: {one.variables['message']}\nassistant: {_reply_text(checks, one)}" for n, one in turns
+    )
+
+
 def _describe_reply(checks: Sequence[Check], sample: Sample, result: CaseResult) -> ReplyDetail:
     details = [_describe_check(check, checks, sample, result) for check in checks]
     fails_privacy = any(c.rule.type == "no_pii" and one.score != 1 for c, one in zip(checks, details, strict=True))
@@ -90,7 +103,7 @@ def _describe_reply(checks: Sequence[Check], sample: Sample, result: CaseResult)
         reasons = [one.reason if one.reason == PERSONAL_DATA else "" for one in details]
         details = [CheckDetail(one.name, one.passed, one.score, why) for one, why in zip(details, reasons, strict=True)]
         return ReplyDetail(PRIVATE_REPLY, details)
-    return ReplyDetail(_reply_text(checks, sample), details)
+    return ReplyDetail(_whole_text(checks, sample), details)
 
 
 def _describe_check(check: Check, checks: Sequence[Check], sample: Sample, result: CaseResult) -> CheckDetail:

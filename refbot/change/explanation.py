@@ -1,6 +1,7 @@
 """Adds what a reader needs to a target's outcome: the prompt diff and the old replies. Redaction happens here."""
 
-from collections.abc import Sequence
+import re
+from collections.abc import Mapping, Sequence
 
 from msgspec import Struct
 from msgspec.structs import replace
@@ -17,6 +18,7 @@ from refbot.change.evidence import (
     with_other_replies,
 )
 from refbot.change.lane_a import CheckedTarget
+from refbot.core.calls import Step
 from refbot.core.records.reference import Reference
 from refbot.core.records.runs import Run
 from refbot.core.targets import ModelTarget
@@ -28,7 +30,10 @@ from refbot.report.prompt_edits import PromptEdit, first_prompts, prompt_edits
 from refbot.report.redaction import RedactionPolicy, redact
 from refbot.report.selection import shown_changes, shown_lane
 from refbot.suite.model import Target
+from refbot.suite.user_code import same_code
 
+_SOURCE_FILES = (".js", ".mjs", ".cjs", ".jsx", ".ts", ".tsx", ".go", ".java", ".kt", ".cs", ".rs")
+_COMMENT = re.compile(r"\s*(//.*|/\*.*|\*/)?| +\* .*")
 MAX_OLD_REPLIES = 50  # Without an HTML report, only so many are looked for in git.
 
 
@@ -45,6 +50,7 @@ class Explainer(Struct, frozen=True):
         run: Run,
         before: Evaluation | None = None,
         *,
+        steps: Mapping[str, Sequence[Step]] | None = None,
         in_full: bool = False,
     ) -> TargetOutcome:
         """Return the outcome ready to be reported. `run` is used if neither lane is shown.
@@ -53,10 +59,12 @@ class Explainer(Struct, frozen=True):
         """
         shown = shown_lane(outcome)
         edits = _prompt_edits(outcome, before.run if before else None, shown.run if shown else run)
+        edits = [edit for edit in edits if not _only_edits_comments(edit, target)]
         edits += [
             redefined.diff for redefined in outcome.suite_changes.redefined if redefined.diff.old != redefined.diff.new
         ]
         named = {case for finding in outcome.decision.findings for case in finding.cases[:MAX_OLD_REPLIES]}
+        named.update(outcome.decision.trade.broken_cases[:MAX_OLD_REPLIES] if outcome.decision.trade else ())
         records = {case: CaseRecord(case, target.suite.cases[case].place) for case in named & target.suite.cases.keys()}
         outcome = replace(
             outcome,
@@ -64,7 +72,13 @@ class Explainer(Struct, frozen=True):
             unsent_files=_unsent_files(target, edits),
             new_id=target.setup.slot if target.renamed_from else None,
         )
+
+        def with_steps() -> dict[str, CaseRecord]:
+            old, own = before.runner.steps if before else {}, steps or {}
+            return {case: one.with_steps(own.get(case, ()), old.get(case, ())) for case, one in records.items()}
+
         if self.redaction.applies_to(target):
+            records = with_steps()
             return redact(replace(outcome, explanation=Explanation(edits, records)), target.suite.tags)
         suite, evidence, personal = target.suite, None, self.evaluator.providers.personal_data(target.suite)
         if shown:
@@ -77,12 +91,13 @@ class Explainer(Struct, frozen=True):
                 new = whole_reply(suite, case, shown.run.cases[case], shown.samples.get(case, ()))
                 record = records.get(case) or CaseRecord(case, suite.cases[case].place)
                 records[case] = replace(record, old_reply=personal.replace(old.text), new_reply=personal.replace(new))
-        return replace(outcome, explanation=Explanation(edits, records, evidence))
+        return replace(outcome, explanation=Explanation(edits, with_steps(), evidence))
 
     def explain_checked(self, checked: CheckedTarget, outcome: TargetOutcome) -> TargetOutcome:
         """Explain an outcome that started from Lane A's result. It is in full if whole replies were kept."""
         in_full = self.evaluator.keeps_samples
-        return self.explain(checked.target, outcome, checked.now.run, checked.judged.before, in_full=in_full)
+        now, before = checked.now, checked.judged.before
+        return self.explain(checked.target, outcome, now.run, before, steps=now.runner.steps, in_full=in_full)
 
     def _earlier_replies(
         self,
@@ -119,6 +134,16 @@ def _prompt_edits(outcome: TargetOutcome, before: Run | None, run: Run) -> list[
     if change.adopting and change.touched:
         return first_prompts(run)
     return prompt_edits(reference, run, on_base=not change.touched) if reference else []
+
+
+def _only_edits_comments(edit: PromptEdit, target: Target) -> bool:
+    """Return True if an edit to a watched source file changes nothing but its comments."""
+    if not (edit.name in target.suite.only_watched and edit.old and edit.new):
+        return False
+    if edit.name.endswith(".py"):
+        return same_code("\n".join(edit.old), "\n".join(edit.new))
+    old, new = ([line for line in lines if not _COMMENT.fullmatch(line)] for lines in (edit.old, edit.new))
+    return old == new and edit.name.endswith(_SOURCE_FILES)
 
 
 def _unsent_files(target: Target, edits: Sequence[PromptEdit]) -> tuple[str, ...]:

@@ -11,13 +11,13 @@ from refbot.git.checkout import Checkout
 from refbot.git.remote import WHOLE_HISTORY, Remote, branch_ref, fetch_ref
 from refbot.git.repository import CommitFiles, GitError
 from refbot.git.working_tree import DiskFiles
-from refbot.github.step import Step
+from refbot.github.step import JobStep
 from refbot.store.ci_recordings import CI_RECORDINGS_REF, CiRecordings
 from refbot.store.ledger import Ledger, update_ledger, update_unsaved
 
 
 class ForgeRepository:
-    def __init__(self, remote: Remote, step: Step, loader: SuiteLoader) -> None:
+    def __init__(self, remote: Remote, step: JobStep, loader: SuiteLoader) -> None:
         self.remote, self._step, self._loader = remote, step, loader
         self.ci_recordings = CiRecordings(self._fetch_ci_recordings)
         self.ledger_error = ""  # Why this job's changes to the ledger were not saved.

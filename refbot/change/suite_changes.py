@@ -109,6 +109,7 @@ def _case_diff(old: Case, new: Case) -> list[tuple[str, str, str]]:
     was, now = ({name: as_text(value) for name, value in case.variables.items()} for case in (old, new))
     for texts, case in ((was, old), (now, new)):
         texts["history"] = as_text(list(case.history)) if case.history else texts.get("history", "")
+        texts.update({f"turn {number}": text for number, text in enumerate(case.turns, 1)})
         texts.update({file.path: f"a file with the hash {file.hash[:12]}" for file in case.attachments})
     return [
         (name, was.get(name, ""), now.get(name, "")) for name in was | now if was.get(name, "") != now.get(name, "")

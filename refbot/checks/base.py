@@ -57,6 +57,7 @@ class Sample:
     judge_replies: Mapping[str, Sequence[Reply]] | None = None
     tools: Mapping[str, Any] | None = None  # The parameter schemas of the case's own tools, if it has any.
     reasoning: str | None = None  # What the model wrote before its answer. `reply` does not hold it.
+    earlier: Sequence["Sample"] = ()  # In a conversation, the turns before this one.
     _json: Any = _UNPARSED
 
     @property

@@ -14,12 +14,13 @@ from refbot.core.errors import Exit, UsageError
 from refbot.core.files import EVERY_SUITE, MAX_FILE_BYTES, too_large
 from refbot.core.records.runs import KNOWN_FAILURE
 from refbot.core.text import normalize_name, one_line
-from refbot.core.wording import code_span, format_names
+from refbot.core.wording import code_span, format_names, pluralize
 
 if TYPE_CHECKING:
-    from refbot.authoring.adding.command import AddedCase, Log, Trial
+    from refbot.authoring.adding.command import AddedCase, AddedCases, Log, Trial
 
 WIDTH = 400
+MAX_UNREADABLE = 20
 _OFFER = f"A case with the tag `{KNOWN_FAILURE}` is run and shown, but left out of floors and contracts."
 
 
@@ -64,7 +65,8 @@ def blame(base: str, only_patch: bool, as_json: bool, **flags: Any) -> int:
 @click.command()
 @click.argument("pairs", metavar="[NAME=VALUE]...", nargs=-1)
 @click.option("--id", "case_id", metavar="ID", default="", help="The case's name. By default it is made from the text.")
-@click.option("--from", "source", type=click.File("rb"), help="JSON: variables or a logged request. - is stdin.")
+@click.option("--from", "source", type=click.File("rb"), help="A log of requests, or variables, as JSON. - is stdin.")
+@click.option("--limit", metavar="N", type=click.IntRange(min=1), help="Add at most N cases from a log.")
 @click.option("--tag", "tags", metavar="TAG", multiple=True, help="A tag for the case. Can be repeated.")
 @click.option("--known-failure", is_flag=True, help="Leave the case out of floors and contracts, with a tag.")
 @click.option("--file", metavar="PATH", default="", help="The case file, if the suite has several.")
@@ -75,6 +77,7 @@ def add(
     pairs: tuple[str, ...],
     case_id: str,
     source: BinaryIO | None,
+    limit: int | None,
     tags: tuple[str, ...],
     known_failure: bool,
     file: str,
@@ -90,9 +93,10 @@ def add(
     Examples:
       refbot add --id double-charge message="I was charged twice" expected=refund
       refbot add --from logged.json expected=refund
+      refbot add --from langfuse-export.jsonl --limit 200
       refbot add --id double-charge --known-failure
     """
-    from refbot.authoring.adding.command import add_case, tag_case
+    from refbot.authoring.adding.command import add_case, add_cases, holds_several, tag_case
 
     _require_unicode([*pairs, case_id, *tags])
     if known_failure:
@@ -106,7 +110,16 @@ def add(
         options.show_data(_json(tagged, ""), _describe_tags(tagged), as_json)
         return
     given = _values([f"id={case_id}", *pairs] if case_id else pairs)
-    added = add_case(workspace, given, _log(source) if source else None, tags, file, run=not no_run)
+    log = _log(source) if source else None
+    if log and holds_several(log):
+        if case_id:
+            raise UsageError(f"{log.name} holds several entries, so leave out `--id`.")
+        many = add_cases(workspace, given, log, tags, file, limit)
+        options.show_data(many, "\n".join(_describe_many(many)), as_json)
+        if many.unreadable and not (many.added or many.duplicates):
+            raise UsageError(f"No entry of {log.name} could be read, so nothing was added.")
+        return
+    added = add_case(workspace, given, log, tags, file, run=not no_run)
     command = _tag_command(added.id, flags["suites"]) if added.fails and KNOWN_FAILURE not in added.tags else ""
     options.show_data(_json(added, command), "\n".join(_describe(added)), as_json)
     if command and not as_json:
@@ -180,6 +193,14 @@ def _describe(added: "AddedCase") -> Iterator[str]:
         yield from _describe_trial(added, trial)
     if not added.targets or any(trial.status == "not run" for trial in added.targets):
         yield "To get its reply later, run `refbot record`."
+
+
+def _describe_many(many: "AddedCases") -> Iterator[str]:
+    yield from many.unreadable[:MAX_UNREADABLE]
+    left_out = f"{pluralize(many.duplicates, 'duplicate')} and {len(many.unreadable):,} that could not be read"
+    yield f"Added {pluralize(len(many.added), 'case')} to {many.file}, and left out {left_out}."
+    if many.suspended:
+        yield f"{many.suspended:,} of them are suspended. Fill in {format_names(many.lacking)}, and clear `suspended`."
 
 
 def _describe_trial(added: "AddedCase", trial: "Trial") -> Iterator[str]:

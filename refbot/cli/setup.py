@@ -19,6 +19,7 @@ from refbot.cli import options
 @click.option("--from", "source", metavar="FILE", default="", help="Import a promptfoo config or a .prompt.yml.")
 @click.option("--prompt", metavar="FILE", default="", help="Your own prompt: a file, or FILE.py:NAME, or FILE.yml#key.")
 @click.option("--cases", metavar="FILE", default="", help="Your own cases, as a table, JSON, JSONL or YAML.")
+@click.option("--app", metavar="FILE", default="", help="Your own Python or Node app: a file, or FILE:FUNCTION.")
 @click.option(
     "--tests", metavar="COMMAND", default="", help="Your own tests: a command that writes JUnit XML to {results}."
 )
@@ -26,7 +27,7 @@ from refbot.cli import options
 @click.option("--action", metavar="OWNER/REPO@REF", default="", help="Where the workflow finds refbot.")
 @click.option("--suite", metavar="PATH", default="refbot.yml", show_default=True, help="Where to write the suite.")
 def init(
-    *, source: str, prompt: str, cases: str, tests: str, sample: bool, action: str, suite: str, **target: str
+    *, source: str, prompt: str, cases: str, app: str, tests: str, sample: bool, action: str, suite: str, **target: str
 ) -> None:
     """Write a suite and a workflow. Nothing is overwritten.
 
@@ -36,6 +37,7 @@ def init(
     Examples:
       refbot init --provider anthropic
       refbot init --prompt app/prompts.py:TRIAGE --cases evals/tickets.csv
+      refbot init --app agent.py:answer
       refbot init --tests "pytest evals --junitxml={results}"
       refbot init --from promptfooconfig.yaml
     """
@@ -46,9 +48,9 @@ def init(
 
     if prompt and not cases:
         raise click.UsageError("--prompt needs --cases, a table with a column for each variable of the prompt.")
-    if sum(map(bool, (source, cases, tests, sample))) > 1:
-        raise click.UsageError("Give only one of --from, --cases, --tests and --sample.")
-    typed = Choice(source, prompt, cases, tests) if source or cases or tests or sample else None
+    if sum(map(bool, (source, cases, app, tests, sample))) > 1:
+        raise click.UsageError("Give only one of --from, --cases, --app, --tests and --sample.")
+    typed = Choice(source, prompt, cases, app, tests) if source or cases or app or tests or sample else None
     starter = Starter(**target, action=typed_address(action) if action else None)
     options.console().print_result(init(options.workspace(suites=[suite]), starter, typed, terminal_questions()))
 

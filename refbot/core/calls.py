@@ -1,14 +1,14 @@
 """The requests and replies that all providers and checks share, and the reasoning inside a reply."""
 
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, Protocol
 
 from msgspec import Struct
 
 from refbot.core.errors import CallError
 from refbot.core.personal_data import PersonalData
-from refbot.core.records.replies import FromRequest, RawResponse, Recording, Reply
+from refbot.core.records.replies import FromRequest, RawResponse, Recording, Reply, ToolCall
 from refbot.core.text import digest
 
 Message = dict[str, Any]
@@ -53,12 +53,24 @@ class Request(Struct, frozen=True, gc=False):
     personal: PersonalData  # It takes personal data out of the reply.
     tools: Sequence[Any] | None = None  # The case's own tools, which are sent in place of the suite's.
     attachments: Sequence[Attachment] = ()
+    turn: int = 0  # In a conversation, this turn's number from 1.
+    has_next_turn: bool = False
 
     def for_application(self) -> dict[str, Any]:
         """Return the input for the user's app: the case's variables, and the rendered prompt if there is one."""
         if not self.messages:
             return self.variables
         return {"prompt": self.messages[-1]["content"], "messages": self.messages} | self.variables
+
+
+class Step(Struct, frozen=True):
+    """One model call of an app, with the tool calls that it made and the results that came back. It is never stored."""
+
+    sent: Mapping[str, str]  # The parts of the request, by their place.
+    text: str
+    tool_calls: Sequence[ToolCall] = ()
+    results: Sequence[str] = ()
+    turn: int = 0
 
 
 class TargetOutput(Struct, frozen=True, gc=False):
@@ -73,6 +85,8 @@ class TargetOutput(Struct, frozen=True, gc=False):
     latency_ms: int | None = None  # Set for the user's app. A model's latency is in its one call.
     ignored: frozenset[str] = frozenset()  # The words in the app's requests that `ignore` matched.
     requests: Sequence[dict[str, str]] = ()  # The parts of each request of the app. They are never stored.
+    steps: Sequence[Step] = ()
+    tools: Mapping[str, str] = {}  # The definition of each tool that the app sent, by its name.
 
 
 def fingerprint(*replies: Reply) -> str:
@@ -123,11 +137,15 @@ class Provider(Protocol):
     """Gets a target's replies from a model API, the user's app or a service."""
 
     runs_code: bool  # True if it runs the user's code, which takes time even in a replay.
+    replay_fault: str | None  # Why the app cannot be replayed. It is empty if it can be, and None until that is tried.
 
     def set_up(self, personal: PersonalData, replies: ReplySource) -> CallError | None:
         """Do what must be done before a run's first case. Return the error if that fails."""
 
     def answer(self, request: Request, replies: ReplySource) -> TargetOutput: ...
+
+    def restart(self) -> None:
+        """End the processes of the user's app, so that the next case starts in a new one."""
 
     def unavailable(self) -> str:
         """Return why no live call can be made, such as a missing key, or an empty string if one can."""

@@ -16,7 +16,7 @@ _MESSAGE = str.maketrans({"%": "%25", "\r": "%0D", "\n": "%0A"})
 _PROPERTY = _MESSAGE | str.maketrans({":": "%3A", ",": "%2C"})
 
 
-class Step(Struct, frozen=True):
+class JobStep(Struct, frozen=True):
     context: Context
     secrets: Secrets
     command: Callable[[str], None]  # prints a line as it is

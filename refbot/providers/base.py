@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import lru_cache
 
 from refbot.core.calls import Meter, ReplySource, TargetOutput
@@ -41,6 +41,10 @@ class BaseProvider:
     connection: Connection
 
     runs_code = False
+    replay_fault: str | None = field(default=None, init=False)
+
+    def restart(self) -> None:
+        return None
 
     def set_up(self, personal: PersonalData, replies: ReplySource) -> CallError | None:
         return None

@@ -7,7 +7,7 @@ from typing import Literal
 from msgspec import Struct
 
 from refbot.core.records.runs import Run, RunConfig
-from refbot.verdict.systems import find_version_change
+from refbot.verdict.systems import find_version_change, sent_alike
 
 MIN_RUNS = 3
 # More runs than this add little to the measure of noise, and each makes every line of the reference longer.
@@ -15,7 +15,17 @@ ENOUGH_RUNS = 10
 
 Mismatch = Literal["other tenant", "other target", "replay", "narrowed", "other rules", "other model", "other corpus"]
 Exclusion = (
-    Mismatch | Literal["expired", "before drift", "unclean", "failed", "old prompts", "other version", "other prompts"]
+    Mismatch
+    | Literal[
+        "expired",
+        "before drift",
+        "unclean",
+        "failed",
+        "old prompts",
+        "other version",
+        "other prompts",
+        "other patterns",
+    ]
 )
 
 
@@ -126,7 +136,9 @@ def select_qualifying_runs(
             return "unclean"
         if run.status == "non-reproducible":
             return "failed"
-        return None if sent_hash in (None, run.sent_hash) else "old prompts"
+        if run.setup.ignore not in (None, config.ignore):
+            return "other patterns"
+        return None if sent_hash is None or sent_alike(sent_hash, run.sent_hash) else "old prompts"
 
     ordered = sorted(runs, key=lambda run: (run.origin.at, run.id))
     excluded = {run.id: exclusion(run) for run in ordered}
@@ -135,7 +147,7 @@ def select_qualifying_runs(
     for run in current:
         if _other_version(run, current[-1]):
             excluded[run.id] = "other version"
-        elif run.sent_hash != current[-1].sent_hash:
+        elif not sent_alike(run.sent_hash, current[-1].sent_hash):
             excluded[run.id] = "other prompts"
         elif run.status == "failed":
             excluded[run.id] = "failed"

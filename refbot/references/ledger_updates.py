@@ -17,7 +17,7 @@ from refbot.core.records.runs import CaseResult, Run
 from refbot.core.records.status import Links
 from refbot.git.remote import WHOLE_HISTORY, branch_ref
 from refbot.git.repository import CommitFiles, same_file
-from refbot.github.step import Step
+from refbot.github.step import JobStep
 from refbot.references.candidate import Candidate
 from refbot.references.lifecycle import runs_to_keep
 from refbot.references.page.chart import chart_image
@@ -199,7 +199,7 @@ class TargetLedger:
 def collect_runs(
     ledger: TargetLedger,
     runner: LiveRunner,
-    step: Step,
+    step: JobStep,
     planned: int,
     prepaid: Prepaid | None,
     *,

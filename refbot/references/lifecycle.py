@@ -10,7 +10,7 @@ from msgspec import Struct
 from refbot.core.records.reference import Reference
 from refbot.core.records.runs import Run, RunConfig
 from refbot.core.records.status import Drift
-from refbot.verdict.systems import find_version_change
+from refbot.verdict.systems import find_version_change, sent_alike
 
 # A latency shift is drift when the median reply takes twice or half as long, by half a second or more,
 # in three runs in a row that span at least a day.
@@ -85,7 +85,7 @@ def wants_candidate(reference: Reference | None, setup: RunConfig, drift: Drift 
     """Return True if there is no reference, or it is STALE, or it was made with another system or suite."""
     if reference is None or drift:
         return True
-    return not reference.setup.matches(setup) or sent_hash not in (None, reference.sent_hash)
+    return not reference.setup.matches(setup) or not (sent_hash is None or sent_alike(sent_hash, reference.sent_hash))
 
 
 def runs_to_keep(runs: Sequence[Run], now: datetime, window_days: int) -> list[Run]:

@@ -17,7 +17,7 @@ from refbot.git.repository import CommitFiles, same_file
 from refbot.github.client import GitHubClient
 from refbot.github.events import Pull
 from refbot.github.retries import GitHubError
-from refbot.github.step import Step
+from refbot.github.step import JobStep
 from refbot.references.promotion_report import build_promotion_report, promotion_body
 from refbot.references.proposals import proposal_changes
 from refbot.references.run_history import RunHistory
@@ -58,7 +58,7 @@ class _Branch(Struct, frozen=True):
 class PromotionPulls(Struct, frozen=True):
     github: GitHubClient
     remote: Remote
-    step: Step
+    step: JobStep
     console: Console
     settings: PromotionSettings
 
@@ -226,7 +226,14 @@ def _branch_name(remote: Remote, history: RunHistory) -> str:
     """Return the candidate's branch. Each has its own, so a branch that a person took over never blocks the next."""
     config, seal = history.target.setup, history.reference.seal if history.reference else ""
     candidate = digest(
-        [seal, config.baseline_key, config.corpus_hash, history.sent_hash or "", *history.acceptances], 8
+        [
+            seal,
+            config.baseline_key,
+            config.corpus_hash,
+            (history.sent_hash or "").partition("/")[0],
+            *history.acceptances,
+        ],
+        8,
     )
     return f"{remote.branch_prefix}promote/{_folder(history.target.paths)}{candidate}"
 

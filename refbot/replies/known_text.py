@@ -23,7 +23,7 @@ def personal_data_for(suite: Suite, checkout: Checkout, env: Mapping[str, str]) 
     @cache
     def suite_text() -> str:
         """Return the cases, prompts and checks, which may be in files that git cannot search or does not track yet."""
-        cases = ([case.variables, case.history] for case in suite.cases.values())
+        cases = ([case.variables, case.history, case.turns] for case in suite.cases.values())
         checks = (check.rule.definition for check in suite.checks_by_name.values())
         return "\n".join(
             [*map(as_text, (*cases, *checks)), *(line for one in suite.prompts.values() for line in one.lines)]

@@ -1,36 +1,53 @@
 """Gets the replies for a target's cases and scores them. Both lanes use this runner."""
 
+import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from copy import copy
 from dataclasses import dataclass, field
-from itertools import chain
 from operator import attrgetter
 from statistics import median_low
+from typing import Any
 
+from msgspec import Struct
 from msgspec.structs import replace
 
 from refbot.checks.base import Sample
-from refbot.core.calls import Provider, Request, TargetOutput
+from refbot.core.calls import Message, Provider, Request, Step, TargetOutput
 from refbot.core.errors import CallError
 from refbot.core.personal_data import PersonalData
 from refbot.core.records.replies import Recording, Reply, Usage, total_cost, total_usage
 from refbot.core.records.runs import Breach, CaseResult, Origin, Run, Score, Spend, TotalSpend
-from refbot.core.targets import CalledTarget, HttpTarget, ModelTarget, address_of, is_stored_by_files
+from refbot.core.targets import CalledTarget, CommandTarget, HttpTarget, ModelTarget, address_of, is_stored_by_files
+from refbot.core.text import digest
 from refbot.core.threads import as_they_finish, in_batches
+from refbot.providers.app.misses import describe_replay_fault, holds_a_time
 from refbot.providers.base import unanswered
 from refbot.replies import sent_prompts
-from refbot.replies.scoring import OTHER, Breaches, score_case, shown_input
-from refbot.replies.store import Replies
-from refbot.suite.model import Case, Check, Target
+from refbot.replies.scoring import OTHER, Breaches, reads_turn, reply_text, score_case, shown_input, transcript
+from refbot.replies.store import Replies, replay
+from refbot.suite.model import Case, Check, Target, turn_variables
 from refbot.verdict import aggregates
 from refbot.verdict.systems import VersionCounter
 
 JUDGE_INPUT = 50_000  # characters of a case's inputs that a judge is shown
+TRIAL_CASES = 3  # So many of an app's cases are replayed before the others are paid for.
 _ERROR = attrgetter("error")
 
 
 def _ignore() -> None:
     pass
+
+
+class _Turn(Struct, frozen=True, gc=False):
+    """One reply, with the variables that it was asked with and each judge's answers on it."""
+
+    variables: dict[str, Any]
+    output: TargetOutput
+    verdicts: dict[str, list[TargetOutput]] = {}
+
+
+def _fingerprint(turns: Sequence[_Turn]) -> str:
+    return turns[0].output.fingerprint if len(turns) == 1 else digest([turn.output.fingerprint for turn in turns], 8)
 
 
 @dataclass
@@ -43,6 +60,7 @@ class _Tally:
     latencies: list[int] = field(default_factory=list)
     versions: VersionCounter = field(default_factory=VersionCounter)
     prompts: dict[str, Sequence[str]] = field(default_factory=dict)
+    tools: dict[str, Mapping[str, str]] = field(default_factory=dict)
     samples: dict[str, list[Sample]] | None = None  # None if they are not to be kept.
 
 
@@ -64,6 +82,7 @@ class Runner:
         self.ignored: set[str] = set()  # The words in the first look's requests that `ignore` matched.
         self.samples: dict[str, list[Sample]] = {}  # The first look's whole replies, if they are kept.
         self.requests: dict[str, Sequence[dict[str, str]]] = {}  # The parts of an app's requests in the first look.
+        self.steps: dict[str, Sequence[Step]] = {}  # An app's steps in the first look.
         self.made_model_calls = False
         self._setup_error: CallError | None = None
         # A model's reply has its stand-ins already. An app's answer is made anew in every run.
@@ -83,7 +102,15 @@ class Runner:
         chosen = list(self._suite.cases.values()) if only is None else [self._suite.cases[case] for case in only]
         tally = _Tally(samples=self.samples if self.keeps_samples or only is not None else None)
         self._setup_error = self._provider.set_up(self.personal, self._own_replies)
-        scored = self._score_cases([case for case in chosen if not case.suspended], 0, tally, on_case)
+        active = [case for case in chosen if not case.suspended]
+        is_untried = self._provider.runs_code and self._provider.replay_fault is None and not self._setup_error
+        first = active[:TRIAL_CASES] if is_untried else []
+        scored = self._score_cases(first, 0, tally, on_case)
+        if first and (self.replies.missed or any(map(self.replies.is_new, self.replies.used))):
+            self._try_replay(first)
+        rest = active if self._provider.replay_fault else active[len(first) :]
+        scored |= self._score_cases(rest, 0, tally, on_case)
+        self._add_to_total(tally)
         for result in scored.values():
             for name, (expected, _) in (result.labels or {}).items():
                 self._known_labels[name].add(expected)
@@ -95,7 +122,7 @@ class Runner:
         }
         setup = self.target.setup
         figures = aggregates.with_defaults(setup.aggregates, setup.rules)
-        prompts, sent_hash = sent_prompts.freeze(tally.prompts, self.personal)
+        prompts, sent_hash = sent_prompts.freeze(tally.prompts, tally.tools, self.personal)
         return Run(
             id=self.replies.run_id or "replay",
             live=self.replies.is_live,
@@ -125,7 +152,9 @@ class Runner:
 
     def rerun_cases(self, cases: Sequence[str], number: int) -> Mapping[str, CaseResult]:
         """Take the n-th second look at some cases, and return their scores without any text."""
-        scored = self._score_cases([self._suite.cases[case] for case in cases], number, _Tally(), _ignore)
+        tally = _Tally()
+        scored = self._score_cases([self._suite.cases[case] for case in cases], number, tally, _ignore)
+        self._add_to_total(tally)
         return {case: self._without_text(self._with_known_labels(scored[case])) for case in cases}
 
     def _without_text(self, result: CaseResult) -> CaseResult:
@@ -160,31 +189,51 @@ class Runner:
         self, cases: Sequence[Case], look: int, tally: _Tally, on_case: Callable[[], None]
     ) -> dict[str, CaseResult]:
         results = {}
-        for case, answers, judge_answers in self._answered(cases, look):
-            checks = self._checks(case)
-            samples = [self._sample(case, answer, tally) for answer in answers]
-            all_answers = answers
-            for sample, verdicts in zip(samples, judge_answers, strict=False):
-                sample.judge_replies = self._judge_answers(checks, verdicts, tally)
-                all_answers = [*all_answers, *chain.from_iterable(verdicts.values())]
-            if tally.samples is not None and not any(answer.error for answer in answers):
+        for case, conversations in self._answered(cases, look):
+            checks, turns = self._checks(case), [turn for one in conversations for turn in one]
+            samples = [self._sample(case, checks, one, tally) for one in conversations]
+            failed = next((turn.output for turn in turns if turn.output.error), None)
+            if tally.samples is not None and not failed:
                 tally.samples[case.id] = samples
-            if failed := next(filter(_ERROR, all_answers), None):
-                results[case.id] = self._unanswered(case, failed, is_judges=failed not in answers)
+            verdicts = (verdict for turn in turns for group in turn.verdicts.values() for verdict in group)
+            if lacking := failed or next(filter(_ERROR, verdicts), None):
+                results[case.id] = self._unanswered(case, lacking, is_judges=not failed)
             else:
-                fingerprints = [answer.fingerprint for answer in answers]
+                fingerprints = [_fingerprint(one) for one in conversations]
                 results[case.id] = score_case(
                     self._suite, case, checks, samples, fingerprints, self._labelled, tally.breaches, self._shown
                 )
-            if self._provider.runs_code:
-                tally.prompts[case.id] = answers[0].system_prompts
-                if not look:
-                    self.ignored.update(answers[0].ignored)
-                    self.requests[case.id] = answers[0].requests
+            if isinstance(self.spec, CommandTarget) and not look:
+                self._note_what_was_sent(case, [turn.output for turn in conversations[0]], tally)
             on_case()
+        return results
+
+    def _add_to_total(self, tally: _Tally) -> None:
         self._costs += tally.costs
         self._usages += tally.usages
-        return results
+
+    def _note_what_was_sent(self, case: Case, outputs: Sequence[TargetOutput], tally: _Tally) -> None:
+        tally.prompts[case.id] = [prompt for one in outputs for prompt in one.system_prompts]
+        tally.tools[case.id] = {name: text for one in outputs for name, text in one.tools.items()}
+        self.ignored.update(*(one.ignored for one in outputs))
+        self.requests[case.id] = [request for one in outputs for request in one.requests]
+        self.steps[case.id] = [step for one in outputs for step in one.steps]
+
+    def _try_replay(self, cases: Sequence[Case]) -> None:
+        """Run these cases again in new processes, and note why the app cannot be replayed if it now asks for more."""
+        if any(map(holds_a_time, (self.requests[case.id] for case in cases))):
+            time.sleep(1)
+        self._provider.restart()
+        again = self.for_second_looks("", replay(self.replies.used))
+        faults = (
+            describe_replay_fault(
+                self.requests[case.id],
+                [request for turn in again._ask((case, 0)) for request in turn.output.requests],
+                self.personal,
+            )
+            for case in cases
+        )
+        self._provider.replay_fault = next(filter(None, faults), None if self.replies.missed else "")
 
     def _unanswered(self, case: Case, failed: TargetOutput, *, is_judges: bool) -> CaseResult:
         """Return the result of a case for which the target, or else a judge, gave no answer."""
@@ -198,57 +247,74 @@ class Runner:
         checks = self._suite.checks_for(case)
         return [check for check in checks if check.rule.type != "latency"] if self._skips_latency else checks
 
-    def _answered(
-        self, cases: Sequence[Case], look: int
-    ) -> Iterator[tuple[Case, list[TargetOutput], list[dict[str, list[TargetOutput]]]]]:
-        """Yield each case as soon as all of its samples, and the judges' answers on them, are in."""
+    def _answered(self, cases: Sequence[Case], look: int) -> Iterator[tuple[Case, list[list[_Turn]]]]:
+        """Yield each case as soon as all of its samples are in. Each sample is a list of one or more turns."""
         samples = self._suite.spec.samples
         jobs = [(case, draw) for case in cases for draw in range(look * samples, (look + 1) * samples)]
         if self.replies.caller or self._provider.runs_code:
             answered = as_they_finish(self._ask, jobs, self.concurrency)
         else:
             answered = in_batches(self._ask, jobs)
-        partial: dict[str, dict[int, tuple[TargetOutput, dict[str, list[TargetOutput]]]]] = {}
-        for (case, draw), done in answered:
+        partial: dict[str, dict[int, list[_Turn]]] = {}
+        for (case, draw), turns in answered:
             if samples == 1:
-                yield case, [done[0]], [done[1]] if done[1] else []
+                yield case, [turns]
                 continue
-            partial.setdefault(case.id, {})[draw] = done
+            partial.setdefault(case.id, {})[draw] = turns
             if len(partial[case.id]) == samples:
-                whole = [done for _, done in sorted(partial.pop(case.id).items())]
-                yield (
-                    case,
-                    [answer for answer, _ in whole],
-                    [judge_answers for _, judge_answers in whole if judge_answers],
-                )
+                yield case, [turns for _, turns in sorted(partial.pop(case.id).items())]
 
-    def _ask(self, job: tuple[Case, int]) -> tuple[TargetOutput, dict[str, list[TargetOutput]]]:
+    def _ask(self, job: tuple[Case, int]) -> list[_Turn]:
+        """Answer a case. A conversation goes on, with the system's own replies as its history, until a turn fails."""
         case, draw = job
-        if self._setup_error:
-            return unanswered(self._setup_error), {}
-        request = Request(
-            case.id, draw, self._suite.conversation(case), case.variables, self.personal, case.tools, case.attachments
-        )
-        answer = self._provider.answer(request, self._own_replies)
-        judge_answers = {}
-        for check in self._suite.checks_for(case) if self._suite.judges and not answer.error else ():
-            if judging := check.judging:
-                sample = self._as_read(Sample(case.variables, answer.reply, self._suite.spec.normalization))
-                messages = (
-                    []
-                    if sample.why_no_answer
-                    else judging.messages(sample, shown_input(self._suite, case, JUDGE_INPUT))
-                )
-                judge, first = self.provider_for(judging.target), draw * judging.samples
+        if fault := self._setup_error or (self._provider.replay_fault and CallError(self._provider.replay_fault)):
+            return [_Turn(case.variables, unanswered(fault))]
+        if not case.turns:
+            sent = self._suite.conversation(case)
+            request = Request(case.id, draw, sent, case.variables, self.personal, case.tools, case.attachments)
+            return [self._take_turn(case, request, case.history)]
+        turns, opening, history = list[_Turn](), self._suite.opening(case), list(case.history)
+        for number, text in enumerate(case.turns, 1):
+            variables = case.variables | turn_variables(case, number - 1, history, draw)
+            said = {"role": "user", "content": text}
+            sent = [*opening, *history, said] if opening or isinstance(self.spec, ModelTarget) else []
+            files = case.attachments if number == 1 else ()
+            request = Request(
+                case.id, draw, sent, variables, self.personal, case.tools, files, number, number < len(case.turns)
+            )
+            turns.append(self._take_turn(case, request, history))
+            if turns[-1].output.error:
+                break
+            reply = self._as_read(Sample({}, turns[-1].output.reply, "strict")).reply
+            history += [said, {"role": "assistant", "content": reply.text or reply_text(reply)}]
+        return turns
+
+    def _take_turn(self, case: Case, request: Request, history: Sequence[Message]) -> _Turn:
+        """Get one reply, and the answers of the judges that read it. A judge sees the conversation so far."""
+        turn = _Turn(request.variables, self._provider.answer(request, self._own_replies))
+        for check in self._suite.checks_for(case) if self._suite.judges and not turn.output.error else ():
+            if (judging := check.judging) and reads_turn(check, request.turn, len(case.turns)):
+                sample = self._as_read(Sample(request.variables, turn.output.reply, self._suite.spec.normalization))
+                asked = case.turns[request.turn - 1] if case.turns else shown_input(self._suite, case, JUDGE_INPUT)
+                if history and (case.turns or not self._suite.conversations):
+                    asked = f"{transcript(history)[-JUDGE_INPUT:]}\nuser: {asked}"
+                messages = [] if sample.why_no_answer else judging.messages(sample, asked)
+                judge, first = self.provider_for(judging.target), request.draw * judging.samples
                 source = self.replies.at(address_of(judging.target, is_judge=True), self.scope)
                 requests = (
                     Request(case.id, first + n, messages, {}, self.personal) for n in range(judging.samples) if messages
                 )
-                judge_answers[check.rule.name] = [judge.answer(request, source) for request in requests]
-        return answer, judge_answers
+                turn.verdicts[check.rule.name] = [judge.answer(one, source) for one in requests]
+        return turn
 
-    def _sample(self, case: Case, answer: TargetOutput, tally: _Tally) -> Sample:
-        costs = []
+    def _sample(self, case: Case, checks: Sequence[Check], turns: Sequence[_Turn], tally: _Tally) -> Sample:
+        """Return the last turn as the checks read it, with the earlier turns inside it."""
+        samples = [self._turn_as_sample(case, checks, turn, tally) for turn in turns]
+        samples[-1].earlier = samples[:-1]
+        return samples[-1]
+
+    def _turn_as_sample(self, case: Case, checks: Sequence[Check], turn: _Turn, tally: _Tally) -> Sample:
+        answer, costs = turn.output, []
         for call in answer.calls:
             self.made_model_calls = True
             costs.append(self._charge(self.spec, call, tally))
@@ -259,9 +325,11 @@ class Runner:
                 latency += sum(call.latency_ms or 0 for call in answer.calls if not self.replies.is_new(call))
             tally.latencies.append(latency)
         calls = None if self._hides_calls else len(answer.calls)
+        verdicts = self._judge_answers(checks, turn.verdicts, tally) if turn.verdicts else None
         profile = self._suite.spec.normalization
-        sample = Sample(case.variables, answer.reply, profile, costs, latency, calls, tools=case.tool_schemas)
-        return self._as_read(sample)
+        return self._as_read(
+            Sample(turn.variables, answer.reply, profile, costs, latency, calls, verdicts, case.tool_schemas)
+        )
 
     def _as_read(self, sample: Sample) -> Sample:
         """Return a sample as the checks read it. An application's answer stays whole, since its users see all of it."""

@@ -6,8 +6,11 @@ from dataclasses import dataclass, field
 from functools import lru_cache
 from operator import attrgetter
 
+from msgspec.structs import replace
+
 from refbot.checks.base import PASS, Sample
 from refbot.checks.safety import PERSONAL_DATA
+from refbot.core.calls import Message
 from refbot.core.errors import CannotScore
 from refbot.core.records.replies import Reply
 from refbot.core.records.runs import KNOWN_FAILURE, CaseResult, Score
@@ -30,15 +33,30 @@ class Breaches:
 
 def shown_input(suite: Suite, case: Case, width: int = SHOWN) -> str:
     """Return the case's input as reports show it, cut to `width` characters."""
+    if case.turns:
+        return clip("\n".join(f"turn {number}: {text}" for number, text in enumerate(case.turns, 1)), width)
     if suite.conversations:
-        turns = (f"{turn['role']}: {as_text(turn.get('content') or '')}" for turn in case.history)
-        return clip("\n".join(turns), width)
+        return clip(transcript(case.history), width)
     names = _input_names(tuple(case.variables), suite.input_names)
     if len(names) == 1:
         return clip(as_text(case.variables[names[0]]), width)
     inputs = {name: text for name in names if (text := as_text(case.variables[name]))}
     # Put short variables first, so that a long context does not push the question out of the clipped text.
     return clip("\n".join(f"{name}: {inputs[name]}" for name in sorted(inputs, key=lambda n: len(inputs[n]))), width)
+
+
+def transcript(messages: Sequence[Message]) -> str:
+    return "\n".join(f"{message['role']}: {as_text(message.get('content') or '')}" for message in messages)
+
+
+def reply_text(reply: Reply) -> str:
+    """Return a reply's text, followed by its tool calls."""
+    return " ".join([reply.text, *(f"{call.name}({call.arguments})" for call in reply.tool_calls)]).strip()
+
+
+def reads_turn(check: Check, turn: int, last: int) -> bool:
+    """Return True if a check reads this turn of a conversation. A contract reads every turn."""
+    return check.rule.kind == "contract" or turn == (check.turn or last)
 
 
 @lru_cache(maxsize=256)
@@ -59,7 +77,21 @@ def _clipped(score: Score, as_shown: Callable[[str], str]) -> Score:
 
 
 def score_sample(check: Check, sample: Sample, checks: Sequence[Check]) -> Score:
-    """Score a sample. One with no answer fails, unless it was filtered and the case expects a refusal."""
+    """Score a sample. In a conversation, that is the worst of the turns that the check reads."""
+    return _worst_turn(check, sample, checks)[0]
+
+
+def _worst_turn(check: Check, sample: Sample, checks: Sequence[Check]) -> tuple[Score, Sample]:
+    if not sample.earlier:
+        return _score_turn(check, sample, checks), sample
+    turns = [*sample.earlier, sample]
+    read = [(number, one) for number, one in enumerate(turns, 1) if reads_turn(check, number, len(turns))]
+    score, number, one = min(((_score_turn(check, one, checks), n, one) for n, one in read), key=lambda x: x[0].value)
+    return replace(score, reason=f"turn {number}: {score.reason}".removesuffix(": ")) if score.value < 1 else score, one
+
+
+def _score_turn(check: Check, sample: Sample, checks: Sequence[Check]) -> Score:
+    """Score one reply. One with no answer fails, unless it was filtered and the case expects a refusal."""
     reason = sample.why_no_answer
     if not reason or (check.rule.type == "refusal" and sample.was_filtered):
         return check.score(sample)
@@ -80,7 +112,7 @@ def reasoning_note(checks: Sequence[Check], sample: Sample) -> str:
 
 
 def _is_partly_read(sample: Sample) -> bool:
-    return sample.reasoning is not None or sample.was_filtered
+    return sample.reasoning is not None or sample.was_filtered or bool(sample.earlier)
 
 
 def score_case(
@@ -121,7 +153,7 @@ def score_case(
             if rule.type == "no_pii" and any(sample.reply.text or sample.reply.tool_calls for sample in samples):
                 private = True
             if not notes:
-                shown = samples[worst]
+                shown = _worst_turn(check, samples[worst], checks)[1] if case.turns else samples[worst]
             notes[rule.name] = _clipped(given[worst], as_shown)
         if rule.kind == "contract" and KNOWN_FAILURE in case.tags:
             continue
@@ -139,13 +171,11 @@ def score_case(
             answered = expected if rule.passes(scores[rule.name]) or not wrong else wrong.most_common(1)[0][0]
             failed_anyway = answered == expected and not rule.passes(scores[rule.name])
             labels[rule.name] = (expected, OTHER if failed_anyway else answered)
-    reply = shown.reply.text
-    for call in shown.reply.tool_calls:
-        reply += f" {call.name}({call.arguments})"
-    reply = reply.strip() + reasoning_note(checks, shown)
+    reply = reply_text(shown.reply) + reasoning_note(checks, shown)
     if private:
         notes = {
-            name: Score(note.value, note.reason if note.reason == PERSONAL_DATA else "") for name, note in notes.items()
+            name: Score(note.value, note.reason if note.reason.endswith(PERSONAL_DATA) else "")
+            for name, note in notes.items()
         }
     return CaseResult(
         hash=case.hash,

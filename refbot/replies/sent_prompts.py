@@ -1,19 +1,35 @@
-"""Chooses which of the system prompts that the user's app sent are stored with a run."""
+"""Chooses which of the system prompts and tools that the user's app sent are stored with a run."""
 
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from itertools import groupby
 
 from refbot.core.personal_data import PersonalData
-from refbot.core.records.runs import SHARED_PROMPT, Prompt
+from refbot.core.records.runs import SHARED_PROMPT, TOOL, TOOLS, Prompt
 from refbot.core.text import digest
 
 MAX_FROZEN = 20
 OWN_TEXT = "(text that differs between cases)"
 
 
-def freeze(by_case: Mapping[str, Sequence[str]], personal: PersonalData) -> tuple[dict[str, Prompt], str]:
-    """Return the prompts to store, and a hash of those that do not depend on the model's replies."""
+def freeze(
+    prompts: Mapping[str, Sequence[str]], tools: Mapping[str, Mapping[str, str]], personal: PersonalData
+) -> tuple[dict[str, Prompt], str]:
+    """Return the prompts and tools to store, and a hash of those that do not depend on the model's replies.
+
+    Both are given by case. A tool is stored if several cases send it alike, so that it holds no case's own data.
+    """
+    frozen, hashed = _freeze_prompts(prompts, personal)
+    senders = Counter(tool for own in tools.values() for tool in own.items())
+    shared = sorted(tool for tool, count in senders.items() if count >= min(2, len(tools)))
+    steady = [text for name, text in shared if senders[name, text] == len(tools)]
+    frozen |= {f"{TOOL} {name}": Prompt.of(personal.replace(text)) for name, text in shared if text not in steady}
+    if not steady:
+        return frozen, hashed
+    return frozen | {TOOLS: Prompt.of(personal.replace("\n".join(steady)))}, f"{hashed}/{digest(steady, 8)}"
+
+
+def _freeze_prompts(by_case: Mapping[str, Sequence[str]], personal: PersonalData) -> tuple[dict[str, Prompt], str]:
     senders = Counter(prompt for prompts in by_case.values() for prompt in set(prompts))
     if not senders:
         return {}, ""

@@ -13,7 +13,7 @@ import msgspec
 from msgspec.structs import replace
 
 from refbot.checks.base import PASS, Sample
-from refbot.core.calls import LiveResponse, Meter
+from refbot.core.calls import LiveResponse, Meter, Step
 from refbot.core.errors import CallError, LimitReached, NotRecorded
 from refbot.core.personal_data import PersonalData
 from refbot.core.records.replies import Reply, Usage
@@ -70,6 +70,7 @@ class TestRunner:
     scope: str = ""
     samples: dict[str, list[Sample]] = field(default_factory=dict)
     requests: Mapping[str, Sequence[dict[str, str]]] = field(default_factory=dict)  # refbot sees none of them.
+    steps: Mapping[str, Sequence[Step]] = field(default_factory=dict)
     ignored: frozenset[str] = frozenset()
     _first_look: dict[str, CaseResult] = field(default_factory=dict)
     _looks: list[int] = field(default_factory=list)  # How many outcomes each look has used.

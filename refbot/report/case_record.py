@@ -7,9 +7,11 @@ from typing import Any, Literal
 from msgspec import Struct
 from msgspec.structs import replace
 
-from refbot.core.calls import Attachment, Message
+from refbot.core.calls import Attachment, Message, Step
 from refbot.core.records.reference import Reference
+from refbot.core.records.replies import ToolCall
 from refbot.core.records.runs import Run, TargetId, failed_rules
+from refbot.report.steps import Parting, find_parting
 
 WITHHELD = "withheld, as this report is redacted"
 
@@ -58,17 +60,21 @@ class CaseRecord(Struct, frozen=True):
     place: str  # its file and line
     old_reply: str | None = None  # On the base branch or in the reference, if it is known.
     new_reply: str = ""  # The reply that a report with room for only one shows, in full.
+    parting: Parting | None = None  # For an app, where its steps first differ from the base branch's.
     # The fields below are filled only for a report that shows cases in full.
     input: str = ""
+    history: str = ""  # The case's earlier messages.
     sent: Sequence[Message] = ()
     variables: Mapping[str, str] = {}  # Those that are not sent, such as the expected answer.
     attachments: Sequence[Attachment] = ()
     tools: Sequence[Mapping[str, Any]] | None = None  # The case's own, which are sent in place of the suite's.
     recorded: Sequence[ReplyDetail] = ()
     live: Sequence[ReplyDetail] = ()
+    steps: Sequence[Step] = ()
+    base_steps: Sequence[Step] = ()
 
     def redacted(self) -> "CaseRecord":
-        """Return a record that is built only from the case's id, its place and its scores."""
+        """Return a record that is built only from the case's id, place and scores, and the names of tools."""
 
         def scores_of(replies: Sequence[ReplyDetail]) -> list[ReplyDetail]:
             return [
@@ -78,7 +84,16 @@ class CaseRecord(Struct, frozen=True):
                 for reply in replies
             ]
 
-        return CaseRecord(self.case, self.place, recorded=scores_of(self.recorded), live=scores_of(self.live))
+        def names_of(steps: Sequence[Step]) -> list[Step]:
+            return [Step({}, "", [ToolCall(call.name, "") for call in one.tool_calls], turn=one.turn) for one in steps]
+
+        replies = {"recorded": scores_of(self.recorded), "live": scores_of(self.live)}
+        shown = CaseRecord(self.case, self.place, parting=self.parting, steps=names_of(self.steps))
+        return replace(shown, base_steps=names_of(self.base_steps), **replies)
+
+    def with_steps(self, steps: Sequence[Step], base_steps: Sequence[Step]) -> "CaseRecord":
+        parting = find_parting(base_steps, steps)
+        return replace(self, steps=steps, base_steps=base_steps if parting else (), parting=parting)
 
 
 class CaseDetail(Struct, frozen=True):

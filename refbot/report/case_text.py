@@ -4,11 +4,12 @@ from collections.abc import Iterator, Sequence
 
 from click import style
 
-from refbot.core.calls import Message
+from refbot.core.calls import Message, Step
 from refbot.core.text import as_text, printable
 from refbot.core.wording import format_score, pluralize
 from refbot.report import formatting
 from refbot.report.case_record import CaseDetail, CheckDetail
+from refbot.report.steps import Parting, new_input
 
 _PASS, _FAIL, _DOUBT = ("✓", "green"), ("✗", "red"), ("!", "yellow")
 _CASE_MARKS = {"passes": _PASS, "fails": _FAIL}
@@ -31,6 +32,12 @@ def _case(detail: CaseDetail) -> Iterator[str]:
         yield from _heading("The case also has")
         for name, value in detail.record.variables.items():
             yield from _labelled(f"  {name}: ", value)
+    for title, steps in (("Steps on the base", detail.record.base_steps), ("Steps", detail.record.steps)):
+        if steps:
+            yield from _heading(title)
+            yield from _steps(steps, detail.record.parting)
+    if detail.record.parting:
+        yield from ["", *_labelled("  They part at ", f"{detail.record.parting.sentence}.")]
     total = sum(reply.times for reply in detail.record.recorded)
     for reply in detail.record.recorded:
         yield from _heading(f"Reply, {reply.times} of {total} times" if total > 1 else f"Reply, from {detail.source}")
@@ -40,6 +47,19 @@ def _case(detail: CaseDetail) -> Iterator[str]:
             yield from _check(check)
     yield ""
     yield from _summary(detail)
+
+
+def _steps(steps: Sequence[Step], parting: Parting | None) -> Iterator[str]:
+    for number, step in enumerate(steps, 1):
+        turn, is_parting = f", in turn {step.turn}" if step.turn else "", parting and parting.step == number
+        yield style(f"{'→' if is_parting else ' '} Step {number}{turn}", bold=True, fg="red" if is_parting else None)
+        for place, text in new_input(steps, number - 1).items():
+            yield from _labelled(f"    {place}: ", text)
+        yield from _labelled("    said: ", step.text) if step.text else ()
+        for call in step.tool_calls:
+            yield from _labelled("    called: ", f"{call.name}({call.arguments})")
+        for result in step.results:
+            yield from _labelled("    result: ", result)
 
 
 def _content(message: Message) -> str:

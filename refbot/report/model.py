@@ -85,6 +85,7 @@ class CaseRow(Struct, frozen=True):
     new_answer: str
     reason: str
     scores: tuple[str, str] | None = None  # In the reference and now, if they are worth showing.
+    parting: str = ""  # A sentence on the step at which an app parts from the base branch.
 
 
 class CaseList(Struct, frozen=True):

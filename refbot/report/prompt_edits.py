@@ -2,7 +2,7 @@
 
 from msgspec import Struct
 
-from refbot.core.records.runs import Prompt, Run, RunConfig
+from refbot.core.records.runs import TOOL, Prompt, Run, RunConfig
 from refbot.verdict.edits import RunOrReference
 
 SETTINGS = "model and settings"
@@ -27,6 +27,8 @@ def prompt_edits(old: RunOrReference, new: RunOrReference, on_base: bool = False
     was, now = _texts(old.setup, old), _texts(new.setup, new)
     # An application that stopped at a missing recording never sent its later prompts.
     unknown = {name for name in old.sent_prompts.keys() ^ new.sent_prompts.keys() if _cut_short(old, new, name)}
+    # Whether a tool is sent can depend on the replies, and an older reference holds no tools.
+    unknown |= {name for name in old.sent_prompts.keys() ^ new.sent_prompts.keys() if name.startswith(TOOL)}
     # Earlier releases stored more of an app's prompts, so equal hashes decide there.
     unknown |= {
         name for name, one in old.sent_prompts.items() if one.hash == new.sent_prompts.get(name, Prompt("", [])).hash

@@ -17,6 +17,7 @@ _CAUSES: dict[Exclusion | InvalidCause, str] = {
     "before drift": "it was made before the provider drifted",
     "unclean": "it was not made from a clean commit of the default branch; an earlier step changed files",
     "old prompts": "it had other prompts or tests than today's",
+    "other patterns": "it was made with another `ignore`",
     "other prompts": "it had other prompts or tests than the latest run",
     "edited": "it was edited by hand",
     "unreadable": "it can no longer be read",

@@ -132,11 +132,16 @@ def _rows(
         note = (result.notes or {}).get(check, _NO_NOTE)
         record = target.explanation.cases.get(case) or CaseRecord(case, "")
         old_answer, new_answer = (record.old_reply or "") if case in moved else "", record.new_reply or result.reply
+        if record.new_reply.startswith("Turn 1\n"):  # A row has room only for the turn that broke.
+            old_answer, new_answer = "", result.reply
         if check in label_checks:
             new_answer = note.got or new_answer
             if note.expected and ((case, check) in broke or _reference_score(target, case, check) == 1):
                 old_answer = note.expected
-        rows.append(CaseRow(case, check, result.input, note.expected, old_answer, new_answer, note.reason, scores))
+        parting = record.parting.sentence if record.parting and case in moved else ""
+        rows.append(
+            CaseRow(case, check, result.input, note.expected, old_answer, new_answer, note.reason, scores, parting)
+        )
     return rows
 
 

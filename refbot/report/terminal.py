@@ -114,6 +114,7 @@ def _cases(rows: Sequence[CaseRow]) -> Iterator[str]:
         facts = (("expected", row.expected), ("was", old), ("got", new), ("why:", row.reason))
         described = ", ".join(f"{word} {one_line(text, 160)}" for word, text in facts if text)
         yield from paragraph(f"{one_line(row.check, 40)}: {described or 'it scores lower'}", "    ", "      ")
+        yield from paragraph(row.parting, "    ", "      ")
     if len(rows) > MAX_CASES:
         yield f"  … and {len(rows) - MAX_CASES:,} more; `refbot report` lists them all."
 

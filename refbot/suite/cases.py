@@ -25,6 +25,7 @@ from refbot.suite.rules import RuleReader
 from refbot.suite.spec import Tool
 
 _DEFINING_KEYS = ("description", "parameters", "input_schema")
+MAX_TURNS = 100
 RESERVED = frozenset({"id", "tags", "suspended", "history", "checks"})
 _NOT_SUSPENDED = ("", "false", "no", "n", "0", "null", "-")
 
@@ -158,7 +159,10 @@ class CaseReader(Struct, frozen=True):
             raise UsageError(
                 f"{place}: a case is a set of `name: value` pairs, and this is {code_span(as_text(record), 40)}."
             )
-        if self.conversations:
+        turns = [] if "turns" in self.used else read_turns(place, record)
+        if turns:
+            record = {key: value for key, value in record.items() if normalize_name(key) != "turns"}
+        elif self.conversations:
             record = as_conversation(place, record)
             if record is None:
                 raise UsageError(
@@ -189,26 +193,30 @@ class CaseReader(Struct, frozen=True):
         if suspended.lower() in _NOT_SUSPENDED:
             suspended = ""
         if (
-            not (inputs or history or attached or suspended)
+            not (inputs or history or attached or suspended or turns)
             and self.inputs
             and self.inputs <= set(map(normalize_name, variables))
         ):
             raise UsageError(f"{place}: {format_names(sorted(self.inputs))} is empty. Fill it in, or delete the row.")
         sent: list[Any] = [*history, *(file.hash for file in attached)] if attached else history
+        if turns:
+            sent = [*sent, [text for text, _ in turns]]
         own_id = _text(special.get("id"))
         case_id = own_id or digest([inputs, sent], 10)
         if tools:
             sent = [*sent, *(tool.model_dump(exclude_defaults=True) for tool in tools)]
         own_checks = _nested(place, special["checks"]).data if "checks" in special else None
-        if self.opaque or own_checks or texts.keys() <= self.used:
+        if self.opaque or own_checks or turns or texts.keys() <= self.used:
             case_hash = digest([texts, sent], 12)
         else:  # hash the variables that are read, and then all of them; see `same_case`
             read = {name: texts[name] for name in texts.keys() & self.used}
             case_hash = digest([read, sent], 12) + "/" + digest([texts, sent], 12)
         checks = []
-        if own_checks:
+        if own_checks or turns:
             rules = replace(self.rules, tools={tool.name: tool.parameters for tool in tools}) if tools else self.rules
             checks = rules.checks(own_checks, "check", Document(place, own_checks, {}), ("checks",), case_id)
+            for number, (_, listed) in enumerate(turns, 1):
+                checks += rules.checks(listed, "check", Document(place, listed, {}), ("checks",), case_id, number)
         return Case(
             id=case_id,
             hash=case_hash,
@@ -220,8 +228,29 @@ class CaseReader(Struct, frozen=True):
             checks=tuple(checks),
             tools=tools,
             attachments=tuple(attached),
+            turns=tuple(text for text, _ in turns),
             has_own_id=bool(own_id),
         )
+
+
+def read_turns(place: str, record: dict[str, Any]) -> list[tuple[str, Any]]:
+    """Return what the user says in each turn, with that turn's checks. Any other `turns` is an ordinary variable."""
+    value = next((record[key] for key in record if normalize_name(key) == "turns"), None)
+    if type(value) is str and re.match(r"""[\[-]\s*\{?\s*["']?(user|checks)\b""", value, re.IGNORECASE):
+        value = _nested(place, value).data
+    if not (isinstance(value, list) and all(isinstance(one, dict) for one in value)):
+        return []
+    turns = [{normalize_name(key): item for key, item in one.items()} for one in value]
+    if not any("user" in turn for turn in turns) or any("assistant" in turn for turn in turns):
+        return []
+    if len(turns) > MAX_TURNS:
+        raise UsageError(f"{place}: the case exceeds the limit of {MAX_TURNS} turns. Split it.")
+    for number, turn in enumerate(turns, 1):
+        if not _text(turn.get("user")) or turn.keys() - {"user", "checks"}:
+            raise UsageError(
+                f"{place}: turn {number} is not valid. Give it the text `user`, and only `checks` besides."
+            )
+    return [(as_text(as_typed(turn["user"])), turn.get("checks")) for turn in turns]
 
 
 def _has_id(record: Any) -> bool:

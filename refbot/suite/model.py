@@ -11,6 +11,7 @@ from msgspec.structs import replace
 
 from refbot.checks.base import Sample, Scorer
 from refbot.core.calls import Attachment, Message
+from refbot.core.errors import UsageError
 from refbot.core.paths import TargetPaths
 from refbot.core.records.replies import Reply
 from refbot.core.records.runs import RUNNER_VERSION, Aggregate, BaselineKey, Prompt, Rule, RunConfig, TargetId
@@ -24,8 +25,10 @@ from refbot.core.targets import (
     is_stored_by_files,
 )
 from refbot.core.templates import Variables
-from refbot.core.text import as_text, digest
+from refbot.core.text import as_text, digest, normalize_name
 from refbot.suite.spec import SuiteSpec, Tool
+
+_TURN = "\ue000"  # A character for private use, which shows where a turn would go in the prompt.
 
 
 class Judging(Struct, frozen=True):
@@ -44,6 +47,7 @@ class Check(Struct, frozen=True):
     # The repository's modules that a `python` check imports, by path. They are in no hash, so scores still compare.
     imports: Mapping[str, str] = {}
     own_modules: frozenset[str] = frozenset()  # The imports that lie in the folder of the check's own file.
+    turn: int = 0  # The turn of a conversation that it reads, counted from 1. With 0 it reads the last.
 
 
 class Case(Struct, frozen=True, gc=False):
@@ -57,6 +61,7 @@ class Case(Struct, frozen=True, gc=False):
     checks: tuple[Check, ...] = ()  # The checks that apply only to this case.
     tools: tuple[Tool, ...] | None = None  # These are sent in place of the suite's.
     attachments: tuple[Attachment, ...] = ()
+    turns: tuple[str, ...] = ()  # What the user says in a conversation.
     has_own_id: bool = True  # Otherwise its id is a hash of its input, and changes with it.
 
     @property
@@ -114,6 +119,10 @@ class Suite(Struct, frozen=True, dict=True):
         return [case for case in chosen if not case.suspended]
 
     @cached_property
+    def has_turns(self) -> bool:
+        return any(case.turns for case in self.cases.values())
+
+    @cached_property
     def tags(self) -> set[str]:
         return {tag for case in self.cases.values() for tag in case.tags}
 
@@ -132,11 +141,26 @@ class Suite(Struct, frozen=True, dict=True):
 
     def conversation(self, case: Case) -> list[Message]:
         """Return the prompt's messages for a case, with the case's history before the last message."""
+        if case.turns:
+            return [*self.opening(case), *case.history, *({"role": "user", "content": text} for text in case.turns)]
         messages = self.messages(case.variables)
         if not case.history:
             return messages
         split = len(messages) - 1 if messages and messages[-1]["role"] != "system" else len(messages)
         return [*messages[:split], *case.history, *messages[split:]]
+
+    def opening(self, case: Case) -> list[Message]:
+        """Return the messages that come before a case's turns. Those take the place of the prompt's last message."""
+        lacking = dict.fromkeys(self.input_names - set(map(normalize_name, case.variables)), _TURN)
+        messages = self.messages(lacking | case.variables)
+        if messages and messages[-1]["role"] == "user" and as_text(messages[-1]["content"]).strip() == _TURN:
+            messages = messages[:-1]
+        if _TURN in as_text(messages) or (messages and messages[-1]["role"] == "user"):
+            raise UsageError(
+                f"{self.path}: turns are sent as typed, so the prompt's last message must be one variable alone. "
+                "Move the instructions into `system`, and give the case any other variable that they read."
+            )
+        return messages
 
     def expected_labels(self, check_name: str) -> dict[str, str]:
         """Return the label that each case expects, if this check compares labels. Otherwise it is empty."""
@@ -144,7 +168,10 @@ class Suite(Struct, frozen=True, dict=True):
         if check is None:
             return {}
         cases = (case for case in self.active() if check in self.checks_for(case))
-        return {c.id: check.score(Sample(c.variables, Reply(), self.spec.normalization)).expected for c in cases}
+        return {
+            c.id: check.score(Sample({"message": ""} | c.variables, Reply(), self.spec.normalization)).expected
+            for c in cases
+        }
 
     def targets(self) -> list["Target"]:
         """Build each target, with the hashes that identify its rules, cases, prompts and settings."""
@@ -177,6 +204,7 @@ class Suite(Struct, frozen=True, dict=True):
                 aggregates=self.aggregates,
                 prompts=self.prompts | self.judge_prompts,
                 gate=self.spec.gate,
+                ignore=target.ignore if isinstance(target, CommandTarget) else None,
             )
             if setup.runs_tests:  # Each command finds its own tests and graded checks, and adds them when it has run.
                 targets.append(Target(replace(self, cases={}), target, replace(setup, rules=list(rules))))
@@ -226,7 +254,11 @@ class Target(Struct, frozen=True):
 
 def count_calls(target: Target, cases: Sequence[Case], runs: int) -> int:
     """Count the calls of the first looks. An application counts as one call for each case, though it may make more."""
-    return (len(cases) + judge_calls(target.suite, cases).total()) * target.suite.spec.samples * runs
+    return (
+        (sum(len(case.turns) or 1 for case in cases) + judge_calls(target.suite, cases).total())
+        * target.suite.spec.samples
+        * runs
+    )
 
 
 def judge_calls(suite: Suite, cases: Sequence[Case]) -> Counter[str]:
@@ -236,3 +268,9 @@ def judge_calls(suite: Suite, cases: Sequence[Case]) -> Counter[str]:
         for case in cases:
             calls.update({check.rule.name: check.judging.samples for check in suite.checks_for(case) if check.judging})
     return calls
+
+
+def turn_variables(case: Case, index: int, history: Sequence[Message], draw: int) -> dict[str, Any]:
+    """Return the variables that one turn adds to its case's. The session is the same in every replay."""
+    session = digest([case.id, draw], 16)
+    return {"message": case.turns[index], "history": list(history), "turn": index + 1, "session": session}

@@ -5,6 +5,8 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
+from msgspec.structs import replace
+
 from refbot.checks.base import CheckContext, CheckSpec, Profile
 from refbot.checks.catalog import CHECK_TYPES
 from refbot.checks.judge import Judge
@@ -40,7 +42,9 @@ class RuleReader:
     places: dict[str, str] = field(default_factory=dict)
     judge_prompts: dict[str, Prompt] = field(default_factory=dict)
 
-    def checks(self, items: Any, kind: Kind, document: Document, at: Path, case: str = "") -> list[Check]:
+    def checks(
+        self, items: Any, kind: Kind, document: Document, at: Path, case: str = "", turn: int = 0
+    ) -> list[Check]:
         """Return the valid checks or contracts among `items`, ready to score.
 
         `at` is the path of `items` in `document`. `case` is the case's id if these are one case's own checks.
@@ -49,10 +53,10 @@ class RuleReader:
         for index, item in enumerate(self._items(items, document, at)):
             where = self.folder.named_at = document.where(*at, index)
             with self.problems.noted():
-                name = self._name(item, where, case)
+                name = self._name(item, where, f"{case}/turn {turn}" if turn else case)
                 spec = self.problems.validated(_type_of(item, where), item, document, (*at, index))
                 if spec:
-                    checks.append(self._prepare(spec, name, kind, where, case))
+                    checks.append(replace(self._prepare(spec, name, kind, where, case), turn=turn))
         return checks
 
     def _items(self, items: Any, document: Document, at: Path) -> list[dict[str, Any]]:

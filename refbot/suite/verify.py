@@ -15,7 +15,7 @@ from refbot.core.text import normalize_name
 from refbot.core.wording import code_span, pluralize, suggestion
 from refbot.suite.attachments import media_type_of
 from refbot.suite.folder import Folder
-from refbot.suite.model import Case, Check, Suite
+from refbot.suite.model import Case, Check, Suite, turn_variables
 from refbot.suite.problems import Problems
 from refbot.suite.prompts import System
 from refbot.suite.rules import RuleReader
@@ -37,13 +37,17 @@ def verify_cases(
             cases_by_message.setdefault(message, {})[case.id] = case
         variables = supplied | case.variables if has_body else case.variables
         try:
+            if case.turns:
+                variables = variables | turn_variables(case, 0, [], 0)
+                suite.opening(case)
             _verify_tools(suite, case, checks if checks_tools else ())
         except UsageError as error:
             cases_by_message.setdefault(str(error), {})[case.id] = case
         for name in _shadowed(system, case):
             message = f"{suite.path}: {code_span(name)} is both in `vars` and in a case. Rename one of them."
             cases_by_message.setdefault(message, {})[case.id] = case
-        for template in (*templates, *(t for check in checks for t in rules.templates[check.rule.name])):
+        own = [one for one in templates if not (case.turns and one in system.templates)]
+        for template in (*own, *(t for check in checks for t in rules.templates[check.rule.name])):
             try:
                 template.verify(system.with_shared(variables) if template in system.templates else variables)
             except UsageError as error:
@@ -65,9 +69,9 @@ def _cases_to_verify(
     seen = set()
     for case in suite.active():
         kind = (case.tags, *case.variables)
-        if every_one or mistakes or case.checks or not are_plain or kind not in seen:
+        if every_one or mistakes or case.checks or case.turns or not are_plain or kind not in seen:
             yield case
-        if not case.checks:
+        if not (case.checks or case.turns):
             seen.add(kind)
 
 

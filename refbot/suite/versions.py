@@ -60,7 +60,7 @@ def edited_without_id(earlier: Suite, today: Suite) -> dict[str, str]:
         """Return the case's input, from the first of these sets of variables that it has in full."""
         values = {normalize_name(name): as_text(value) for name, value in case.variables.items()}
         names = next((names for names in candidates if names and names <= values.keys()), values.keys())
-        return "\n".join([*sorted(values[name] for name in names), *map(as_text, case.history)])
+        return "\n".join([*sorted(values[name] for name in names), *map(as_text, case.history), *case.turns])
 
     new = {case.id: text(case, earlier.input_names, today.input_names) for case in added}
     by_text, pairs = {value: case for case, value in new.items()}, {}

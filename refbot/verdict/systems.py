@@ -18,7 +18,12 @@ USUAL_SHARE = 0.1
 
 def system_id(run: Run) -> str:
     """Return a hash of the system that made a run: its prompts and settings, and the prompts that an app sent."""
-    return digest([run.setup.system_hash, run.sent_hash], 12)
+    return digest([run.setup.system_hash, run.sent_hash.partition("/")[0]], 12)
+
+
+def sent_alike(one: str, other: str) -> bool:
+    """Return True if two `sent_hash` values agree. A slash leads to the hash of the tools, which older ones lack."""
+    return all(mine == theirs for mine, theirs in zip(one.split("/"), other.split("/"), strict=False))
 
 
 def sends_other_prompts(old: RunOrReference, new: Run) -> bool:
@@ -27,7 +32,7 @@ def sends_other_prompts(old: RunOrReference, new: Run) -> bool:
         return True
     if not new.setup.runs_program or any(isinstance(one, Run) and one.errors for one in (old, new)):
         return False
-    return old.sent_hash != new.sent_hash or _shared_prompts(old) != _shared_prompts(new)
+    return not sent_alike(old.sent_hash, new.sent_hash) or _shared_prompts(old) != _shared_prompts(new)
 
 
 def answers_differently(old: Run, new: Run) -> bool:

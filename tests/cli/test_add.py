@@ -192,3 +192,53 @@ def test_a_refused_case_changes_no_file(folder):
         refused = folder.refbot("add", *arguments, "--file", "more.tsv")
         assert (refused.code, cause in refused.err) == (64, True), refused.err
     assert {name: folder.read(name) for name in files} == files
+
+
+def chat_request(number):
+    turns = [{"role": "user", "content": f"Sort the message. Money back is a refund.\n\nMessage: Order {number}"}]
+    return {"model": "m", "messages": turns}
+
+
+def span(number):
+    parts = [{"type": "text", "content": chat_request(number)["messages"][0]["content"]}]
+    value = {"stringValue": json.dumps([{"role": "user", "parts": parts}])}
+    return {"spanId": str(number), "attributes": [{"key": "gen_ai.input.messages", "value": value}]}
+
+
+NUMBERS = [1, 2, 1, 3]
+LOGS = {
+    "requests.jsonl": "\n".join(json.dumps(chat_request(n)) for n in NUMBERS),
+    "langfuse.json": json.dumps(
+        [{"id": "x", "model": "m", "input": json.dumps(chat_request(n)["messages"])} for n in NUMBERS], indent=1
+    ),
+    "langfuse.csv": "id,input\n"
+    + "".join(f'x,"{json.dumps(chat_request(n)).replace(chr(34), 2 * chr(34))}"\n' for n in NUMBERS),
+    "spans.json": json.dumps(
+        {"resourceSpans": [{"scopeSpans": [{"spans": [{"spanId": "0", "attributes": []}, *map(span, NUMBERS)]}]}]}
+    ),
+}
+
+
+@pytest.mark.parametrize("name", LOGS)
+def test_a_log_of_many_requests_is_added_without_its_duplicates(project, model, name):
+    project.write({name: LOGS[name]})
+    first = project.ok("add", "--from", name, "--limit", 1, "--json").json
+    rest = project.ok("add", "--from", name, "expected=refund", "--json").json
+    assert (first["added"], first["lacking"]) == (["order-1"], ["expected"])
+    assert (rest["added"], rest["duplicates"], model.calls) == (["order-2", "order-3"], 2, 0)
+    assert project.read("cases.csv").endswith(
+        "order-1,Order 1,,fill in expected\norder-2,Order 2,refund,\norder-3,Order 3,refund,\n"
+    )
+
+
+def test_a_logged_conversation_becomes_turns_and_a_bad_line_is_named(project):
+    said = [
+        {"role": role, "content": text}
+        for role, text in (("user", "Hi"), ("assistant", "Yes?"), ("user", "Mail a.b@shop.test"))
+    ]
+    lines = [json.dumps({"messages": said[:1]}), "{cut off", json.dumps({"messages": said})]
+    project.write({"log.jsonl": "\n".join(lines).replace("@", "\\u0040"), "talks.yml": "- turns: [{user: Hello}]\n"})
+    project.write({"refbot.yml": "name: t\ncases: talks.yml\ntargets: {main: {provider: openai, model: m}}\n"})
+    project.append("refbot.yml", "checks: [{type: is_json}]")
+    assert "log.jsonl:2: this is not JSON" in project.ok("add", "--from", "log.jsonl").text
+    assert project.read("talks.yml").endswith('- turns: [{user: Hi}, {user: "Mail person1@example.com"}]\n  id: hi\n')

@@ -206,3 +206,27 @@ def test_own_tests_get_the_host_action_and_the_projects_install_steps(empty, loc
     workflow = empty.read(WORKFLOW)
     assert workflow.index(command) < workflow.index("acme/refbot/host@v1") < workflow.index("secrets.OPENAI_API_KEY")
     assert ("src/**" in empty.read("refbot.yml"), "README" in empty.read("refbot.yml")) == (True, False)
+
+
+APPS = {
+    "shop/bot.py": """import json, os, urllib.request
+def answer(message):
+    body = json.dumps({"messages": [{"role": "user", "content": message}]}).encode()
+    return json.load(urllib.request.urlopen(os.environ["OPENAI_BASE_URL"] + "/chat/completions", body))["model"]
+""",
+    "bot.mjs": """export async function reply(content) {
+  const body = JSON.stringify({ messages: [{ role: "user", content }] });
+  const response = await fetch(process.env.OPENAI_BASE_URL + "/chat/completions", { method: "POST", body });
+  return (await response.json()).model;
+}
+""",
+}
+
+
+@pytest.mark.parametrize("file", ["shop/bot.py", pytest.param("bot.mjs", marks=pytest.mark.real)])
+def test_init_writes_an_adapter_for_an_app_and_proves_it(empty, model, file):
+    model.answer = lambda _: "Hello"
+    empty.write({file: APPS[file]})
+    assert "the app answered: tiny-1" in empty.ok("init", "--app", file, "--base-url", f"{model.url}/v1").text
+    assert "/host@" in empty.read(WORKFLOW)
+    assert "its model call reaches refbot" in empty.ok("init", "--app", file, "--suite", "second.yml").text

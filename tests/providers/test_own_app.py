@@ -103,13 +103,40 @@ def test_tool_loops_embeddings_and_streams_are_recorded_with_the_real_key_added_
     )
 
 
-def test_ignore_keeps_timestamps_out_of_the_request_hash(project):
-    plain(project, 'print(text(chat(f"at {time.time_ns()}", case["message"])))')
-    project.ok("record")
-    assert project.refbot("check").code == 2
-    project.set_target("ignore: ['at \\d+']")
+@pytest.mark.parametrize(
+    ("changing", "setting"),
+    [
+        ("time.time_ns()", r"ignore: ['\d{9,}(?:\.\d+)?']"),
+        ("time.strftime('%Y-%m-%d')", r"ignore: ['\d{4}-\d\d-\d\d']"),
+        ("os.urandom(6).hex().translate(str.maketrans('0123456789', 'ghijklmnop')) + 'z'", "replay: false"),
+    ],
+    ids=["time", "date", "random"],
+)
+def test_an_app_that_cannot_be_replayed_is_told_so_before_any_call(project, model, changing, setting):
+    plain(project, f"print(text(chat('at ' + str({changing}), case['message'])))", size=(3, 3))
+    for command in ("check", "record"):
+        result = project.refbot(command)
+        assert (result.code, setting in result.text, model.calls) == (2, True, 0)
+    project.set_target(setting)
     project.ok("record")
     project.ok("check")
+
+
+@pytest.mark.slow
+def test_a_later_request_that_changes_stops_seven_runs_after_three_cases_and_the_bot_goes_on_once_it_is_fixed(
+    repo, model
+):
+    project, setting = repo.project, r"ignore: ['\d\d?:\d\d(?::\d\d)?']"
+    plain(project, "chat(case['message'])\nprint(text(chat(time.strftime('%H:%M:%S'), case['message'])))", size=(5, 5))
+    assert setting in project.refbot("run", "--runs", 7).text
+    assert model.calls == 3 * 2
+    assert [setting in project.refbot(command).text for command in ("status", "promote", "record")] == [True] * 3
+    repo.push()
+    assert (repo.event("workflow_dispatch").code, repo.promotions()) == (2, [])
+    project.set_target(setting)
+    repo.push()
+    repo.event("workflow_dispatch")
+    assert repo.on_pull(repo.promotions()[0]["number"]).code == 0
 
 
 def test_a_miss_is_outdated_even_if_the_app_swallows_the_error(project):

@@ -7,8 +7,9 @@ from base64 import b64decode
 
 import pytest
 
+from tests.providers.test_own_app import plain
 from tests.support.browser import DESK, PHONE, is_dark, page_width, serious_problems
-from tests.support.model import FakeModel, sorts
+from tests.support.model import Calls, FakeModel, sorts
 from tests.support.project import Project
 
 pytestmark = pytest.mark.real
@@ -148,3 +149,33 @@ def test_it_fits_the_screen_follows_the_theme_and_passes_axe(visit, report, sche
         summary.click()
     assert (page_width(page), is_dark(page)) == (viewport["width"], scheme == "dark")
     assert serious_problems(page) == []
+
+
+def test_a_reader_finds_the_tool_result_that_misled_an_agent_of_thirty_steps(project, model, visit):
+    source = """
+messages = [{"role": "user", "content": case["message"]}]
+for step in range(1, 31):
+    message = json.loads(post("/chat/completions", model="m", messages=messages))["choices"][0]["message"]
+    found = f"Page {step} says: " + ("the fee is 20 euros" if step == 17 else "nothing new")
+    messages += [message, {"role": "tool", "tool_call_id": str(step), "content": found}]
+print(message["content"])
+"""
+    model.answer = lambda text: (
+        Calls([("read_page", {"page": text.count("Page") + 1})])
+        if text.count("Page") < 29
+        else json.dumps({"label": "refund" if "20 euros" in text else "delivery"})
+    )
+    plain(project, source, size=(1, 0))
+    project.ok("record")
+    project.commit()
+    project.edit("app.py", "20 euros", "90 euros")
+    project.refbot("record", "--base", "main")
+    project.ok("report", "--base", "main")
+    page = visit(project.folder / "refbot-report.html")
+    if page.locator("details.case[open]").count() == 0:
+        page.locator("details.case > summary").first.click()
+    expect(page.locator("details.step")).to_have_count(30)
+    opened = page.locator("details.step[open]")
+    expect(opened.locator("summary")).to_contain_text("Step 17")
+    expect(opened.locator("ins")).to_have_text("90")
+    expect(opened).to_contain_text("the fee is 20 euros")

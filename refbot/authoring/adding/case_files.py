@@ -7,11 +7,11 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from refbot.authoring.adding.document import CaseDocument, cell_text
-from refbot.authoring.adding.new_case import NewCase, by_name, filled, known_names, names_in_checks
-from refbot.authoring.adding.table import append_row, tag_row
+from refbot.authoring.adding.new_case import NewCase, filled, known_names, names_in_checks
+from refbot.authoring.adding.table import append_rows, tag_row
 from refbot.core.errors import UsageError
 from refbot.core.files import Files
-from refbot.core.text import as_text
+from refbot.core.text import as_text, digest
 from refbot.core.wording import code_span, format_names
 from refbot.suite.cases import RESERVED
 from refbot.suite.documents import is_json_lines
@@ -60,29 +60,32 @@ def file_of(files: Files, suite: Suite, case: Case) -> str:
     return next(path for path in case_files(files, suite) if _is_in(case, path))
 
 
-def draft_new_case(files: Files, suite: Suite, path: str, new: NewCase, warn: Callable[[str], None]) -> Draft:
-    """Return the file with the case appended. Raise `UsageError` unless it reads back and no other case changes."""
-    _refuse_repeat(suite, new)
-    _refuse_incomplete(suite, new)
-    cells = {key: cell_text(value) for key, value in new.record.items()}
-    if new.tags:
-        cells["tags"] = ", ".join(new.tags)
+def draft_new_cases(
+    files: Files, suite: Suite, path: str, cases: Sequence[NewCase], warn: Callable[[str], None]
+) -> Draft:
+    """Return the file with the cases appended. Raise `UsageError` unless they read back and no other case changes."""
     if path.lower().endswith(".xlsx"):
-        row = "".join(f"\n  {key}: {value}" for key, value in cells.items())
+        row = "".join(f"\n  {key}: {value}" for key, value in _cells(cases[0]).items())
         raise UsageError(
             f"{path}: refbot does not write workbooks. List a CSV file under `cases` too and name it with `--file`, "
             f"or add a row with these cells, formatted as text:{row}"
         )
     if path.lower().endswith(TABLES):
-        trimmed = [key for key, value in new.variables.items() if isinstance(value, str) and value != cells[key]]
-        if trimmed:
+        values = (pair for new in cases for pair in new.variables.items())
+        if trimmed := sorted({key for key, value in values if isinstance(value, str) and value != cell_text(value)}):
             warn(f"A table's cells are trimmed and have plain line ends, so {format_names(trimmed)} lost white space.")
-        new = replace(new, variables={key: cells[key] for key in new.variables})
-        draft = _edited(files, path, lambda text: append_row(path, text, cells, known_names(suite) | RESERVED))
+        rows, known = list(map(_cells, cases)), known_names(suite) | RESERVED
+        cases = [replace(new, variables={key: cell_text(one) for key, one in new.variables.items()}) for new in cases]
+        draft = _edited(files, path, lambda text: append_rows(path, text, rows, known))
     else:
-        draft = _edited(files, path, lambda text: _document(suite, path, text).append(new.record))
-    _verify(draft, suite, new)
+        draft = _edited(files, path, lambda text: _document(suite, path, text).append([new.record for new in cases]))
+    _verify(draft, suite, cases)
     return draft
+
+
+def _cells(new: NewCase) -> dict[str, str]:
+    cells = {key: cell_text(value) for key, value in new.record.items()}
+    return cells | {"tags": ", ".join(new.tags)} if new.tags else cells
 
 
 def draft_new_tags(files: Files, suite: Suite, case: Case, tags: Sequence[str]) -> Draft:
@@ -98,7 +101,7 @@ def draft_new_tags(files: Files, suite: Suite, case: Case, tags: Sequence[str]) 
     else:
         index = [other.id for other in suite.cases.values() if _is_in(other, path)].index(case.id)
         draft = _edited(files, path, lambda text: _document(suite, path, text).tag(index, case.tags, tags))
-    _verify(draft, suite, NewCase(case.id, case.variables, (*case.tags, *tags), list(case.history)))
+    _verify(draft, suite, [NewCase(case.id, case.variables, (*case.tags, *tags), list(case.history), case.turns)])
     return draft
 
 
@@ -118,45 +121,46 @@ def _edited(files: Files, path: str, edit: Callable[[str], str]) -> Draft:
     return Draft(files, path, edit(content.decode(encoding)).encode(encoding))
 
 
-def _refuse_repeat(suite: Suite, new: NewCase) -> None:
-    def inputs(case: Case) -> object:
-        texts = {name: cell_text(text) for name, text in filled(case.variables).items() if name in suite.input_names}
-        return texts, case.history
+def inputs_of(suite: Suite, case: Case) -> str:
+    """Return a hash of all that is sent for a case, or "" if nothing is."""
+    texts = {name: cell_text(text) for name, text in filled(case.variables).items() if name in suite.input_names}
+    return digest([texts, case.history, case.turns]) if texts or case.history or case.turns else ""
 
+
+def refuse_repeat(suite: Suite, new: NewCase) -> None:
     if new.id in suite.cases:
         raise UsageError(f"{suite.cases[new.id].place}: the id {code_span(new.id)} is taken. Choose another `--id`.")
-    wanted = inputs(new.as_case())
+    wanted = inputs_of(suite, new.as_case())
     for case in suite.cases.values():
-        if inputs(case) == wanted and (filled(new.variables).keys() & suite.input_names or new.history):
+        if wanted and inputs_of(suite, case) == wanted:
             raise UsageError(f"{case.place}: the case {code_span(case.id)} has the same inputs. Edit that case.")
 
 
-def _refuse_incomplete(suite: Suite, new: NewCase) -> None:
-    """Refuse a case that lacks a variable which is read and which all others fill. A table would leave it empty."""
-    lacking = (suite.input_names | names_in_checks(suite, new.as_case())) - by_name(new.record).keys()
+def required_variables(suite: Suite, new: NewCase) -> set[str]:
+    """Return the variables that the suite reads for such a case, and that all of its cases fill."""
+    needed = set(suite.input_names | names_in_checks(suite, new.as_case()))
     for case in suite.active():
-        if lacking:
-            lacking &= filled(case.variables).keys()
-    if lacking:
-        example = code_span(" ".join(f"{name}=..." for name in sorted(lacking)))
-        raise UsageError(f"The case lacks {format_names(sorted(lacking))}, which the suite reads. Add {example}.")
+        needed &= filled(case.variables).keys()
+    return needed
 
 
-def _verify(draft: Draft, before: Suite, wanted: NewCase) -> None:
+def _verify(draft: Draft, before: Suite, wanted: Sequence[NewCase]) -> None:
+    ids = {new.id for new in wanted}
+
     def others(suite: Suite) -> list[object]:
-        return [(c.id, c.hash, c.tags, c.suspended) for c in suite.cases.values() if c.id != wanted.id]
+        return [(c.id, c.hash, c.tags, c.suspended) for c in suite.cases.values() if c.id not in ids]
 
     def plain(case: Case) -> object:
-        texts = {name: text for name, text in filled(case.variables).items() if name not in RESERVED}
-        return texts, set(case.tags), as_text(case.history)
+        texts = {name: text for name, text in filled(case.variables).items() if name not in (*RESERVED, "turns")}
+        return texts, set(case.tags), as_text(case.history), case.turns
 
     try:
         after = load_suite(draft, before.path)
     except UsageError as error:
         raise UsageError(f"{draft.path} was not changed, as the suite would no longer load:\n{error}") from None
-    got = after.cases.get(wanted.id)
-    if got is None or plain(got) != plain(wanted.as_case()) or others(after) != others(before):
+    wrong = [new for new in wanted if new.id not in after.cases or plain(after.cases[new.id]) != plain(new.as_case())]
+    if wrong or others(after) != others(before):
         raise UsageError(
             f"{draft.path} was not changed, as its cases would not read back as they were given. "
-            f"Write the case {code_span(wanted.id)} by hand."
+            f"Write the case {code_span((wrong or wanted)[0].id)} by hand."
         )

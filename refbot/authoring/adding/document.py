@@ -80,19 +80,20 @@ class CaseDocument(Struct, frozen=True):
     syntax: Literal["json", "jsonl", "yaml"]
     is_suite: bool
 
-    def append(self, record: Mapping[str, Any]) -> str:
-        """Return the text with a new last case, laid out like the one before it."""
+    def append(self, records: Sequence[Mapping[str, Any]]) -> str:
+        """Return the text with new last cases, laid out like the one before them."""
         listed = self._list()
         last = next((node for node in reversed(listed.children) if node.kind == "map"), None)
         if last:
-            record = _spelled_like(record, last)
+            records = [_spelled_like(record, last) for record in records]
         if self.syntax == "jsonl":
-            return insert_lines(self.text, last.end if last else 0, [_json(record)])
+            return insert_lines(self.text, last.end if last else 0, list(map(_json, records)))
         if self.syntax == "json":
-            return self._add_entry(listed, self._json_lines(record, last))
+            step = self._json_indent(last)
+            return self._add_entries(listed, *(_json(record, step).split("\n") for record in records))
         if listed.bracketed or (last and last.bracketed):
-            return self._add_entry(listed, [_yaml(record)])
-        return self._add_entry(listed, [f"{_yaml(key)}: {_yaml(value)}" for key, value in record.items()])
+            return self._add_entries(listed, *([_yaml(record)] for record in records))
+        return self._add_entries(listed, *([f"{_yaml(k)}: {_yaml(v)}" for k, v in one.items()] for one in records))
 
     def tag(self, index: int, old: Sequence[str], new: Sequence[str]) -> str:
         """Return the text with `new` tags added to the file's n-th case, which has the tags `old`."""
@@ -100,12 +101,12 @@ class CaseDocument(Struct, frozen=True):
         case = [node for node in self._list().children if node.kind != "scalar"][index]
         tags = case.member("tags")
         if tags is None:
-            return self._add_entry(case, [f"{write('tags')}: {write([*old, *new])}"])
+            return self._add_entries(case, [f"{write('tags')}: {write([*old, *new])}"])
         if tags.kind != "list":
             space = " " if tags.start == tags.end else ""
             return self.text[: tags.start] + space + write([*old, *new]) + self.text[tags.end :]
         if tags.bracketed:
-            return self._add_entry(tags, [", ".join(map(write, new))])
+            return self._add_entries(tags, [", ".join(map(write, new))])
         dash, _ = self._item_prefixes(tags)
         return insert_lines(self.text, tags.end, [dash + write(tag) for tag in new])
 
@@ -117,11 +118,10 @@ class CaseDocument(Struct, frozen=True):
             return top.member("cases") or top
         return next(node for node in (top, *top.children) if node.kind == "list")
 
-    def _json_lines(self, record: Mapping[str, Any], like: Node | None) -> list[str]:
+    def _json_indent(self, like: Node | None) -> str | None:
         if like and like.children and LINE_END.search(self.text, like.start, like.children[0].start):
-            step = self._indent(like.children[0]).removeprefix(self._indent(like))
-            return _json(record, step).split("\n")
-        return [_json(record)]
+            return self._indent(like.children[0]).removeprefix(self._indent(like))
+        return None
 
     def _indent(self, node: Node) -> str:
         """Return the white space at the start of the node's line."""
@@ -135,21 +135,23 @@ class CaseDocument(Struct, frozen=True):
         width = max(column(self.text, last.start), dash + 2)
         return (" " * dash + "-").ljust(width), " " * width
 
-    def _add_entry(self, parent: Node, lines: list[str]) -> str:
-        """Return the text with a new last item in a list, or a new last key in a map."""
+    def _add_entries(self, parent: Node, *entries: list[str]) -> str:
+        """Return the text with new last items in a list, or new last keys in a map. Each is given as its lines."""
         text = self.text
         if not parent.children:
-            return text[: parent.end - 1] + "".join(lines) + text[parent.end - 1 :]
+            return text[: parent.end - 1] + ", ".join(map("".join, entries)) + text[parent.end - 1 :]
         last = parent.children[-2] if parent.kind == "map" else parent.children[-1]
         if parent.bracketed:
             new_line = line_end(text) + self._indent(last)
             starts_line = column(text, last.start) == len(self._indent(last))
             gap, end = new_line if starts_line else " ", parent.children[-1].end
-            return text[:end] + "," + gap + new_line.join(lines) + text[end:]
+            return text[:end] + "".join("," + gap + new_line.join(lines) for lines in entries) + text[end:]
         first = others = " " * column(text, last.start)
         if parent.kind == "list":
             first, others = self._item_prefixes(parent)
-        return insert_lines(text, parent.end, [first + lines[0], *(others + line for line in lines[1:])])
+        return insert_lines(
+            text, parent.end, [(others if n else first) + one for lines in entries for n, one in enumerate(lines)]
+        )
 
 
 def _spelled_like(record: Mapping[str, Any], case: Node) -> dict[str, Any]:

@@ -16,11 +16,11 @@ _THOUGHTS = ("thinking", "redacted_thinking", "reasoning")
 
 def find_request(name: str, data: Any) -> dict[str, Any] | None:
     """Return the request body that lies nearest the top of the data, or None if there is none."""
-    if _is_conversation(data):
+    if is_conversation(data):
         return {"messages": data}
     level = [data]
     while level:
-        requests = [value for value in level if _is_request(value)]
+        requests = [value for value in map(_with_messages_parsed, level) if _is_request(value)]
         if any(request != requests[0] for request in requests):
             raise UsageError(f"{name}: this holds {len(requests)} requests. Keep the one that should become a case.")
         if requests:
@@ -32,7 +32,7 @@ def find_request(name: str, data: Any) -> dict[str, Any] | None:
 def request_messages(name: str, request: dict[str, Any]) -> list[Message]:
     """Return a request's system prompt and turns. Raise `UsageError` if one holds more than text and tool calls."""
     system = request.get("system") or request.get("instructions")
-    items = request["messages"] if _is_conversation(request.get("messages")) else request["input"]
+    items = request["messages"] if is_conversation(request.get("messages")) else request["input"]
     if isinstance(items, str):
         items = [{"role": "user", "content": items}]
     messages: list[Message] = [{"role": "system", "content": _text(name, system)}] if system else []
@@ -46,10 +46,24 @@ def request_messages(name: str, request: dict[str, Any]) -> list[Message]:
     return messages
 
 
-def _is_conversation(value: Any) -> bool:
+def is_conversation(value: Any) -> bool:
     if not isinstance(value, list) or not all(isinstance(item, dict) for item in value):
         return False
     return any("role" in item for item in value)
+
+
+def _with_messages_parsed(value: Any) -> Any:
+    """Return a request whose messages were logged as JSON inside a string with those messages in its place."""
+    for key in ("messages", "input") if isinstance(value, dict) else ():
+        if isinstance(value.get(key), str) and value[key].lstrip().startswith(("[", "{")):
+            inner = parse_json(value[key])
+            if is_conversation(inner):
+                return value | {key: inner}
+            if _is_request(inner):
+                return inner
+        elif _is_request(value.get(key)):
+            return value[key]
+    return value
 
 
 def _is_request(value: Any) -> bool:
@@ -57,13 +71,13 @@ def _is_request(value: Any) -> bool:
         return False
     if isinstance(value.get("input"), str) and ("model" in value or "instructions" in value):
         return True
-    return _is_conversation(value.get("messages")) or _is_conversation(value.get("input"))
+    return is_conversation(value.get("messages")) or is_conversation(value.get("input"))
 
 
 def _children(value: Any) -> list[Any]:
     if isinstance(value, dict):
         return list(value.values())
-    if isinstance(value, str) and value.lstrip().startswith("{"):  # a body that was logged as text
+    if isinstance(value, str) and value.lstrip().startswith(("{", "[")):  # a body that was logged as text
         return [parse_json(value)]
     return value if isinstance(value, list) else []
 

@@ -2,7 +2,8 @@
 
 import re
 import unicodedata
-from collections.abc import Iterable, Mapping
+from collections import Counter
+from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from typing import Any
 
@@ -12,6 +13,7 @@ from refbot.core.calls import Message
 from refbot.core.errors import UsageError
 from refbot.core.templates import Template, filler
 from refbot.core.text import as_text, digest, normalize_name, slug
+from refbot.suite.cases import read_turns
 from refbot.suite.documents import parse_yaml
 from refbot.suite.model import Case, Suite
 from refbot.suite.prompts import read_messages
@@ -25,19 +27,25 @@ class NewCase(Struct, frozen=True):
     variables: dict[str, Any]
     tags: tuple[str, ...] = ()
     history: list[Message] = []
+    turns: Sequence[str] = ()
+    suspended: str = ""
 
     @property
     def record(self) -> dict[str, Any]:
         """The case as a file holds it."""
-        optional = {"history": self.history, "tags": list(self.tags)}
+        optional: dict[str, Any] = {"history": self.history, "turns": [{"user": text} for text in self.turns]}
+        optional |= {"tags": list(self.tags), "suspended": self.suspended}
         return {"id": self.id, **self.variables, **{key: value for key, value in optional.items() if value}}
 
     def as_case(self) -> Case:
-        return Case(self.id, "", self.variables, "", self.tags, history=tuple(self.history))
+        return Case(self.id, "", self.variables, "", self.tags, history=tuple(self.history), turns=tuple(self.turns))
 
 
-def build_case(suite: Suite, values: Mapping[str, Any], tags: Iterable[str]) -> NewCase:
-    """Return the case that has these values. If they include no `id`, one is made from the longest input."""
+def build_case(suite: Suite, values: Mapping[str, Any], tags: Iterable[str], made_ids: Counter[str]) -> NewCase:
+    """Return the case that has these values. If they include no `id`, one is made from the longest input.
+
+    `made_ids` counts how often each such id has been used.
+    """
     variables = {key: value for key, value in values.items() if normalize_name(key) not in ("id", "tags")}
     named = by_name(values)
     history: list[Message] = []
@@ -45,8 +53,10 @@ def build_case(suite: Suite, values: Mapping[str, Any], tags: Iterable[str]) -> 
         variables = {key: value for key, value in variables.items() if normalize_name(key) != "history"}
         if named.get("history"):
             history = read_messages(parse_yaml("history", as_text(named["history"])))
-    case_id = as_text(named.get("id") or "").strip() or _made_up_id(suite, variables, history)
-    return NewCase(case_id, variables, split_tags([as_text(named.get("tags") or ""), *tags]), history)
+    turns = [text for text, _ in read_turns("turns", variables)]
+    variables = {key: value for key, value in variables.items() if not (turns and normalize_name(key) == "turns")}
+    case_id = as_text(named.get("id") or "").strip() or _made_up_id(suite, variables, history, turns, made_ids)
+    return NewCase(case_id, variables, split_tags([as_text(named.get("tags") or ""), *tags]), history, turns)
 
 
 def split_tags(texts: Iterable[str]) -> tuple[str, ...]:
@@ -81,15 +91,18 @@ def known_names(suite: Suite) -> frozenset[str]:
     return suite.input_names | in_cases | names_in_checks(suite, NewCase("", {}).as_case())
 
 
-def _made_up_id(suite: Suite, variables: Mapping[str, Any], history: list[Message]) -> str:
-    inputs = [text for name, text in filled(variables).items() if name in suite.input_names]
+def _made_up_id(
+    suite: Suite, variables: Mapping[str, Any], history: list[Message], turns: list[str], made: Counter[str]
+) -> str:
+    inputs = turns[:1] or [text for name, text in filled(variables).items() if name in suite.input_names]
     letters = unicodedata.normalize("NFKD", max(inputs, key=len, default="")).encode("ascii", "ignore").decode()
     stem = "-".join(slug(letters).split("-")[:WORDS_IN_ID]) or f"case-{digest([inputs, history], 6)}"
-    case_id, number = stem, 1
-    while case_id in suite.cases:
-        number += 1
-        case_id = f"{stem}-{number}"
-    return case_id
+    while True:
+        made[stem] += 1
+        case_id = stem if made[stem] == 1 else f"{stem}-{made[stem]}"
+        if case_id not in suite.cases and (case_id == stem or case_id not in made):
+            made[case_id] = made[case_id] or 1
+            return case_id
 
 
 def line_end(text: str) -> str:

@@ -6,26 +6,29 @@ from typing import Any
 
 from msgspec import Struct
 
-from refbot.authoring.adding.logs import find_request, request_messages
-from refbot.authoring.adding.new_case import LINE_END, by_name, known_names
+from refbot.authoring.adding.logs import find_request, is_conversation, request_messages
+from refbot.authoring.adding.new_case import LINE_END, by_name
 from refbot.core.calls import Message
 from refbot.core.errors import UsageError
-from refbot.core.fields import as_typed
 from refbot.core.text import as_text, normalize_name
 from refbot.core.wording import code_span, format_names
-from refbot.suite.documents import parse_json
 from refbot.suite.model import Suite
 
 # The prompt is rendered with a numbered gap for each unknown variable. These two characters are for private use.
 _GAP = re.compile("\ue000(\\d+)\ue001")
 _SYSTEM = ("system", "developer")
 
+_USUAL_NAMES = ("message", "question", "query", "input", "text")  # for what an app's user says
 Warn = Callable[[str], None]
 
 
-def read_log(suite: Suite, name: str, text: str, given: Mapping[str, Any], warn: Warn) -> dict[str, Any]:
-    """Return a case's values from the JSON in `text`. The values that are `given` by hand take precedence."""
-    data = as_typed(parse_json(name, text).data)
+def read_entry(
+    suite: Suite, name: str, data: Any, given: Mapping[str, Any], known: frozenset[str], warn: Warn
+) -> dict[str, Any]:
+    """Return a case's values from one entry of a log. The values that are `given` by hand take precedence.
+
+    `known` holds the names that the suite and its cases use.
+    """
     is_flat = isinstance(data, dict) and "model" not in data and suite.input_names & {"input", "messages"} & set(data)
     request = None if is_flat else find_request(name, data)
     if request:
@@ -33,7 +36,7 @@ def read_log(suite: Suite, name: str, text: str, given: Mapping[str, Any], warn:
             warn("The provider keeps this request's earlier turns, so the case does not have them.")
         found = _from_messages(suite, name, request_messages(name, request), by_name(given), warn)
     elif isinstance(data, dict):
-        wanted = known_names(suite) | {"id", "tags", "history"}
+        wanted = known | {"id", "tags", "history", "turns"}
         found = {key: value for key, value in data.items() if normalize_name(key) in wanted and value is not None}
         if unused := [key for key in data if normalize_name(key) not in wanted]:
             warn(f"Left out {format_names(unused)}, which the suite does not use.")
@@ -54,8 +57,13 @@ def _from_messages(
     suite: Suite, name: str, logged: list[Message], given: Mapping[str, Any], warn: Warn
 ) -> dict[str, Any]:
     unknown = sorted(suite.input_names - given.keys())
+    said = [message["content"] for message in logged if message["role"] == "user"]
+    if not said and not suite.spec.prompt:
+        raise UsageError(f"{name}: the request has no message from a user.")
+    if suite.has_turns and (len(said) > 1 or not unknown):
+        return {"turns": [{"user": text} for text in said]}
     if not (suite.spec.prompt or suite.spec.system):
-        return _without_prompt(name, logged, unknown, warn)
+        return _without_prompt(suite, name, logged, unknown, warn)
     # A value that is given by hand may be the logged one, or may replace it.
     attempts = [_solve(suite, logged, given), _solve(suite, logged, {}) | dict(given)]
     # An empty value may switch off a part of the prompt. That guess counts only if it explains the whole request.
@@ -79,8 +87,18 @@ def _from_messages(
     return found
 
 
-def _without_prompt(name: str, logged: list[Message], unknown: Sequence[str], warn: Warn) -> dict[str, Any]:
-    """Return the last user message as the only unknown variable of a suite whose app builds its own prompt."""
+def _without_prompt(
+    suite: Suite, name: str, logged: list[Message], unknown: Sequence[str], warn: Warn
+) -> dict[str, Any]:
+    """Return the values for a suite whose app builds its own prompt, in the shape that its first case has."""
+    example = by_name(next((case.variables for case in suite.cases.values() if not case.turns), {}))
+    turns = [message for message in logged if message["role"] not in _SYSTEM]
+    if listed := [variable for variable in unknown if is_conversation(example.get(variable)) and variable != "history"]:
+        return {listed[0]: turns}
+    if suite.conversations:
+        return {"history": logged[: 1 + max(n for n, message in enumerate(logged) if message["role"] == "user")]}
+    unknown = [variable for variable in unknown if variable != "history"]
+    unknown = [variable for variable in unknown if variable in _USUAL_NAMES][:1] or unknown
     if len(unknown) > 1:
         raise UsageError(
             f"{name}: the suite has no prompt to match the request against. "

@@ -6,7 +6,7 @@ from itertools import islice
 
 from msgspec import Struct
 
-from refbot.authoring.adding.new_case import LINE_END, insert_lines
+from refbot.authoring.adding.new_case import LINE_END, by_name, insert_lines
 from refbot.core.text import normalize_name
 from refbot.suite.case_files import HEADER_WITHIN, SEPARATORS
 
@@ -58,16 +58,19 @@ class _Table(Struct, frozen=True):
         return text
 
 
-def append_row(name: str, text: str, record: Mapping[str, str], known: frozenset[str]) -> str:
-    """Return the text with a new last row. `known` holds the normalized names by which the header is recognized."""
+def append_rows(name: str, text: str, records: Sequence[Mapping[str, str]], known: frozenset[str]) -> str:
+    """Return the text with new last rows. `known` holds the normalized names by which the header is recognized."""
+    names = list({normalize_name(key): key for record in records for key in record}.values())
     if not text.strip():
         separator = "\t" if name.lower().endswith(".tsv") else ","
-        text = insert_lines(text, len(text), [separator.join(record)])
-    table = _with_columns(name, text, list(record), known)
-    values = {normalize_name(key): value for key, value in record.items()}
-    last = table.rows[-1]
-    row = table.separator.join(table.cell(values.get(column, ""), last) for column in table.columns)
-    return insert_lines(table.text, last.end, [row])
+        text = insert_lines(text, len(text), [separator.join(names)])
+    table = _with_columns(name, text, names, known)
+    last, columns = table.rows[-1], table.columns
+    rows = [
+        table.separator.join(table.cell(values.get(column, ""), last) for column in columns)
+        for values in map(by_name, records)
+    ]
+    return insert_lines(table.text, last.end, rows)
 
 
 def tag_row(name: str, text: str, line: int, tags: Sequence[str], known: frozenset[str]) -> str:

@@ -13,6 +13,8 @@ from refbot.core.text import digest
 RUNNER_VERSION = 1
 # The stored name of each system prompt that an application sends for several cases starts with this.
 SHARED_PROMPT = "system prompt"
+TOOLS = "the app's tools"  # The stored name of the tools that an application sends for every case.
+TOOL = "the app's tool"  # That of each other tool starts with this.
 
 MUST_PASS = "must_pass"  # The tag of a case that no gain elsewhere can make up for.
 KNOWN_FAILURE = "known_failure"  # The tag of a case that is left out of floors and contracts.
@@ -119,6 +121,7 @@ class RunConfig(Struct, frozen=True, omit_defaults=True):
     aggregates: list[Aggregate]
     prompts: dict[str, Prompt]
     gate: Gate = "strict"  # It is in no hash, so changing it outdates no run.
+    ignore: list[str] | None = None  # An app's patterns. Its replies replay only under the same ones.
 
     @property
     def runs_program(self) -> bool:

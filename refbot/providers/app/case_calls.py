@@ -3,15 +3,17 @@
 import threading
 import time
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
 from msgspec import Struct
 
-from refbot.core.calls import Call, LiveResponse, Meter, ReplySource, Request
+from refbot.core.calls import Call, LiveResponse, Meter, ReplySource, Request, Step
 from refbot.core.errors import CallError, NotRecorded
-from refbot.core.records.replies import Recording, ToolCall
+from refbot.core.records.replies import Recording, Reply, ToolCall
 from refbot.providers.app.misses import explain_miss
+from refbot.providers.app.order import ReplyOrder, Waiting
+from refbot.providers.app.steps import with_results
 from refbot.providers.stand_ins import restored
 
 MAX_CALLS_PER_CASE = 200
@@ -28,6 +30,8 @@ class ModelCall(Struct, frozen=True):
     system_prompt: str
     continues_chain: bool  # It names an earlier response by the provider's id.
     send: Call
+    tools: Mapping[str, str] = {}
+    results: Sequence[tuple[str, str]] = ()  # The tool results that it carries, each with its id.
 
 
 @dataclass
@@ -40,8 +44,8 @@ class CaseCalls:
     swaps: Mapping[str, str] = field(default_factory=dict)  # Requests that get another request's reply.
     limit: int = MAX_CALLS_PER_CASE
     recordings: list[Recording] = field(default_factory=list)
-    system_prompts: list[str] = field(default_factory=list)
-    requests: list[dict[str, str]] = field(default_factory=list)  # The parts of each request.
+    order: ReplyOrder = field(default_factory=ReplyOrder)
+    answered: list[tuple[ModelCall, Reply]] = field(default_factory=list)  # In the order in which the app got them.
     ignored: list[str] = field(default_factory=list)  # The texts that `ignore` matched.
     errors: list[CallError] = field(default_factory=list)
     broken_chain: str = ""  # The hash of an unrecorded request that continues from a replayed response.
@@ -49,7 +53,6 @@ class CaseCalls:
     _flying: dict[str, str] = field(default_factory=dict)  # The hash of each request in flight, by its key.
     _times_sent: Counter[str] = field(default_factory=Counter)
     _steps: dict[str, int] = field(default_factory=dict)  # The step of each answered request, by its key.
-    _tool_calls: dict[str, tuple[ToolCall, ...]] = field(default_factory=dict)  # What the app was given, by key.
     _has_overlap: bool = False
     _has_replayed: bool = False
     _lock: threading.Lock = field(default_factory=threading.Lock)
@@ -58,26 +61,45 @@ class CaseCalls:
     def in_flight(self) -> bool:
         return bool(self._flying)
 
-    def respond(self, call: ModelCall) -> Recording:
-        """Return the recording that answers a call. Raise `CallError` if there is none and none can be made."""
-        case, draw, first_key = self.request.case, self.request.draw, call.hash + self.chain
+    def respond(self, call: ModelCall) -> Recording | None:
+        """Return the recording that answers a call, or None if the app has finished without waiting for it.
+
+        Raise `CallError` if there is no recording and none can be made.
+        """
+        first_key = call.hash + self.chain
         step = 1 + max(self._steps.copy().values(), default=0)
         key = self._take_key(call, first_key)
+        waiting = Waiting((step, bool(call.tools), len(call.text), key))
+        with self.order.lock:
+            self.order.waiting.append(waiting)
         try:
-            is_recorded = self.replies.has_reply(case, key, draw)
-            if call.continues_chain and self._has_replayed and not is_recorded:
-                # The provider may have forgotten the replayed response, and it belongs to another run.
-                self.broken_chain = call.hash
-                raise NotRecorded(explain_miss(call.parts, self._unused()))
-            self._has_replayed |= is_recorded
-            recording = self._get(call, self.swaps.get(key, key))
+            recording = self._find(call, key)
             given = restored(self._get(call, first_key) if recording.as_first else recording, call.text)
+        except CallError:
+            waiting.has_failed = True
+            if self.order.wait_for_turn(waiting):
+                self.answered.append((call, Reply()))
+                raise
+            return None
+        else:
+            waiting.had_company = bool(recording.step)
+            if not self.order.wait_for_turn(waiting):
+                return None
             self._steps[recording.request] = recording.step or step
-            self._tool_calls[recording.request] = given.reply.tool_calls
             self.recordings.append(recording)
+            self.answered.append((call, given.reply))
             return given
         finally:
             del self._flying[key]
+
+    def _find(self, call: ModelCall, key: str) -> Recording:
+        is_recorded = self.replies.has_reply(self.request.case, key, self.request.draw)
+        if call.continues_chain and self._has_replayed and not is_recorded:
+            # The provider may have forgotten the replayed response, and it belongs to another run.
+            self.broken_chain = call.hash
+            raise NotRecorded(explain_miss(call.parts, self._unused()))
+        self._has_replayed |= is_recorded
+        return self._get(call, self.swaps.get(key, key))
 
     def save_order(self) -> None:
         """Write each call's step into its recording, if the app made calls in parallel and some of them are new.
@@ -91,10 +113,16 @@ class CaseCalls:
 
     def tool_calls(self) -> tuple[ToolCall, ...]:
         """Return the tool calls of all replies, in the order of the model calls or else of their saved steps."""
-        ordered = self.recordings
-        if any(one.step for one in ordered):
-            ordered = sorted(ordered, key=lambda one: (self._steps[one.request], one.request))
-        return tuple(tool for one in ordered for tool in self._tool_calls[one.request])
+        ordered = [(one, reply) for one, (_, reply) in zip(self.recordings, self.answered, strict=True)]
+        if any(one.step for one in self.recordings):
+            ordered.sort(key=lambda pair: (self._steps[pair[0].request], pair[0].request))
+        return tuple(tool for _, reply in ordered for tool in reply.tool_calls)
+
+    def steps(self) -> list[Step]:
+        steps = [
+            Step(call.parts, reply.text, reply.tool_calls, turn=self.request.turn) for call, reply in self.answered
+        ]
+        return with_results(steps, [call.results for call, _ in self.answered])
 
     def _take_key(self, call: ModelCall, first_key: str) -> str:
         with self._lock:
@@ -108,9 +136,6 @@ class CaseCalls:
                 self.parallel.setdefault(first_key, set()).update(twins, [key])
             self._has_overlap |= bool(self._flying)
             self._flying[key] = call.hash
-            self.requests.append(call.parts)
-            if call.system_prompt:
-                self.system_prompts.append(call.system_prompt)
             return key
 
     def _get(self, call: ModelCall, key: str) -> Recording:

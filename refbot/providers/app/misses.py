@@ -1,14 +1,17 @@
 """Explains a missing recording: where the app's request differs from a recorded one, or from the base branch's."""
 
 import re
+import time
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 from refbot.core.errors import NOT_RECORDED
+from refbot.core.personal_data import PersonalData
 from refbot.core.records.replies import Recording
 from refbot.core.text import as_text, digest
 from refbot.core.wording import code_span
 
+Requests = Sequence[Mapping[str, str]]
 CONTEXT_WORDS = 2
 _MONTH = "(?:Jan|Feb|Mar|Apr|May|Jun|Jul|Aug|Sep|Oct|Nov|Dec)[a-z]*"
 # Text that changes from run to run, most specific first.
@@ -68,15 +71,19 @@ def explain_miss(sent: Mapping[str, str], recorded: Iterable[Recording]) -> str:
     return message
 
 
-def describe_difference(before: Sequence[Mapping[str, str]], now: Sequence[Mapping[str, str]]) -> str:
-    """Return the same error with the words that differ from the base branch's requests, or "" if none do."""
+def _difference(before: Requests, now: Requests) -> tuple[str, str, str] | None:
+    """Return the place at which the first new request differs from an old one, and the words on both sides."""
     sent = next((one for one in now if one not in before), {})
     found = _nearest(sent, (one for one in before if one not in now))
+    return found and (found[1], *_first_difference(found[0].get(found[1], ""), sent.get(found[1], "")))
+
+
+def describe_difference(before: Requests, now: Requests) -> str:
+    """Return the error for a missing recording, with the words that differ from the base branch's, or "" if none do."""
+    found = _difference(before, now)
     if found is None:
         return ""
-    nearest, place = found
-    old, new = nearest.get(place, ""), sent.get(place, "")
-    was, is_now = _first_difference(old, new)
+    place, was, is_now = found
     message = (
         f"{NOT_RECORDED}. The first request differs from the base branch's in {code_span(place, 40)}: "
         f"{code_span(was)} → {code_span(is_now)}"
@@ -84,10 +91,37 @@ def describe_difference(before: Sequence[Mapping[str, str]], now: Sequence[Mappi
     return message + _advice(is_now) if _ANY_VOLATILE.sub("", was) == _ANY_VOLATILE.sub("", is_now) else message
 
 
+def holds_a_time(requests: Requests) -> bool:
+    """Return True if a request may hold the present time, which differs only once a second has passed."""
+    now = re.compile(rf"\d:\d\d:\d\d|\b{str(int(time.time()))[:6]}\d{{4}}")
+    return any(now.search(text) for request in requests for text in request.values())
+
+
+def describe_replay_fault(first: Requests, again: Requests, personal: PersonalData) -> str:
+    """Return why an app cannot be replayed, given its requests in two runs of one case, or "" if it can be."""
+    today = time.strftime("%Y-%m-%d")
+    if found := _difference(first, again):
+        place, was, now = found
+        cause = f"{code_span(place, 40)} was {code_span(was)} in one run and {code_span(now)} in the next"
+        changed = " ".join(word for word in now.split() if word not in was.split())
+        pattern = _pattern_for(changed)[1] if _ANY_VOLATILE.sub("", was) == _ANY_VOLATILE.sub("", now) else ""
+    elif any(today in text for request in first for text in request.values()) and not personal.in_repository([today]):
+        cause, pattern = f"its requests hold today's date, {today}", _pattern_for(today)[1]
+    else:
+        return ""
+    fix = f"`ignore: ['{pattern}']`" if pattern else "`replay: false`"
+    return personal.replace(f"the app cannot be replayed until its target has {fix}, because {cause}")
+
+
+def _pattern_for(text: str) -> tuple[str, str]:
+    """Return the first text that may change by itself, and the pattern that matches it. Both may be empty."""
+    return next(((match[0], pattern) for pattern in _VOLATILE if (match := re.search(pattern, text))), ("", ""))
+
+
 def _advice(text: str) -> str:
     """Return the pattern to ignore, for text that differs only in what changes by itself."""
-    match, pattern = next(((m, pattern) for pattern in _VOLATILE if (m := re.search(pattern, text))), (None, ""))
-    return f". If {code_span(match[0])} changes by itself, add `'{pattern}'` to the target's `ignore`" if match else ""
+    found, pattern = _pattern_for(text)
+    return f". If {code_span(found)} changes by itself, add `'{pattern}'` to the target's `ignore`" if found else ""
 
 
 def _first_difference(old: str, new: str) -> tuple[str, str]:

@@ -13,6 +13,7 @@ import msgspec
 
 from refbot.core.targets import CommandTarget
 from refbot.providers.app.case_calls import CaseCalls
+from refbot.providers.app.order import is_computing
 from refbot.providers.app.processes import (
     ANSWER_FILE,
     MAX_OUTPUT_BYTES,
@@ -49,6 +50,7 @@ class ProcessPerCase:
             given.seek(0)
             answer, started, address.calls = Path(scratch, "answer"), time.monotonic(), calls
             process = self._processes.start(address.url, {ANSWER_FILE: str(answer)}, given, out, err)
+            calls.order.is_busy = lambda: process.poll() is not None or is_computing(process.pid)
             try:
                 failure = self._wait(process, out, err, started)
             finally:

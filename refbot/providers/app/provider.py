@@ -87,9 +87,12 @@ class CommandProvider(BaseProvider):
     def set_up(self, personal: PersonalData, replies: ReplySource) -> CallError | None:
         if not (self.spec.setup and self.spec.replay) or self._setup.is_built_from(replies):
             return None
-        self._runner.close()  # A worker may hold what the last setup built.
-        self._runner = self._make_runner()
+        self.restart()  # A worker may hold what the last setup built.
         return self._setup.run(personal, replies)
+
+    def restart(self) -> None:
+        self._runner.close()
+        self._runner = self._make_runner()
 
     def unavailable(self) -> str:
         reasons = (upstream.unavailable() for upstream in self._upstreams.values() if self._calls_model)
@@ -106,14 +109,14 @@ class CommandProvider(BaseProvider):
             return self._stored_answer(request, replies)
         calls = CaseCalls(request, replies)
         output = self._attempt(calls)
-        for _ in range(MAX_FRESH_STARTS):
+        for _ in range(0 if request.turn else MAX_FRESH_STARTS):  # A turn that is repeated could reach the app's state.
             if calls.broken_chain:  # The new hashes follow from the request that missed, so a replay finds them too.
                 first_error, calls = calls.errors[0], CaseCalls(request, replies, f"~{calls.broken_chain[:8]}")
                 output = self._attempt(calls)
                 if calls.errors and isinstance(calls.errors[0], NotRecorded):
                     calls.errors.insert(0, first_error)
         calls.save_order()
-        if output and not calls.errors and self._depends_on_order(calls, output):
+        if output and not (calls.errors or request.turn) and self._depends_on_order(calls, output):
             for recording in calls.recordings:
                 recording.as_first = any(recording.request in keys - {first} for first, keys in calls.parallel.items())
             calls = CaseCalls(request, replies, calls.chain)
@@ -149,6 +152,9 @@ class CommandProvider(BaseProvider):
             cause = f"the provider answered {refusal.status}: {error_text(refusal.body)}. Then " if refusal else ""
             calls.errors.append(CallError(self._secrets.mask(f"{cause}{error}")))
             return None
+        finally:
+            with calls.order.lock:
+                calls.order.is_over = True
 
     def _depends_on_order(self, calls: CaseCalls, output: AppOutput) -> bool:
         """Return True if the app's result depends on which of its identical, parallel calls gets which reply.
@@ -175,12 +181,17 @@ class CommandProvider(BaseProvider):
         return False
 
     def _as_output(self, calls: CaseCalls, output: AppOutput | None) -> TargetOutput:
-        recordings, prompts = tuple(calls.recordings), tuple(calls.system_prompts)
+        recordings, prompts = (
+            tuple(calls.recordings),
+            tuple(call.system_prompt for call, _ in calls.answered if call.system_prompt),
+        )
+        tools = {name: text for call, _ in calls.answered for name, text in call.tools.items()}
+        requests = [call.parts for call, _ in calls.answered]
         if self._guard.refused:
             calls.errors.insert(0, CallError(WENT_ROUND.format(host=self._guard.refused)))
         # A failed model call fails the case, even if the app carried on without it.
         if calls.errors or output is None:
-            return replace(unanswered(calls.errors[0], recordings, prompts), requests=calls.requests)
+            return replace(unanswered(calls.errors[0], recordings, prompts), requests=requests, tools=tools)
         reply = Reply(self._secrets.mask(output.text).removesuffix("\n"), calls.tool_calls(), "stop")
         # The fingerprint covers only the model calls. If it stays the same and the score falls, the app's code did it.
         model_calls = sorted((recording.request, fingerprint(recording.reply)) for recording in recordings)
@@ -194,7 +205,9 @@ class CommandProvider(BaseProvider):
             system_prompts=prompts,
             latency_ms=output.latency_ms,
             ignored=ignored,
-            requests=calls.requests,
+            requests=requests,
+            steps=calls.steps(),
+            tools=tools,
         )
 
     def close(self) -> None:

@@ -21,6 +21,7 @@ from refbot.providers.apis.dialect import Dialect
 from refbot.providers.apis.openai_chat import usage_of
 from refbot.providers.app.case_calls import CaseCalls, ModelCall
 from refbot.providers.app.misses import hash_parts, request_parts
+from refbot.providers.app.steps import results_in, tools_in
 from refbot.providers.base import BaseProvider, reading_answer
 from refbot.providers.loopback import LoopbackServer
 from refbot.providers.stand_ins import with_stand_ins
@@ -75,7 +76,8 @@ class ModelProxy:
         if route and calls and (route[2] or "") in self._upstreams:
             try:
                 call = self._read_call(route[2] or "", route[3], environ, body, calls)
-                response = calls.respond(call).raw or _error(400, "the recording holds no response")
+                recording = calls.respond(call)
+                response = (recording and recording.raw) or _error(400, "there is no response to this request")
             except CallError as error:
                 calls.errors.append(error)
                 response = _error(400, str(error))  # a status that no SDK retries
@@ -121,7 +123,9 @@ class ModelProxy:
 
         request_hash = digest([method, f"/~{upstream}{address}" if upstream else address, data])
         continues_chain = isinstance(data, dict) and bool(data.get("previous_response_id"))
-        return ModelCall(request_hash, text, parts, system_prompt, continues_chain, send)
+        tools = {name: self._mask(definition) for name, definition in tools_in(data).items()}
+        results = [(call_id, self._mask(result)) for call_id, result in results_in(data)]
+        return ModelCall(request_hash, text, parts, system_prompt, continues_chain, send, tools, results)
 
     def _without_ignored(self, value: Any, ignored: list[str]) -> Any:
         """Return the JSON value with a placeholder for all text that the target's `ignore` patterns match.

@@ -53,6 +53,7 @@ class AppSetup:
                     calls.errors.append(CallError(f"`setup` {failure}"))
             except CallError as error:
                 calls.errors.append(error)
+        calls.order.is_over = True
         if calls.errors:
             return calls.errors[0]
         self._built_from = calls.recordings

@@ -24,6 +24,7 @@ from refbot.core.errors import CallError
 from refbot.core.targets import CommandTarget
 from refbot.core.text import as_text, one_line
 from refbot.providers.app.case_calls import CaseCalls
+from refbot.providers.app.order import is_computing
 from refbot.providers.app.processes import (
     MAX_OUTPUT_BYTES,
     MAX_STDERR_BYTES,
@@ -47,6 +48,21 @@ class _Answer(msgspec.Struct):
     restart: bool = False  # The case left work running, which must not reach the next case.
 
 
+def _read_answer(line: bytes, case_id: str) -> _Answer | None:
+    """Return the answer to this case, or None if the line is anything else, such as a log of the worker's input."""
+    if case_id.encode() not in line or not (b'"answer"' in line or b'"error"' in line):
+        return None
+    try:
+        answer = msgspec.json.decode(line[line.find(b"{") :].decode(), type=_Answer)
+    except UnicodeDecodeError:
+        return _Answer(case_id, error="its answer is not UTF-8")
+    except RecursionError:
+        return _Answer(case_id, error="its answer is nested too deeply")
+    except msgspec.DecodeError:
+        return None
+    return answer if answer.id == case_id and (answer.answer is not None or answer.error is not None) else None
+
+
 def worker_command(spec: CommandTarget, folder: AppFolder, env: Mapping[str, str]) -> list[str]:
     """Return the program and arguments that start one worker."""
     if not spec.function:
@@ -64,6 +80,8 @@ class _Worker:
 
     def __init__(self, processes: Processes, proxy: ModelProxy) -> None:
         self._processes, self._unread = processes, b""
+        self.sessions: set[str] = set()  # The conversations that it has had.
+        self.is_spent = False  # A case left work running, which must not reach the next case.
         with ExitStack() as stack:
             self._address = stack.enter_context(proxy.address())
             self._err = stack.enter_context(tempfile.TemporaryFile("a+b"))
@@ -86,6 +104,9 @@ class _Worker:
         case_id, deadline = uuid.uuid4().hex, time.monotonic() + timeout
         unsent = msgspec.json.encode({"id": case_id, "case": case_input}) + b"\n"
         self._err.truncate(0)
+        calls.order.is_busy = lambda: (
+            is_computing(self._process.pid) or bool(select.select([self._output], [], [], 0)[0])
+        )
         self._address.calls = calls
         try:
             while True:
@@ -93,15 +114,12 @@ class _Worker:
                 if writable:
                     with suppress(BrokenPipeError, BlockingIOError):
                         unsent = unsent[os.write(self._input, unsent) :]
-                chunk = os.read(self._output, 1 << 16) if readable else b""
-                *lines, self._unread = (self._unread + chunk).split(b"\n")
-                for line in lines:
-                    if case_id.encode() in line:
-                        with suppress(msgspec.DecodeError):  # The worker may have logged its input.
-                            if b'"answer"' in line or b'"error"' in line:
-                                answer = msgspec.json.decode(line[line.find(b"{") :], type=_Answer)
-                                if answer.id == case_id and (answer.answer is not None or answer.error is not None):
-                                    return answer
+                with calls.order.lock:  # No reply is handed over between the app's answer and the end of its case.
+                    chunk = os.read(self._output, 1 << 16) if readable else b""
+                    *lines, self._unread = (self._unread + chunk).split(b"\n")
+                    if answer := next(filter(None, (_read_answer(line, case_id) for line in lines)), None):
+                        calls.order.is_over = True
+                        return answer
                 self._check_limits(deadline, timeout, is_quiet=not chunk)
         finally:
             self._address.calls = None
@@ -131,19 +149,25 @@ class Workers:
         self._timeout, self._proxy = spec.timeout, proxy
         self._processes = Processes(spec, worker_command(spec, folder, env), folder, env)
         self._idle: list[_Worker] = []
+        self._talking: dict[str, _Worker] = {}  # By their session, the workers that wait for its next turn.
         self._busy = 0
         self._changed = threading.Condition()
 
     def run(self, case_input: dict[str, Any], calls: CaseCalls) -> AppOutput:
-        """Give the case to an idle worker, or to a new one, and return its answer."""
-        with self._turn() as idle:
+        """Give the case to an idle worker, or to a new one, and return its answer. A conversation keeps its worker."""
+        session = case_input["session"] if calls.request.turn else ""
+        with self._turn(session) as idle:
             worker, started = idle or _Worker(self._processes, self._proxy), time.monotonic()
             try:
                 answer = worker.answer(case_input, calls, self._timeout)
             except BaseException:
                 worker.close()
                 raise
-            if answer.restart or calls.in_flight:
+            worker.sessions.update(filter(None, [session]))
+            worker.is_spent |= answer.restart or calls.in_flight
+            if calls.request.has_next_turn and answer.error is None and not calls.errors:
+                self._talking[session] = worker
+            elif worker.is_spent:
                 worker.close()
             else:
                 self._idle.append(worker)
@@ -154,7 +178,7 @@ class Workers:
         )
 
     @contextmanager
-    def _turn(self) -> Iterator[_Worker | None]:
+    def _turn(self, session: str) -> Iterator[_Worker | None]:
         """Wait until another case may run, and give an idle worker if there is one.
 
         A replay only uses the processor, so more workers than cores would just repeat the start-up.
@@ -163,8 +187,9 @@ class Workers:
             while self._busy >= (os.cpu_count() or 1) and not self._proxy.has_called_live:
                 self._changed.wait(0.05)
             self._busy += 1
-            worker = self._idle.pop() if self._idle else None
-        if worker and worker.has_exited:
+            talking = self._talking.pop(session, None)
+            worker = talking or (self._idle.pop() if self._idle else None)
+        if worker and (worker.has_exited or (session in worker.sessions and not talking)):  # It may remember them.
             worker.close()
             worker = None
         try:
@@ -175,6 +200,8 @@ class Workers:
                 self._changed.notify()
 
     def close(self) -> None:
+        self._idle += self._talking.values()
+        self._talking.clear()
         while self._idle:
             self._idle.pop().close()
         self._processes.close()

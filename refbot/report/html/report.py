@@ -17,11 +17,12 @@ from refbot.core.calls import Attachment, Message
 from refbot.core.errors import RefbotError
 from refbot.core.records.runs import TargetId
 from refbot.core.secrets import Secrets
-from refbot.core.text import as_text, one_line, printable
+from refbot.core.text import as_text, clip, one_line, printable
 from refbot.core.wording import pluralize
 from refbot.report import formatting, model
 from refbot.report.html.pages import read_assets, templates
 from refbot.report.model import OUTCOMES, CaseReport, ConfusionMatrix, FullReport
+from refbot.report.steps import new_input
 from refbot.report.word_diff import compare_words
 from refbot.version import __version__
 
@@ -30,6 +31,7 @@ MAX_TOTAL_BYTES = 10_000_000
 SHARED_FROM = 500  # Fewer characters than this are repeated in each case.
 CONTEXT_LINES = 1
 PREVIEW = 160
+_VISIBLE_SPACES = str.maketrans({" ": "·\u200b", "\t": "→\t", "\n": "↵\n", "\r": "␍", "\xa0": "⍽"})
 _MOODS = ["bad", "doubtful", "good", "neutral"]
 
 
@@ -154,6 +156,9 @@ def report_page(full: FullReport, secrets: Secrets) -> str:
             images=embed_images(file for case in cases if case.record for file in case.record.attachments),
             format_size=format_size,
             as_text=as_text,
+            show_spaces=lambda text: secrets.mask(text).translate(_VISIBLE_SPACES),
+            new_input=new_input,
+            clip=lambda text, width: clip(secrets.mask(text), width),
             addresses=addresses,
             cell_name=_cell_name,
             facets=lambda case: _facets(case, cells[case.target, case.case]),

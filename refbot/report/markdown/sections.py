@@ -61,11 +61,16 @@ def _case_table(cases: CaseList, sizes: SizeLimits) -> str:
     if not shown:
         return more
     rows = [_cells(row, cases.names_checks, sizes.cell) for row in shown]
+    steps = [f"{code_span(row.case, 60)}, {row.parting}." for row in shown if row.parting]
     widest = min(14, max(len(row.case) for row in shown))
     padding = "&nbsp;" * (2 * widest - 6)  # Without this, a browser breaks ids at their hyphens.
     header = [f"{cases.noun}{padding}", "Check", "Input", "Expected", "Was", "Now", "Why", "Score"]
     used = [column for column in range(len(header)) if any(row[column] for row in rows)]
-    return blocks(table([header[column] for column in used], ([row[column] for column in used] for row in rows)), more)
+    return blocks(
+        table([header[column] for column in used], ([row[column] for column in used] for row in rows)),
+        bullets(steps),
+        more,
+    )
 
 
 def _cells(row: CaseRow, names_check: bool, width: int) -> list[str]:

@@ -136,7 +136,7 @@ function start() {
     facets: JSON.parse(row.dataset.facets),
     source: row.querySelector("noscript"),
   }));
-  byId("list").addEventListener("toggle", (event) => event.target.open && buildBody(event.target), true);
+  byId("list").addEventListener("toggle", ({ target }) => target.open && target.matches(".case") && buildBody(target), true);
   byId("filters").addEventListener("input", (event) => setFilter(event.target.name, event.target.value));
   byId("filters").addEventListener("submit", (event) => event.preventDefault());
   byId("clear").addEventListener("click", clearFilters);
