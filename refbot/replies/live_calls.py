@@ -15,6 +15,7 @@ from msgspec import Struct
 from refbot.core.calls import Call, LiveResponse
 from refbot.core.errors import FatalProviderError, LimitReached
 from refbot.core.records.replies import Recording
+from refbot.git.working_tree import chown_like_parent
 from refbot.replies.limits import DefaultLimit, SpendingLimit
 from refbot.replies.store import Caller, Key, key_of, stored_under
 
@@ -42,9 +43,11 @@ class Journal:
         self._claim = FileLock(path.with_suffix(".lock"), blocking=False, thread_local=False)
         try:
             self._claim.acquire()
+            chown_like_parent(Path(self._claim.lock_file))
         except Timeout:  # The same command is running in another process, so use a separate file.
             path = path.with_name(f"{path.stem}-{self.batch}{path.suffix}")
         self._path, self._file = path, path.open("a+b")
+        chown_like_parent(path)
         if not self._resume(now):
             self._file.truncate(0)
             self._write(_Head(self.batch, now))

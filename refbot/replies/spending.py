@@ -8,7 +8,7 @@ from refbot.core.errors import RefbotError
 from refbot.core.paths import TargetPaths
 from refbot.core.targets import CommandTarget
 from refbot.core.text import digest
-from refbot.git.working_tree import DiskFiles, chown_like_parent
+from refbot.git.working_tree import DiskFiles
 from refbot.replies.console import Clock, Console
 from refbot.replies.limits import DefaultLimit, SpendingLimit
 from refbot.replies.live_calls import Journal, LiveCalls
@@ -68,7 +68,6 @@ class Spending:
         folder = self.files.private_folder(target.paths.runs, target.paths.scratch)
         path = folder / f"journal-{digest([purpose, target.setup.baseline_key, target.setup.corpus_hash], 10)}.jsonl"
         calls = LiveCalls(Journal(path, self.clock()), self.limit(target), self._default_limit(target))
-        chown_like_parent(path)
         if calls.journal.size:
             self.console.log(f"Resuming: {calls.journal.size:,} replies were already paid for.")
         finished = False

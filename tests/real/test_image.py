@@ -37,4 +37,4 @@ def test_the_image_handles_a_pull_request_as_github_runs_it(shared, project, git
     )
     assert "got worse: accuracy 1.00 → 0.67" in repo.report(number)
     assert job.workspace.has(result.outputs["html_report"])
-    assert {path.lstat().st_uid for path in job.workspace.folder.rglob("*")} == {RUNNER}
+    assert [path for path in job.workspace.folder.rglob("*") if path.lstat().st_uid != RUNNER] == []
