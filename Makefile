@@ -23,6 +23,7 @@ test-slow: .venv/lint
 
 bench: .venv/test
 	$(BIN)/python -m bench.speed
+	$(BIN)/python -m bench.weeks
 
 bench-apps: .venv/test
 	$(BIN)/python -m bench.apps

@@ -61,7 +61,7 @@ def stage(folder: Path, model: RecordedModel, github: FakeGitHub, clock: time_ma
             repo.event("schedule", runs=1, env=repo.as_web_server())
 
     def merge_promotion() -> None:
-        repo.event("push")
+        repo.event("workflow_dispatch")
         repo.merge(repo.promotions()[0]["number"])
         repo.event("push")
 

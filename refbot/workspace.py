@@ -87,6 +87,7 @@ class Workspace:
             checkout, self.patterns, self._settings, self.env, self.console, self.clock, self._installed_in
         )
         other.spending.limits, other.spending.default_limits = self.spending.limits, self.spending.default_limits
+        other.spending.spent = self.spending.spent
         return other
 
     def close(self) -> None:

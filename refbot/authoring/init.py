@@ -28,11 +28,14 @@ from refbot.authoring.workflows import (
 )
 from refbot.core.errors import UsageError
 from refbot.core.files import EVERY_SUITE, matches
+from refbot.core.records.replies import total_cost
 from refbot.core.text import one_line
-from refbot.core.wording import format_names
+from refbot.core.wording import format_names, pluralize
 from refbot.git.checkout import Checkout
 from refbot.providers.transport.endpoint import needed_variables
+from refbot.replies.estimates import estimate_cost
 from refbot.replies.store import ReplyStore
+from refbot.report import formatting
 from refbot.report.terminal import paragraph
 from refbot.suite.model import Suite
 from refbot.workspace import Workspace
@@ -50,6 +53,7 @@ class Starter(Struct, frozen=True):
     model: str
     base_url: str
     api_key_env: str
+    live: str | None  # The action's input. If it is None, the user is asked.
     action: ActionAddress | None
 
     @property
@@ -87,7 +91,7 @@ def init(workspace: Workspace, starter: Starter, typed: Choice | None, questions
         suites = [workspace.loader.load(draft, suite) for suite in drafted.paths]
     except UsageError as error:
         raise UsageError(f"The suite would not be valid, so nothing was written.\n{error}") from None
-    notes = [*drafted.notes, *_draft_workflows(checkout, draft, suites, starter, questions)]
+    notes = [*drafted.notes, *_draft_workflows(workspace, draft, suites, starter, questions)]
     for name, text in draft.new.items():
         checkout.files.write(name, text.encode())
     if typed and typed.app:
@@ -160,6 +164,20 @@ def _action_address(checkout: Checkout, starter: Starter, questions: Questions |
     return typed_address((questions.ask(question) if questions else "") or PLACEHOLDER)
 
 
+def _ask_when_to_call(workspace: Workspace, suites: list[Suite], questions: Questions) -> str:
+    estimates = [
+        estimate_cost(target, suite.active(), 1, workspace.recordings, workspace.providers)
+        for suite in suites
+        for target in suite.targets()
+    ]
+    calls, cost = sum(one.calls for one in estimates), total_cost([one.cost for one in estimates])
+    size = f"makes {pluralize(calls, 'call')}" if calls else "runs your tests once"
+    price = f", at about {formatting.money(cost)}" if cost else ""
+    options = ["Whenever it changes what is sent to the model", "Only after somebody comments `/refbot run`"]
+    chosen = questions.choose(f"One run {size}{price}. When should a pull request pay for that?", options)
+    return ("auto", "on_request")[chosen]
+
+
 def _template(name: str) -> str:
     return resources.files("refbot.authoring").joinpath("starter", name).read_text(encoding="utf-8")
 
@@ -176,17 +194,18 @@ def _draft_starter(draft: Draft, starter: Starter) -> DraftedSuites:
 
 
 def _draft_workflows(
-    checkout: Checkout, draft: Draft, suites: list[Suite], starter: Starter, questions: Questions | None
+    workspace: Workspace, draft: Draft, suites: list[Suite], starter: Starter, questions: Questions | None
 ) -> list[str]:
     """Add the workflows that do not exist yet to the draft, and return what the user must still do for them."""
-    paths, notes = [suite.path for suite in suites], []
+    checkout, paths, notes = workspace.checkout, [suite.path for suite in suites], []
     variables = sorted({name for suite in suites for name in _variables(suite)})
     is_local, has_programs = any(map(asks_localhost, suites)), any(map(runs_programs, suites))
     if draft.read(WORKFLOW) is None:
         action = _action_address(checkout, starter, questions)
         installs = install_steps(draft, suites[0].folder) if has_programs else []
         step = RefbotStep(action, paths, variables, is_local or has_programs, installs)
-        for name, text in starter_workflows(checkout.git, step).items():
+        live = starter.live or (_ask_when_to_call(workspace, suites, questions) if questions else "auto")
+        for name, text in starter_workflows(checkout.git, step, live).items():
             if draft.read(name) is None:
                 draft.new[name] = text
         if action.uses == PLACEHOLDER:

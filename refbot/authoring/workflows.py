@@ -132,11 +132,10 @@ def runs_programs(suite: Suite) -> bool:
     return has_command or any(check.rule.type == "program" for check in suite.checks_by_name.values())
 
 
-def starter_workflows(git: Git | None, step: RefbotStep) -> dict[str, str]:
+def starter_workflows(git: Git | None, step: RefbotStep, live: str) -> dict[str, str]:
     """Return the gate's workflow and the nightly one, by their paths."""
-    gate = _template("workflow.yml").safe_substitute(
-        branch=_default_branch(git), step=step.render({"runs": "${{ inputs.runs }}"})
-    )
+    inputs = {"runs": "${{ inputs.runs }}"} | ({} if live == "auto" else {"live": live})
+    gate = _template("workflow.yml").safe_substitute(branch=_default_branch(git), step=step.render(inputs))
     return {WORKFLOW: gate, NIGHTLY_WORKFLOW: _template("nightly.yml").safe_substitute(step=step.render({}))}
 
 

@@ -132,7 +132,7 @@ def blame_in_ci(recorded: RecordedCheck, base: BaseBranch, recorder: CiRecorder)
         blamer = Blamer(checked, base, recorder.evaluator, variants, session.store)
         found = blamer.blame()
         session.discard_failed(target, blamer.failed_cases)
-    return replace(found, calls=len(session.paid))
+    return found
 
 
 def blame(workspace: Workspace, base: BaseBranch) -> Outcome:
@@ -145,13 +145,14 @@ def blame(workspace: Workspace, base: BaseBranch) -> Outcome:
             store = ReplyStore(from_ci, calls.caller(), dict(saved))
             progress = ConsoleProgress(workspace.console, "Asking", workspace.spending.limit(target))
             checked = check_target(target, base, workspace.evaluator, Selection(), store, progress=progress)
-            asked_before, found = calls.limit.calls, None
+            workspace.spending.book(target, "changes")
+            found = None
             variants, trade = Variants(target, base), checked.outcome.decision.trade
             if variants.hunks and trade and not checked.now.run.errors:
                 found = Blamer(checked, base, workspace.evaluator, variants, store).blame()
-                found = replace(found, calls=calls.limit.calls - asked_before)
+                workspace.spending.book(target, "blame")
             if new := {asked: one for asked, one in store.new.items() if asked not in saved}:
                 workspace.local_runs.save_blame_replies(target.paths, new)
-        outcome = replace(checked.outcome, blame=found, job_spend=(calls.limit.calls, calls.limit.cost()))
+        outcome = replace(checked.outcome, blame=found)
         outcomes.append(workspace.explainer(base).explain_checked(checked, outcome))
-    return Outcome(outcomes, workspace.clock())
+    return Outcome(outcomes, workspace.clock(), spent=workspace.spending.total())

@@ -47,7 +47,6 @@ class Blame(Struct, frozen=True):
     each_alone: dict[tuple[int, ...], list[str]] = {}  # Cases that any one of these hunks breaks.
     fix: Fix | None = None
     stopped: str = ""  # Why it could not finish.
-    calls: int = 0
 
 
 def find_blame(hunks: Sequence[Hunk], trade: Comparison, side_without: SideWithout) -> Blame:

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from refbot.blame.search import Blame, Fix
-from refbot.core.wording import code_span, format_names, pluralize
+from refbot.core.wording import code_span, format_names
 from refbot.report import formatting
 from refbot.report.model import BlameReport, HunkReport
 from refbot.report.outcome import TargetOutcome
@@ -17,14 +17,9 @@ def build_blame_report(target: TargetOutcome) -> BlameReport | None:
     hunks = [HunkReport(one.hunk.file, one.hunk.diff, one.fixed, one.broke, one.hunk.line) for one in blame.effects]
     if blame.stopped and not blame.asked:
         hunks = []
-    spend = ""
-    if target.job_spend and target.job_spend[0]:
-        calls, cost = target.job_spend
-        price = "" if cost is None else f", which cost {formatting.money(cost)}"
-        spend = f"{pluralize(calls, 'live call')} in all{price}, {blame.calls:,} of them for blame"
     fix = blame.fix
     title = "A patch that undoes part of the harm" if fix and fix.broke else "A patch that undoes the harm"
-    return BlameReport(hunks, _sentences(blame), fix.patch if fix else "", title, spend)
+    return BlameReport(hunks, _sentences(blame), fix.patch if fix else "", title)
 
 
 def _named(positions: Sequence[int]) -> str:

@@ -13,8 +13,6 @@ from refbot.github.events import Comment, Issue, Pull, login
 from refbot.store.recordings import RecordingStore
 from refbot.suite.model import Target
 
-_NOT_ON_A_FORK = "Commands do not run on a fork, as its code would get this repository's keys. Run refbot locally."
-
 
 class CommandDeclined(RefbotError):
     """The command is not allowed for this person, place or commit."""
@@ -39,7 +37,9 @@ def authorize_on_pull(
 ) -> None:
     """Raise `CommandDeclined` for a fork, and for a commit that the commenter cannot have seen."""
     if not pull.is_from(repository):
-        raise CommandDeclined(_NOT_ON_A_FORK)
+        raise CommandDeclined(
+            f"refbot cannot push to a fork. To judge its prompts and cases, comment `/refbot run {pull.head.sha}`."
+        )
     if not _was_seen(pull, comment, remote, report):
         raise CommandDeclined(
             f"The branch is now at {pull.head.sha[:7]}, which refbot had not reported on when you commented. "
@@ -48,12 +48,14 @@ def authorize_on_pull(
 
 
 def authorize_commit(pull: Pull, command: Command, repository: str) -> None:
-    """Raise `CommandDeclined` unless the command names the pull request's present commit."""
-    if not pull.is_from(repository):
-        raise CommandDeclined(_NOT_ON_A_FORK)
+    """Raise `CommandDeclined` unless the command names the pull request's present commit.
+
+    A fork's must be named in full, because its author can make another commit whose id starts in the same way.
+    """
+    shown = pull.head.sha[:12] if pull.is_from(repository) else pull.head.sha
     named = re.match(r"`?([0-9a-f]{7,64})\b", command.reason.lower())
-    if not named:
-        raise CommandDeclined(f"Name the commit that you have read, as in `/refbot run {pull.head.sha[:12]}`.")
+    if not named or (shown == pull.head.sha and len(named[1]) < len(shown)):
+        raise CommandDeclined(f"Name the commit that you have read, as in `/refbot run {shown}`.")
     if not pull.head.sha.startswith(named[1]):
         raise CommandDeclined(
             f"The pull request is now at {pull.head.sha[:12]}, and not at {named[1][:12]}. "

@@ -1,7 +1,7 @@
 """The action's entry point: builds the clients, picks the handler for the event, and publishes its result."""
 
-from collections.abc import Mapping
-from contextlib import closing
+from collections.abc import Iterator, Mapping
+from contextlib import closing, contextmanager, suppress
 
 from refbot.bot.events.comment import on_comment
 from refbot.bot.events.default_branch import on_default_branch
@@ -14,14 +14,17 @@ from refbot.change.suites import Selection
 from refbot.core.errors import Exit, RefbotError, UsageError
 from refbot.git.remote import Remote, branch_ref
 from refbot.github.client import GitHubClient
-from refbot.github.events import read_event
+from refbot.github.comment import PullRequestComment
+from refbot.github.events import Pull, read_event
 from refbot.github.settings import Context, Inputs, from_environment
 from refbot.github.step import JobStep
 from refbot.github.tokens import Tokens
 from refbot.replies.console import Clock, Console
+from refbot.report.markdown.comment import not_judged
 from refbot.report.outcome import Outcome
 from refbot.report.redaction import RedactionPolicy
 from refbot.store import shard_files
+from refbot.store.ci_recordings import add_spending
 from refbot.workspace import Settings, Workspace, open_workspace
 
 
@@ -35,24 +38,47 @@ def ci(env: Mapping[str, str], console: Console, clock: Clock) -> Exit:
     redaction = RedactionPolicy(inputs.redact, published=True)
     limits = (inputs.concurrency, inputs.max_calls, inputs.max_cost)
     settings = Settings(Selection(inputs.target), redaction, *limits, whole_replies=not inputs.shard, is_job=True)
+    event = read_event(context)
     with (
-        closing(open_workspace(context.workspace, inputs.suites, settings, env, console, clock)) as workspace,
         closing(GitHubClient(context, tokens, console.secrets)) as github,
+        _owning_up_to_failure(github, context, inputs, event.pull_request, clock),
+        closing(open_workspace(context.workspace, inputs.suites, settings, env, console, clock)) as workspace,
         closing(Remote(f"{context.url}.git", github, workspace.checkout.git, env, console.secrets)) as remote,
     ):
-        repository = ForgeRepository(remote, step, workspace.loader)
-        services = Services(context, inputs, read_event(context), github, repository, step)
-        if context.event_name == "issue_comment":
-            return on_comment(services, workspace)
+        services = Services(context, inputs, event, github, ForgeRepository(remote, step, workspace.loader), step)
         try:
-            result = _handle_event(services, workspace)
-        except RefbotError as error:
-            result = JobResult(Outcome([], clock(), [error]))
-        if services.shard and not result.outcome.problems:  # The step that merges the shards gives the verdict.
-            step.outputs({"parts": shard_files.FOLDER})
-            return Exit.FINE
-        publish(result, step, console, workspace.checkout.files, inputs.step)
-        return result.outcome.exit_code
+            return on_comment(services, workspace) if services.is_command else _judge(services, workspace)
+        finally:
+            with suppress(RefbotError):  # A job that cannot push has said so already.
+                add_spending(remote, [(target.paths, one) for target, one in workspace.spending.spent], clock())
+
+
+@contextmanager
+def _owning_up_to_failure(
+    github: GitHubClient, context: Context, inputs: Inputs, pull: Pull | None, clock: Clock
+) -> Iterator[None]:
+    """If the job ends early, replace the comment on an earlier commit, whose verdict would seem to be this one's."""
+    try:
+        yield
+    except BaseException:
+        with suppress(RefbotError):
+            posted = PullRequestComment(github, pull.number, inputs.step) if pull else None
+            if pull and posted and (last := posted.reported()) and last.commit != pull.head.sha:
+                text = not_judged(pull.head.sha, context.run_url)
+                posted.upsert(text, context.run_id, pull.head.sha, clock(), create=False)
+        raise
+
+
+def _judge(services: Services, workspace: Workspace) -> Exit:
+    try:
+        result = _handle_event(services, workspace)
+    except RefbotError as error:
+        result = JobResult(Outcome([], workspace.clock(), [error], workspace.spending.total()))
+    if services.shard and not result.outcome.problems:  # The step that merges the shards gives the verdict.
+        services.step.outputs({"parts": shard_files.FOLDER})
+        return Exit.FINE
+    publish(result, services.step, workspace.console, workspace.checkout.files, services.inputs.step)
+    return result.outcome.exit_code
 
 
 def _handle_event(services: Services, workspace: Workspace) -> JobResult:

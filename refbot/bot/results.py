@@ -3,7 +3,6 @@
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from datetime import datetime
 
 from msgspec import Struct, field
 
@@ -24,6 +23,7 @@ from refbot.report.junit import junit
 from refbot.report.markdown import comment
 from refbot.report.model import ReportContext
 from refbot.report.outcome import Outcome, TargetOutcome
+from refbot.workspace import Workspace
 
 SCRATCH = ".refbot/runs"
 
@@ -51,8 +51,8 @@ class OutcomeCollector:
     def add(self, outcome: TargetOutcome) -> None:
         self._targets.append(outcome)
 
-    def outcome(self, now: datetime) -> Outcome:
-        return Outcome(self._targets, now, self._problems)
+    def outcome(self, workspace: Workspace) -> Outcome:
+        return Outcome(self._targets, workspace.clock(), self._problems, workspace.spending.total())
 
 
 def publish(result: JobResult, step: JobStep, console: Console, files: DiskFiles, step_id: str) -> None:

@@ -48,7 +48,17 @@ class Services(Struct, frozen=True, dict=True):
 
     @property
     def live_is_off(self) -> bool:
-        return self.inputs.live == "never" or self.inputs.runs == 0
+        return (self.inputs.live == "never" or self.inputs.runs == 0) and not self.is_command
+
+    @property
+    def is_command(self) -> bool:
+        """Whether this job carries out a `/refbot` command, which it does only for somebody with write access."""
+        return self.context.event_name == "issue_comment"
+
+    @property
+    def is_on_request(self) -> bool:
+        """Whether a pull request's calls wait for a command."""
+        return self.inputs.live == "on_request" and not self.is_command
 
     def prepaid(self, target: Target, commit: str) -> Prepaid | None:
         """Return the replies that the shards paid for, or None if this step does not merge shards."""

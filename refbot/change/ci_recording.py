@@ -1,6 +1,6 @@
 """Makes the calls that Lane A lacks in a CI job, and keeps the replies where later jobs find them."""
 
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from datetime import datetime, timedelta
@@ -16,17 +16,19 @@ from refbot.core.errors import RefbotError
 from refbot.core.records.reference import Reference
 from refbot.core.records.replies import REFUSED, Recording
 from refbot.core.records.status import Drift
-from refbot.core.targets import address_of
+from refbot.core.targets import address_of, is_stored_by_files
 from refbot.core.wording import pluralize
 from refbot.git.remote import Remote
 from refbot.replies.console import Clock, Console, ConsoleProgress
 from refbot.replies.estimates import describe_missing_calls
 from refbot.replies.evaluate import Evaluator, ProgressDisplay
 from refbot.replies.spending import Spending
-from refbot.replies.store import Asked, ReplyStore, replay
+from refbot.replies.store import Asked, ReplyStore, key_of, replay
 from refbot.report.outcome import CiRecordingResult
 from refbot.store.ci_recordings import CI_RECORDINGS_REF, CiRecording, CiRecordings, IsFresh, add_ci_recordings
 from refbot.suite.model import Target
+
+PUSH_EVERY = timedelta(seconds=30)
 
 
 class RecordedCheck(Struct, frozen=True):
@@ -92,7 +94,8 @@ class CiRecorder(Struct, frozen=True):
         result = RecordedCheck(made, [], session.batches, session.recordings)
         if made.judged.decision.is_outage:
             return replace(result, paid=session.paid, on_hold="both sides fail")
-        if not session.is_kept:  # The verdict must be the one that the next job reaches from the stored replies.
+        if (session.error or session.has_rival) and not made.now.run.errors:
+            # The verdict must be the one that the next job reaches from the stored replies.
             result = self._replay(target, base, session.recordings)
         outcome, replayed_any = result.checked.outcome, bool(session.paid) and not session.error
         recording = CiRecordingResult(outcome.ci_recording.replayed or replayed_any, len(session.paid), session.error)
@@ -112,27 +115,21 @@ class CiRecorder(Struct, frozen=True):
     def recording(
         self, target: Target, recordings: CiRecordings, is_fresh: IsFresh, prepaid: Sequence[Recording] = ()
     ) -> Iterator["RecordingSession"]:
-        """Give a session that records. Its replies are pushed at the end, even if the job is being cancelled."""
+        """Give a session that records. Its replies are pushed now and then, and at the end even if it is cancelled."""
         with self.spending.live_calls(target, "ci") as calls:
             batches: set[str] = set()
             store = ReplyStore(ci_lookup(recordings, is_fresh, batches), calls.caller(0, prepaid))
-            session = RecordingSession(store, recordings, batches)
+            session = RecordingSession(store, recordings, batches, self.remote, is_fresh, self.clock, self.clock())
+            if not is_stored_by_files(target.spec):  # Only the verdict shows whether such results are an outage.
+                store.on_scored = session.push_if_due
             try:
                 yield session
             finally:
-                new = dict(store.new)
-                session.paid = list(new.values())
-                worth_keeping = {asked: one for asked, one in new.items() if asked not in session.discarded}
-                try:
-                    if worth_keeping:
-                        pushed, session.is_kept = add_ci_recordings(self.remote, worth_keeping, is_fresh, self.clock())
-                        session.recordings = pushed
-                        batches.update(found.batch for asked in worth_keeping if (found := pushed.find(*asked)))
-                        self.console.log(
-                            f"Recorded {pluralize(len(worth_keeping), 'reply', 'replies')} in {CI_RECORDINGS_REF}."
-                        )
-                except RefbotError as error:
-                    session.error, session.is_kept = str(error), False
+                session.paid = list(dict(store.new).values())
+                session.push(dict(store.new).keys() - session.discarded)
+                if session.pushed:
+                    count = pluralize(len(session.pushed), "reply", "replies")
+                    self.console.log(f"Recorded {count} in {CI_RECORDINGS_REF}.")
 
     def _replay(self, target: Target, base: BaseBranch, recordings: CiRecordings) -> RecordedCheck:
         batches: set[str] = set()
@@ -147,10 +144,37 @@ class RecordingSession:
     store: ReplyStore
     recordings: CiRecordings  # After the session, this includes the new replies.
     batches: set[str]  # The files of CI's recordings that hold the replies that it used.
+    remote: Remote
+    is_fresh: IsFresh
+    clock: Clock
+    last_push: datetime
     paid: list[Recording] = field(default_factory=list)
+    pushed: set[Asked] = field(default_factory=set)
     discarded: set[Asked] = field(default_factory=set)
-    is_kept: bool = True  # Its replies were pushed, and no other job stored one of them first.
+    has_rival: bool = False  # Another job stored one of its replies first.
     error: str = ""  # Why the replies could not be pushed.
+    _scored: set[Asked] = field(default_factory=set)
+
+    def push_if_due(self, replies: Iterable[Recording]) -> None:
+        """Note the replies of a case that was scored, and now and then push those, so a killed job loses little."""
+        self._scored.update(key_of(one)[1:] for one in replies)
+        if self.clock() - self.last_push >= PUSH_EVERY:
+            self.push(self._scored)
+
+    def push(self, wanted: Collection[Asked]) -> None:
+        """Push those of the wanted replies that are new and not pushed yet."""
+        new = {
+            asked: one for asked, one in dict(self.store.new).items() if asked in wanted and asked not in self.pushed
+        }
+        try:
+            if new:
+                self.recordings, all_kept = add_ci_recordings(self.remote, new, self.is_fresh, self.clock())
+                self.has_rival, self.error = self.has_rival or not all_kept, ""
+                self.batches.update(found.batch for asked in new if (found := self.recordings.find(*asked)))
+                self.pushed |= new.keys()
+        except RefbotError as error:
+            self.error = str(error)
+        self.last_push = self.clock()
 
     def discard_failed(self, target: Target, failed: Collection[str]) -> None:
         """Leave out the judges' replies and the refusals of cases with an error, which would fail on every replay."""

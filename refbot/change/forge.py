@@ -24,7 +24,7 @@ class ForgeRepository:
 
     def _fetch_ci_recordings(self) -> CommitFiles | None:
         with self._step.warn_on_error():  # Without them replies are missing, which is never green.
-            return fetch_ref(self.remote, CI_RECORDINGS_REF)
+            return fetch_ref(self.remote, CI_RECORDINGS_REF, contents=False)
         return None
 
     @cached_property
@@ -66,6 +66,10 @@ class ForgeRepository:
         """Return a checkout of a pull request's commit: the current one if it holds it, or else a temporary export."""
         if current.git and current.commit and commit in (current.commit, *current.git.parents(current.commit)[1:]):
             return current
+        return self.export(commit)
+
+    def export(self, commit: str) -> Checkout:
+        """Return a checkout of a commit in a temporary folder."""
         self._export = self.remote.fetch(commit)  # Its folder is deleted when this object is.
         files = DiskFiles(Path(self._export.directory()), self._export.content_ids)
         return Checkout(files, None, commit, files.root)

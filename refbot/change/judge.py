@@ -99,7 +99,7 @@ class ChangeJudge:
         given = gate_input(
             self.target,
             reference,
-            self._side(looks),
+            self._with_other_runs(self._side(looks)),
             stored_looks=looks.stored,
             stored_scores_advise=stale or (reference is None and bool(self._without_scope)),
             acceptances=list(change.acceptances.values()),
@@ -143,6 +143,20 @@ class ChangeJudge:
             return {case: one for case, one in results if not one.unrecorded or is_required(case, number)}
 
         return Side(looks.first.run, ask)
+
+    def _with_other_runs(self, side: Side) -> Side:
+        """Let a promotion's other runs be the first of its median run's second looks, as they are paid for."""
+        promoted = self.change.promoted
+        if promoted is None:
+            return side
+
+        def ask(cases: Sequence[str], number: int) -> Mapping[str, CaseResult]:
+            others = [run for run in range(len(promoted.runs)) if run != promoted.median]
+            held = [c for c in cases if number <= len(others) and c in promoted.cases and c not in self._without_scope]
+            known = {case: promoted.cases[case].result(others[number - 1]) for case in held}
+            return {**known, **side.ask([case for case in cases if case not in known], number)}
+
+        return replace(side, ask=ask)
 
     def _with_base(self, judged: JudgedChange, original: Target, *, stale: bool) -> JudgedChange:
         target, now, given = self.target, self.now, judged.given

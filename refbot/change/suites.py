@@ -11,6 +11,7 @@ from refbot.core.errors import RefbotError, UsageError
 from refbot.core.files import EVERY_SUITE, Files, matches
 from refbot.core.paths import TargetPaths
 from refbot.core.secrets import Secrets
+from refbot.core.targets import ModelTarget
 from refbot.core.wording import code_span, format_names, suggestion
 from refbot.git.checkout import Checkout
 from refbot.git.repository import Git
@@ -104,6 +105,7 @@ class Selection(Struct, frozen=True):
     target: str = ""
     cases: Sequence[str] = ()
     tags: Sequence[str] = ()
+    only_models: bool = False  # Leave out the targets that are programs or services.
 
     def targets(self, suites: LoadedSuites) -> list[Target]:
         """Return the selected targets. A name that matches nothing is an error, unless a suite failed to load."""
@@ -119,7 +121,7 @@ class Selection(Struct, frozen=True):
             tags = {tag for target in suites.targets for case in target.suite.cases.values() for tag in case.tags}
             hint = suggestion(next(iter(self.tags), ""), tags)
             raise UsageError(f"No case has the tag {format_names(self.tags)}. {hint}")
-        return chosen
+        return [target for target in chosen if isinstance(target.spec, ModelTarget) or not self.only_models]
 
     def case_ids(self, target: Target) -> list[str] | None:
         """Return the ids of the selected cases, or None if all are selected."""

@@ -25,6 +25,7 @@ from refbot.cli import options
 )
 @click.option("--sample", is_flag=True, help="Write the sample, whatever files the repository has.")
 @click.option("--action", metavar="OWNER/REPO@REF", default="", help="Where the workflow finds refbot.")
+@click.option("--live", type=click.Choice(["auto", "on_request"]), help="When a pull request's job calls the model.")
 @click.option("--suite", metavar="PATH", default="refbot.yml", show_default=True, help="Where to write the suite.")
 def init(
     *, source: str, prompt: str, cases: str, app: str, tests: str, sample: bool, action: str, suite: str, **target: str

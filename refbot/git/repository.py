@@ -159,6 +159,10 @@ class CommitFiles:
         self._submodules = {path: about.split()[2] for about, _, path in entries if " commit " in about}
         return {path: about.split()[2] for about, _, path in entries if " blob " in about}
 
+    def is_plain_file(self, path: str) -> bool:
+        """Return True if the path is a file, and not a link."""
+        return path in self.listing and path not in self._links
+
     def content_ids(self) -> Mapping[str, str]:
         return self.listing | self._submodules
 

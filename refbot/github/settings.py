@@ -14,6 +14,7 @@ from refbot.core.wording import code_span
 
 S = TypeVar("S", bound=BaseSettings)
 _LIVE_WORDS = {"true": "always", "yes": "always", "false": "never", "no": "never"}
+_LIVE_WORDS |= dict.fromkeys(["on-request", "on request"], "on_request")
 
 
 def _read_blame(word: str) -> str:
@@ -32,7 +33,7 @@ class Inputs(BaseSettings):
     app_id: str = ""
     app_key: str = Field("", repr=False)
     live: Annotated[
-        Literal["auto", "always", "never"],
+        Literal["auto", "on_request", "always", "never"],
         BeforeValidator(lambda word: _LIVE_WORDS.get(word.strip().lower(), word.strip().lower())),
     ] = "auto"
     runs: int | None = Field(None, ge=0, le=30)

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from datetime import datetime
+from typing import Any
 
 import msgspec
 from msgspec.structs import replace
@@ -60,6 +61,7 @@ class TargetLedger:
         self.target, self.redact = target, redact
         self._sent_hash = None if replay.errors else replay.sent_hash
         self._since: datetime | None = None
+        self.news: dict[str, Any] = {}  # The fields of the target's status that this job has learnt.
         self.reference = reference_under_todays_names(references.read_active(suites.files, target.paths), target)
         self.acceptances = read_acceptances(suites.files, target.paths)
         self.history = self._read(repository.ledger)
@@ -79,9 +81,14 @@ class TargetLedger:
     def candidate(self) -> Candidate:
         return self.history.candidate(self._since)
 
+    @property
+    def runs_are_for_candidate(self) -> bool:
+        """Whether a new reference is due. Its runs are then compared with the old one only once, all together."""
+        return self.history.wants_candidate or self._since is not None
+
     def runs_needed(self) -> int:
         """Return how many more runs must qualify. It is 0 if no new reference is due."""
-        return self.candidate().runs_lacking if self.history.wants_candidate or self._since else 0
+        return self.candidate().runs_lacking if self.runs_are_for_candidate else 0
 
     def tip_if_unchanged(self, branch: str) -> CommitFiles | None:
         """Fetch the branch, and return None if it has changed this target since the job's commit."""
@@ -161,7 +168,7 @@ class TargetLedger:
             regression = old.standing.trouble if old else ""
         if links is None:
             links = old.links_for(seal) if old else Links()
-        status = replace(status, trouble=regression, links=links)
+        status = replace(status, trouble=regression, links=links, **self.news)
         if self.redact:
             status = redact_status(status)
         return LedgerState(FORMAT, self.target.suite.path, history.drift, status, seal, self.redact)
@@ -214,7 +221,8 @@ def collect_runs(
     reasons: list[str] = []
     until_ready = until_ready and not prepaid
     spare = target.suite.spec.promotion.min_runs + GIVE_UP_AFTER if until_ready else 0
-    decide_on = against_reference(target, ledger.reference, repeats_faults=(len(prepaid) if prepaid else planned) == 1)
+    reference = None if ledger.runs_are_for_candidate else ledger.reference
+    decide_on = against_reference(target, reference, repeats_faults=(len(prepaid) if prepaid else planned) == 1)
     source = (
         runner.merged_runs(target, decide_on, prepaid)
         if prepaid

@@ -53,8 +53,11 @@ class StatusReader(Struct, frozen=True):
             own = progress if progress and progress.qualifying_runs else None
             status = replace(status, trend=sorted(points, key=lambda point: point.at), local_candidate=own)
         else:
-            status = build_status(local, "local", promotions)
-            status = replace(status, candidate=next_local.progress(), trouble=self._local_fall(local))
+            status, progress = build_status(local, "local", promotions), next_local.progress()
+            if state and progress and state.standing.candidate:  # The bot has yet to make its first run.
+                progress = replace(progress, expected=state.standing.candidate.expected)
+                status = replace(status, scheduled_on=state.standing.scheduled_on)
+            status = replace(status, candidate=progress, trouble=self._local_fall(local))
         return replace(
             status,
             suite_path=self.checkout.display_path(target.suite.path),

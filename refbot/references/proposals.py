@@ -24,7 +24,6 @@ from refbot.references.run_history import RunHistory
 from refbot.references.validity import find_promotion_error
 from refbot.replies.console import Clock
 from refbot.replies.evaluate import Evaluation, Evaluator
-from refbot.replies.spending import Spending
 from refbot.replies.store import ReplyStore
 from refbot.report import formatting
 from refbot.report.messages import describe_finding
@@ -45,7 +44,6 @@ MAX_REASONS = 15
 class Proposer(Struct, frozen=True):
     base: BaseBranch
     evaluator: Evaluator
-    spending: Spending
     explainer: Explainer
     secrets: Secrets
     clock: Clock
@@ -53,23 +51,23 @@ class Proposer(Struct, frozen=True):
     @classmethod
     def of(cls, workspace: Workspace, base: BaseBranch) -> "Proposer":
         explainer, secrets = workspace.explainer(base), workspace.console.secrets
-        return cls(base, workspace.evaluator, workspace.spending, explainer, secrets, workspace.clock)
+        return cls(base, workspace.evaluator, explainer, secrets, workspace.clock)
 
-    def from_runs(self, history: RunHistory, candidate: Candidate, accepted: Acceptance | None) -> Proposal:
+    def from_runs(
+        self, history: RunHistory, candidate: Candidate, accepted: Acceptance | None, store: ReplyStore
+    ) -> Proposal:
         """Propose the candidate's median run as the new reference.
 
-        The run is replayed as Lane A will replay it on the promotion, and any second looks that it lacks are made.
+        The run is replayed as Lane A will replay it on the promotion. `store` gives the second looks that it lacks.
         """
         target = history.target
         new = build_reference(candidate.qualifying, candidate.failed, self.clock(), accepted, target.setup.gate)
-        run_id = new.runs[new.median].id
-        store = ReplyStore(ci_lookup(self.base.ci_recordings))
-        replies = store.open(history.stored[run_id].recordings())
+        replies = store.open(history.stored[new.runs[new.median].id].recordings(), may_call=False)
         replay = self.evaluator.evaluate(target, replies)
-        with self.spending.live_calls(target, "promote", run_id) as calls:
-            if not (replay.run.errors or self.evaluator.providers.why_unavailable(target)):
-                store.caller = replies.caller = calls.caller()
-            proposal = self._judge(target, new, replay)
+        if replay.run.errors or self.evaluator.providers.why_unavailable(target):
+            store.caller = None
+        replies.caller = store.caller
+        proposal = self._judge(target, new, replay)
         _require_promotable(proposal, replay.run)
         return replace(proposal, candidate=candidate, outcome=replace(proposal.outcome, drift=history.drift))
 
@@ -171,7 +169,9 @@ def promote(workspace: Workspace, base: BaseBranch, accepted: Acceptance | None)
         history = RunHistory.with_local_runs(target, reference, base.ledger, workspace.local_runs, workspace.clock())
         candidate = history.candidate()
         if candidate.ready:
-            proposals.append(_require_reason(proposer.from_runs(history, candidate, accepted)))
+            with workspace.spending.live_calls(target, "promote", candidate.qualifying[-1].id) as calls:
+                store = ReplyStore(ci_lookup(base.ci_recordings), calls.caller())
+                proposals.append(_require_reason(proposer.from_runs(history, candidate, accepted, store)))
         elif accepted and (proposal := proposer.without_new_runs(target, accepted)):
             proposals.append(proposal)
         else:

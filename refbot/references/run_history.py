@@ -13,6 +13,7 @@ from refbot.core.records.runs import Run
 from refbot.core.records.status import Drift, Progress, SkippedRun
 from refbot.references.candidate import Candidate, select_qualifying_runs
 from refbot.references.lifecycle import detect_drift, drift_of, has_ended, wants_candidate
+from refbot.references.schedule import LATE_START, due_at
 from refbot.report.outcome import LaneResult
 from refbot.report.reasons import describe_drift, describe_passed_over
 from refbot.store.ledger import Ledger
@@ -57,6 +58,11 @@ class RunHistory(Struct, frozen=True, dict=True):
         """The runs that covered every case, oldest first."""
         return [run for run in self.runs if not run.narrowed]
 
+    @property
+    def counted_runs(self) -> list[Run]:
+        """The runs that were meant to count towards a promotion, which those of a quiet night were not."""
+        return self.whole_runs if self.for_bot else [run for run in self.runs if not (run.narrowed and run.origin.ci)]
+
     @cached_property
     def drift(self) -> Drift | None:
         """The drift that makes the reference STALE, or None. Only the bot detects new drift."""
@@ -81,7 +87,7 @@ class RunHistory(Struct, frozen=True, dict=True):
             since = self.drift.since
         policy = self.target.suite.spec.promotion
         return select_qualifying_runs(
-            self.runs,
+            self.counted_runs,
             self.target.setup,
             policy.min_runs,
             policy.window_days,
@@ -91,6 +97,10 @@ class RunHistory(Struct, frozen=True, dict=True):
             sent_hash=self.sent_hash,
         )
 
+    def due_at(self) -> datetime:
+        """Return the time from which the scheduled job makes all the runs that the candidate lacks."""
+        return due_at(self.candidate(), self.reference, self.drift, self.whole_runs, self.now)
+
     def progress(self) -> Progress | None:
         """Return how far the candidate has come, or None if no new reference is due."""
         if not self.wants_candidate:
@@ -98,7 +108,9 @@ class RunHistory(Struct, frozen=True, dict=True):
         key, needed = self.target.setup.key, self.target.suite.spec.promotion.min_runs
         candidate = self.candidate()
         skipped = [SkippedRun(run.id, run.origin.at, why) for run, why in describe_passed_over(candidate)]
-        return Progress(key.model_id or key.provider, key.id, min(len(candidate.qualifying), needed), needed, skipped)
+        expected = max(self.now, self.due_at() + LATE_START).date() if self.for_bot and not candidate.ready else None
+        made = min(len(candidate.qualifying), needed)
+        return Progress(key.model_id or key.provider, key.id, made, needed, skipped, expected=expected)
 
 
 def find_latest_loss(history: RunHistory) -> LaneResult | None:

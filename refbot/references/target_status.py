@@ -19,6 +19,7 @@ def build_status(
 ) -> TargetStatus:
     """Return the entry for runs that all come from one source. `stored` is the ledger's entry, if it has one."""
     target, reference, runs = history.target, history.reference, history.whole_runs
+    latest = [run for run in history.runs if not run.narrowed or source == "bot"]
     figures = next((one.figures for one in (*reversed(runs), reference) if one and one.figures), [])
     figure = figures[0].name if figures else ""
     return TargetStatus(
@@ -32,9 +33,11 @@ def build_status(
         suite_path=target.suite.path,
         shares_suite=len(target.suite.spec.targets) > 1,
         source=source,
-        latest_run=_describe_run(runs[-1], reference) if runs else None,
+        latest_run=_describe_run(latest[-1], reference) if latest else None,
         versions=trend.version_switches(runs, reference, stored),
         acceptances=list(history.acceptances.values()),
+        scheduled_on=stored.scheduled_on if stored else None,
+        spent=stored.spent if stored else [],
     )
 
 
@@ -64,6 +67,8 @@ def summarize_reference(
 
 def _describe_run(run: Run, reference: Reference | None) -> LatestRun:
     after_edit = reference is not None and not run.setup.matches(reference.setup)
+    if run.narrowed:  # It is stored only if it agreed with the reference.
+        return LatestRun(run.origin.at, "succeeded", [], "", after_edit, part=len(run.cases))
     return LatestRun(run.origin.at, run.status, run.figures[:1], describe_failure(run), after_edit)
 
 

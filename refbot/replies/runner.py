@@ -4,6 +4,7 @@ import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from copy import copy
 from dataclasses import dataclass, field
+from itertools import chain
 from operator import attrgetter
 from statistics import median_low
 from typing import Any
@@ -203,6 +204,9 @@ class Runner:
                 results[case.id] = score_case(
                     self._suite, case, checks, samples, fingerprints, self._labelled, tally.breaches, self._shown
                 )
+            if self.replies.store.on_scored and not results[case.id].error:
+                outputs = (one for turn in turns for one in chain([turn.output], *turn.verdicts.values()))
+                self.replies.store.on_scored(call for one in outputs for call in one.calls)
             if isinstance(self.spec, CommandTarget) and not look:
                 self._note_what_was_sent(case, [turn.output for turn in conversations[0]], tally)
             on_case()

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 
 from refbot.core.errors import RefbotError
 from refbot.core.paths import TargetPaths
+from refbot.core.records.status import Spent, by_purpose
 from refbot.core.targets import CommandTarget
 from refbot.core.text import digest
 from refbot.git.working_tree import DiskFiles
@@ -30,6 +31,26 @@ class Spending:
     is_job: bool = False
     limits: dict[str, SpendingLimit] = field(default_factory=dict)  # by the suite's path
     default_limits: dict[TargetPaths, DefaultLimit] = field(default_factory=dict)
+    spent: list[tuple[Target, Spent]] = field(default_factory=list)
+
+    def book(self, target: Target, purpose: str) -> None:
+        """Put the suite's calls that have no purpose yet down to this target and this purpose."""
+        limit, booked = self.limit(target), [one for own, one in self.spent if own.suite.path == target.suite.path]
+        if calls := limit.calls - sum(one.calls for one in booked):
+            cost = limit.cost()
+            cost = None if cost is None else max(0, cost - sum(one.cost or 0 for one in booked))
+            self.spent.append((target, Spent(purpose, calls, cost)))
+
+    @contextmanager
+    def spent_on(self, target: Target, purpose: str) -> Iterator[None]:
+        """Book the calls that are made in the block, also if it fails."""
+        try:
+            yield
+        finally:
+            self.book(target, purpose)
+
+    def total(self) -> list[Spent]:
+        return by_purpose(one for _, one in self.spent)
 
     def limit(self, target: Target) -> SpendingLimit:
         """Return the limit that the target shares with the rest of its suite."""

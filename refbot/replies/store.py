@@ -44,6 +44,7 @@ class ReplyStore:
     caller: Caller | None = None
     new: dict[Asked, Recording] = field(default_factory=dict)  # What this work has paid for.
     looked_up: bool = False  # Some replies came from the lookup.
+    on_scored: Callable[[Iterable[Recording]], None] | None = None  # It gets the replies of each case that has scores.
 
     def open(self, recorded: Iterable[Recording], *, may_call: bool = True) -> "Replies":
         """Return the replies for one run. Of several recordings of one request, the last is used."""

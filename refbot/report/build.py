@@ -42,6 +42,7 @@ def build_report(outcome: Outcome, context: ReportContext) -> Report:
         commit=context.commit,
         run_url=context.run_url,
         artifact=context.artifact,
+        spent="" if outcome.spent is None else formatting.spending(outcome.spent),
     )
 
 

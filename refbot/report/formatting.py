@@ -5,7 +5,9 @@ from collections.abc import Sequence
 from datetime import UTC, datetime
 
 from refbot.core.records.reference import Acceptance
+from refbot.core.records.replies import total_cost
 from refbot.core.records.runs import MetricValue, TargetId
+from refbot.core.records.status import PURPOSES, Spent
 from refbot.core.wording import code_span, format_score, format_score_pair, pluralize
 from refbot.verdict.comparison import CaseScoreChange, Comparison, MetricChange
 
@@ -112,3 +114,14 @@ def moment(at: datetime) -> str:
 def day(at: datetime) -> str:
     """Return the date in UTC. A commit's time is in its author's zone."""
     return f"{at.astimezone(UTC):%Y-%m-%d}"
+
+
+def spending(spent: Sequence[Spent]) -> str:
+    """Return a phrase such as "412 live calls at $0.12: 300 for judging changes, 112 for blame"."""
+    if not spent:
+        return "no live call"
+    cost = total_cost([one.cost for one in spent])
+    whole = pluralize(sum(one.calls for one in spent), "live call") + ("" if cost is None else f" at {money(cost)}")
+    if len(spent) == 1:
+        return f"{whole} for {PURPOSES.get(spent[0].purpose, 'other work')}"
+    return f"{whole}: " + ", ".join(f"{one.calls:,} for {PURPOSES.get(one.purpose, 'other work')}" for one in spent)

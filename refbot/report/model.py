@@ -160,7 +160,6 @@ class BlameReport(Struct, frozen=True):
     sentences: list[str]
     patch: str  # Raw, and empty if there is none to show.
     patch_title: str
-    spend: str
 
 
 class Diff(Struct, frozen=True):
@@ -242,6 +241,7 @@ class Report(Struct, frozen=True):
     commit: str
     run_url: str
     artifact: str
+    spent: str  # What the whole command paid for. It is empty if that is not known.
 
     @property
     def has_news(self) -> bool:

@@ -14,7 +14,7 @@ from refbot.core.paths import TargetPaths
 from refbot.core.records.reference import Acceptance, AcceptedLosses, Reference, join_reasons
 from refbot.core.records.replies import Recording
 from refbot.core.records.runs import Run, TargetId, same_case
-from refbot.core.records.status import Drift, Progress
+from refbot.core.records.status import Drift, Progress, Spent
 from refbot.references.candidate import Candidate
 from refbot.references.validity import InvalidPromotion
 from refbot.report.case_record import CaseRecord
@@ -152,7 +152,6 @@ class TargetOutcome(Struct, frozen=True):
     suite_changes: SuiteChanges = field(default_factory=SuiteChanges)
     blame: Blame | None = None
     judge_changes: Sequence[JudgeChange] = ()
-    job_spend: tuple[int, float | None] | None = None  # The live calls and their cost, over all of the job's work.
     warning: AppWarning | None = None
     removed: bool = False
     suite_path: str = ""
@@ -176,6 +175,7 @@ class Outcome(Struct, frozen=True):
     targets: list[TargetOutcome]
     at: datetime
     problems: list[RefbotError] = []  # Why some suites could not be run at all.
+    spent: list[Spent] | None = None  # Only a job and `refbot blame` keep count.
 
     @property
     def exit_code(self) -> Exit:

@@ -44,7 +44,7 @@ _SHOWN = frozenset(
     }
     | {"broke", "fixed", "fallen", "risen", "cleared", "cleared_floors", "unstable", "rule_changes", "unexplained"}
     | {"together", "each_alone", "left_out", "now_passing", "now_failing", "new_cases", "new_checks", "renamed"}
-    | {"hidden", "in_doubt", "figure"}
+    | {"hidden", "in_doubt", "figure", "purpose"}
 )
 _FIGURES = frozenset({"name", "figure", "fallen", "risen", "cleared", "cleared_floors"})
 # Reports leave these out if they are empty, which reads better than a note in every cell.

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from refbot.core.records.runs import Run
-from refbot.core.wording import format_score
+from refbot.core.wording import format_score, pluralize
 from refbot.report import formatting
 from refbot.report.model import Diff, HunkReport, ScoreDiff, ScoreRow, Table
 from refbot.report.outcome import LaneResult, TargetOutcome
@@ -77,7 +77,9 @@ def build_lane_table(target: TargetOutcome) -> Table:
         recorded += [_lane_result(target.recorded.decision, "❌"), _score(target.recorded.run, figure)]
     else:
         recorded += ["not gating yet" if target.change.adopting else "not run", ""]
-    if target.live:
+    if target.live and target.recorded and target.live.run.narrowed and not target.recorded.run.narrowed:
+        live += [f"✅ agrees on {pluralize(len(target.live.run.cases), 'case')}", ""]
+    elif target.live:
         columns = _cost_and_latency(target, target.live.run)
         header += columns
         recorded += [""] * len(columns)

@@ -63,8 +63,7 @@ def render_blame(report: Report) -> str:
                 "  To apply it, run this command again with `--patch | git apply`.",
                 "",
             ]
-        if blame and blame.spend:
-            lines += [f"  {blame.spend}.", ""]
+    lines += paragraph(f"This made {report.spent}.")
     return "\n".join(lines).rstrip()
 
 

@@ -2,15 +2,16 @@
 
 import logging
 import posixpath
+from collections import defaultdict
 from collections.abc import Callable
-from typing import Any
+from typing import Any, Literal
 
 from refbot.core.errors import UsageError
 from refbot.core.fields import as_values
 from refbot.core.files import Files
 from refbot.core.wording import closest_name, code_span
 from refbot.suite.documents import Document, parse_json, parse_yaml
-from refbot.suite.user_code import imported_modules, load_function
+from refbot.suite.user_code import JAVASCRIPT, imported_modules, load_function
 
 logger = logging.getLogger(__name__)
 
@@ -23,8 +24,16 @@ class Folder:
         self.suite_path = suite_path
         self.path = posixpath.dirname(suite_path)
         self.read: set[str] = set()
+        self.reading: Literal["settings", "prompts", "cases"] = "settings"  # What the files are now read for.
+        self._read_for: dict[str, set[str]] = defaultdict(set)
         self._imports: dict[str, dict[str, str]] = {}
         self.named_at = ""  # the file and line in the suite that names the file being read, for messages
+
+    @property
+    def data_files(self) -> frozenset[str]:
+        """The files that were read only for prompts or only for cases, and that are not source code."""
+        paths = (self._read_for["prompts"] ^ self._read_for["cases"]) - self._read_for["settings"]
+        return frozenset(path for path in paths if not path.lower().endswith((".py", *JAVASCRIPT)))
 
     def locate(self, name: str) -> str:
         """Return the file's path from the repository's root. Raise `UsageError` if it is outside, or in `.git`."""
@@ -58,6 +67,7 @@ class Folder:
             raise self._mistake(f"the file {code_span(path)} does not exist. {fix}")
         logger.debug("Read %s (%d bytes)", path, len(content))
         self.read.add(path)
+        self._read_for[self.reading].add(path)
         return content
 
     def text(self, path: str) -> str:
@@ -91,6 +101,7 @@ class Folder:
         if name not in self._imports:
             self._imports[name] = imported_modules(self.files, self.locate(name), self.text(name))
             self.read.update(self._imports[name])
+            self._read_for["settings"].update(self._imports[name])
         return self._imports[name]
 
     def matching(self, pattern: str) -> list[str]:

@@ -22,7 +22,7 @@ from refbot.suite.model import Case, Suite
 from refbot.suite.problems import Problems, without_blanks
 from refbot.suite.prompt_settings import FILE_ENDINGS, find_overridden, with_file_settings
 from refbot.suite.prompts import read_system
-from refbot.suite.rules import BUILT_IN_JUDGE, RuleReader
+from refbot.suite.rules import BUILT_IN_JUDGE, RuleReader, Vet
 from refbot.suite.spec import SuiteSpec
 from refbot.suite.test_checks import declared_checks
 from refbot.suite.verify import find_single_braces, verify_attachments, verify_cases
@@ -57,7 +57,7 @@ def _read_format(folder: Folder, file: str) -> dict[str, Any]:
     return {"type": "json_schema", "json_schema": named}
 
 
-def load_suite(files: Files, path: str) -> Suite:
+def load_suite(files: Files, path: str, vet: Vet = lambda _check, _place: None) -> Suite:
     """Load and validate the suite at `path`. Raise one `UsageError` that lists all of its mistakes."""
     folder, problems = Folder(files, path), Problems()
     document = folder.document(posixpath.basename(path))
@@ -65,7 +65,9 @@ def load_suite(files: Files, path: str) -> Suite:
         raise UsageError(f"{path}: a suite is a set of `key: value` lines. `refbot init` writes one to start from.")
     document = with_shared_settings(document, folder)
     spec = with_response_formats(_settings(document, folder, problems), document, folder, problems)
+    folder.reading = "prompts"
     system = read_system(spec, document, folder, problems)
+    folder.reading = "settings"
     depends, test_files = find_system_files(spec, document, folder, problems)
     runs_tests = _runs_tests(document.data)
     named = {
@@ -76,7 +78,7 @@ def load_suite(files: Files, path: str) -> Suite:
     _report_settings(spec, overridden, ", ".join(system.settings), document, problems)
     templates = [*system.templates, *_target_templates(spec, document, problems)]
 
-    rules = RuleReader(folder, problems, spec.normalization, {tool.name: tool.parameters for tool in spec.tools})
+    rules = RuleReader(folder, problems, spec.normalization, {tool.name: tool.parameters for tool in spec.tools}, vet)
     checks = [
         *rules.checks(document.data.get("contracts"), "contract", document, ("contracts",)),
         *rules.checks(document.data.get("checks"), "check", document, ("checks",)),
@@ -108,6 +110,7 @@ def load_suite(files: Files, path: str) -> Suite:
         attachment_columns=attachment_columns,
         attachments=AttachmentReader(folder),
     )
+    folder.reading = "cases"
     cases = reader.read(document, spec.cases)
     if reader.conversations and not cases and not problems.messages:
         problems.add(f"{path}: `prompt` is missing. Name the file that holds it.")
@@ -128,6 +131,7 @@ def load_suite(files: Files, path: str) -> Suite:
         prompts=system.frozen,
         judge_prompts=rules.judge_prompts,
         files=frozenset(folder.read | system.watched),
+        data_files=folder.data_files,
         only_watched=frozenset(system.watched - folder.read),
         directory=lambda: posixpath.join(files.directory(), folder.path),
         variable_files=frozenset(system.variable_files),

@@ -82,6 +82,7 @@ class Suite(Struct, frozen=True, dict=True):
     judge_prompts: dict[str, Prompt]
     files: frozenset[str]  # every file that was read
     directory: Callable[[], str]  # Returns the suite's folder on disk, where the user's code runs.
+    data_files: frozenset[str] = frozenset()  # the files that hold only a prompt, or only cases
     variable_files: frozenset[str] = frozenset()  # the files that `vars` names
     only_watched: frozenset[str] = frozenset()  # the watched files that nothing else in the suite reads
     host_files: frozenset[str] = frozenset()  # the files of which a prompt is only one part

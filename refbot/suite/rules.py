@@ -1,7 +1,7 @@
 """Reads checks, contracts and aggregates."""
 
 import posixpath
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
@@ -26,6 +26,8 @@ from refbot.suite.user_code import JAVASCRIPT
 from refbot.suite.yaml_builder import Path
 
 Kind = Literal["check", "contract"]
+Vet = Callable[[CheckSpec, str], None]
+"""Takes a check that runs code or calls a model, and its place, before it is loaded. It may raise an error."""
 BUILT_IN_JUDGE = "built-in judge prompt"
 
 
@@ -37,6 +39,7 @@ class RuleReader:
     problems: Problems
     profile: Profile
     tools: Mapping[str, Any]
+    vet: Vet = lambda _check, _place: None
     # Both by the rule's name. `places` also has the invalid rules, so that a reference to one causes no second message.
     templates: dict[str, list[Template]] = field(default_factory=dict)
     places: dict[str, str] = field(default_factory=dict)
@@ -49,7 +52,7 @@ class RuleReader:
 
         `at` is the path of `items` in `document`. `case` is the case's id if these are one case's own checks.
         """
-        checks = []
+        checks, reading, self.folder.reading = list[Check](), self.folder.reading, "settings"
         for index, item in enumerate(self._items(items, document, at)):
             where = self.folder.named_at = document.where(*at, index)
             with self.problems.noted():
@@ -57,6 +60,7 @@ class RuleReader:
                 spec = self.problems.validated(_type_of(item, where), item, document, (*at, index))
                 if spec:
                     checks.append(replace(self._prepare(spec, name, kind, where, case), turn=turn))
+        self.folder.reading = reading
         return checks
 
     def _items(self, items: Any, document: Document, at: Path) -> list[dict[str, Any]]:
@@ -89,6 +93,8 @@ class RuleReader:
             raise context.mistake(
                 "a contract is never compared with the reference, so it has no `tolerance`. Use `allow`."
             )
+        if isinstance(spec, Judge | Meaning | Program | Python):
+            self.vet(spec, where)
         score, judging = spec.prepare(context), None
         if isinstance(spec, Judge):
             judging = Judging(spec.asked_target, spec.samples, spec.asker(context))

@@ -54,7 +54,7 @@ def one_push_gets_its_verdict_and_the_merge_stays_green(project, model, forge):
     repo.back_to()
     assert "0.80 → 0.93" in project.ok("check", env=NO_KEY).text
 
-    repo.event("push")
+    repo.event("workflow_dispatch")
     (promotion,) = repo.promotions()
     assert "accuracy 0.80 → 0.93: 10 fixed, 2 broke" in promotion["body"]
     assert (repo.on_pull(promotion["number"], env=NO_KEY).code, repo.issues()) == (0, [])
@@ -126,7 +126,7 @@ def the_strict_gate_blocks_a_good_trade_and_loosening_it_needs_a_reason(project,
     assert "The suite is weaker: gate `strict`: loosened to balance." in repo.report(number)
     repo.say(number, "/refbot accept we weigh our edits")
     repo.merge(number)
-    assert repo.event("push").code == 0
+    assert repo.event("workflow_dispatch").code == 0
     (promotion,) = repo.promotions()
     repo.merge(promotion["number"])
     assert json.loads(project.read(REFERENCE))["setup"]["gate"] == "balance"
@@ -155,7 +155,7 @@ def an_acceptance_covers_its_losses_and_reaches_the_reference(project, model, fo
     trade(project, 2, EASY[:3])
     repo.push()
     repo.merge(number)
-    assert repo.event("push").code == 0
+    assert repo.event("workflow_dispatch").code == 0
     (promotion,) = repo.promotions()
     assert "accuracy 0.80 → 0.78: 2 fixed, 3 broke" in promotion["body"]
     assert "`these move to another team`" in promotion["body"]

@@ -1,5 +1,7 @@
 """The stories that run both on a fake GitHub and on a real forge."""
 
+import re
+
 from tests.support.project import RECORDINGS, REFERENCE
 
 
@@ -61,7 +63,7 @@ def from_active_through_stale_to_retired(repo, model):
     blocked = repo.on_pull(number)
     assert (blocked.code, "Worse than the base branch: 4 cases broke" in blocked.out) == (1, True)
 
-    repo.event("schedule")
+    repo.event("workflow_dispatch")
     (promotion,) = repo.promotions()
     assert "`tiny-2` answers now, where `tiny-1` did" in promotion["body"]
     repo.merge(promotion["number"])
@@ -88,3 +90,18 @@ def record_then_accept(repo):
     assert repo.on_pull(number).code == 0
     assert "`refunds move to another team`" in repo.report(number)
     assert "Accepted: Worse than the base branch: 4 cases broke" in repo.report(number)
+
+
+def a_forks_edit_is_judged_on_request(repo, model):
+    repo.branch("fork")
+    repo.project.worsen()
+    repo.push()
+    number, calls = repo.forge.open_from_fork(repo, "fork"), model.calls
+    with repo.forge.read_only() as token:
+        waiting = repo.on_pull(number, github_token=token)
+    assert (waiting.code, model.calls) == (2, calls)
+    repo.say(number, re.search(r"`(/refbot run \w{40})`", waiting.summary)[1])
+    assert "got worse: accuracy 1.00 → 0.67" in repo.report(number)
+    calls = model.calls
+    with repo.forge.read_only() as token:
+        assert (repo.on_pull(number, github_token=token).code, model.calls) == (1, calls)

@@ -7,6 +7,7 @@ import threading
 from datetime import timedelta
 
 import pytest
+from tenacity import Retrying, stop_after_attempt, wait_fixed
 
 from tests.ci.one_push import NO_KEY
 from tests.ci.story import unrelated_pull
@@ -27,7 +28,9 @@ def reworded(repo, word="File", branch="edit"):
 def batches(repo):
     repo.project.git("fetch", "-q", "origin", f"+{REF}:refs/seen")
     return [
-        name for name in repo.project.git("ls-tree", "-r", "--name-only", "refs/seen").split() if "pins/" not in name
+        name
+        for name in repo.project.git("ls-tree", "-r", "--name-only", "refs/seen").split()
+        if name.endswith(".jsonl")
     ]
 
 
@@ -136,15 +139,53 @@ def test_a_failed_fetch_prunes_nothing(active, clock, monkeypatch):
     needed = batches(active)
     clock.shift(timedelta(days=31))
     job = active.prepare_event("schedule", env=NO_KEY)
-    # Fetching the replies fails. Pruning needs only the names of their files, which can still be fetched.
+    # The first fetch fails in all three of its tries. The one for pruning would then succeed.
     script = job.workspace.folder.parent / "bin/git"
     script.parent.mkdir()
     tried = script.with_name("tried")
-    script.write_text(
-        f'#!/bin/sh\ncase "$*" in *--no-filter*{REF}*) touch {tried}; exit 1;; esac\nexec {shutil.which("git")} "$@"\n'
-    )
+    fail = f"echo >> {tried}; [ $(wc -l < {tried}) -gt 3 ] || exit 1"
+    script.write_text(f'#!/bin/sh\ncase "$*" in *fetch*{REF}*) {fail};; esac\nexec {shutil.which("git")} "$@"\n')
     script.chmod(0o755)
     monkeypatch.setenv("PATH", f"{script.parent}{os.pathsep}{os.environ['PATH']}")
     job.run()
     script.unlink()
     assert (tried.exists(), batches(active)) == (True, needed)
+
+
+def test_a_long_job_pushes_its_replies_before_it_ends(active, model, clock):
+    number, before, kept = reworded(active), model.calls, []
+
+    def slowly(text):
+        clock.shift(timedelta(seconds=10))
+        if model.calls == before + 12:
+            kept.extend(Retrying(stop=stop_after_attempt(100), wait=wait_fixed(0.2))(batches, active))
+        return sorts(text)
+
+    model.answer = slowly
+    assert (active.on_pull(number, concurrency=1).code, bool(kept)) == (0, True)
+    assert (active.on_pull(number, env=NO_KEY).code, model.calls) == (0, before + 12)
+
+
+def test_an_outage_that_outlasts_the_retries_is_named(active, model):
+    active.project.set_target("retry_for: 0.1")
+    active.push()
+    number = reworded(active)
+    model.answer = lambda text: Response({"error": "down"}, 500) if "1 about a refund" in text else sorts(text)
+    assert active.on_pull(number).code == 2
+    assert "answered 500: down" in active.report(number)
+    assert "needs new recordings" not in active.report(number)
+
+
+def test_a_job_reads_only_the_batches_that_hold_its_replies(active, model):
+    number, other = reworded(active), reworded(active, "Class", "other")
+    active.on_pull(other)
+    (unrelated,) = batches(active)
+    active.on_pull(number)
+    log = active.prepare_pull(number, env=NO_KEY)
+    content = active.project.git("rev-parse", f"refs/seen:{unrelated}")
+    trace = log.workspace.folder.parent / "trace"
+    log.env["GIT_TRACE_PACKET"] = str(trace)
+    assert log.run().code == 0
+    (own,) = set(batches(active)) - {unrelated}
+    assert f"want {active.project.git('rev-parse', f'refs/seen:{own}')}" in trace.read_text()
+    assert content not in trace.read_text()

@@ -51,10 +51,10 @@ def test_a_command_is_declined_with_the_reason(active, model, number, body, who,
     assert reply in active.comments(number)[-1]
 
 
-def test_a_command_does_not_run_on_a_fork(active, model, number):
+def test_a_command_that_commits_does_not_run_on_a_fork(active, model, number):
     fork = active.open_pull(fork="stranger")
     changes_nothing(active, model, active.prepare_comment(fork, "/refbot record"))
-    assert "do not run on a fork" in active.comments(fork)[-1]
+    assert "cannot push to a fork" in active.comments(fork)[-1]
 
 
 @pytest.mark.parametrize("reported", [False, True])

@@ -85,6 +85,7 @@ def test_a_push_that_brings_a_loss_is_red_and_gets_an_issue_in_place_of_a_promot
     active.project.ok("record")
     active.push()
     assert active.event("push", {"before": before}).code == 1
+    active.event("schedule")
     (issue,) = active.issues()
     assert ("cannot be promoted without a reason" in issue["body"], active.promotions()) == (True, [])
 
@@ -123,7 +124,7 @@ def test_the_promotion_shows_the_sum_of_small_losses_since_the_first_reference(a
     active.project.ok("promote", "--accept", "a small loss")
     active.project.append("refbot.yml", "promotion: {min_runs: 3}\nenvironment: {index: 2}\n")
     active.push()
-    active.event("push")
+    active.event("workflow_dispatch")
     body = active.promotions()[0]["body"]
     assert "accuracy 0.92 → 0.92" in body
     assert "): accuracy 1.00 → 0.92." in body

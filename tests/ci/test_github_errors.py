@@ -62,7 +62,7 @@ def test_a_refusal_is_not_tried_again_changes_no_verdict_and_names_the_fix(judge
 )
 def test_a_lasting_fault_gets_three_tries_and_no_wait_after_the_last(judge, answer, expected_waits, message):
     job, waits, _ = judge(answer)
-    assert (job.code, waits) == (1, expected_waits)
+    assert (job.code, waits) == (1, 2 * expected_waits)  # for the comment, and for the name on its commit
     assert message in job.out
 
 

@@ -14,7 +14,7 @@ def test_a_regression_gets_a_comment_a_summary_annotations_outputs_and_reports(a
     number = worse_pull(active)
     job = active.on_pull(number)
     assert (job.code, job.outputs["verdict"], job.outputs["live_verdict"]) == (1, "worse", "worse")
-    assert len(github.bot_requests) == 2
+    assert len(github.bot_requests) == 3
     for text in (active.report(number), job.summary):
         assert "### ❌ triage got worse: accuracy 1.00 → 0.67" in text
         assert "- Money back is a refund.\n+ Anything about an order is delivery." in text
@@ -116,9 +116,10 @@ def test_a_fork_is_gated_with_no_call_and_no_request(active, github, model):
     assert "does not run a fork's suite" in refused.summary
 
 
-def test_dependabot_skips_lane_b(active):
-    job = active.on_pull(worse_pull(active), env={"GITHUB_ACTOR": "dependabot[bot]"})
-    assert (job.code, job.outputs["live_verdict"]) == (1, "skipped")
+def test_dependabots_job_calls_only_if_it_was_given_a_key(active):
+    number, actor = worse_pull(active), {"GITHUB_ACTOR": "dependabot[bot]"}
+    jobs = [active.on_pull(number, env=env) for env in (actor | {"LLM_URL": ""}, actor)]
+    assert [(job.code, job.outputs["live_verdict"]) for job in jobs] == [(1, "skipped"), (1, "worse")]
 
 
 def test_pull_request_target_judges_the_pull_request_and_not_the_checked_out_base(active):

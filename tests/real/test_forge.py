@@ -105,6 +105,10 @@ def test_the_two_commands(active):
     story.record_then_accept(active)
 
 
+def test_a_forks_prompt_edit(active, model):
+    story.a_forks_edit_is_judged_on_request(active, model)
+
+
 def test_the_issue_is_opened_and_closed(active, model):
     right, model.answer = model.answer, lambda _: '{"label": "delivery"}'
     active.event("schedule")
@@ -130,7 +134,7 @@ def test_commands_are_refused_for_a_reader_in_a_quote_and_on_a_fork(active, gite
         active.say(number, f"> {command}")
         assert active.comments(number)[-1] == f"> {command}"
         active.say(fork, command)
-        assert "do not run on a fork" in active.comments(fork)[-1]
+        assert "cannot push to a fork" in active.comments(fork)[-1]
     assert (model.calls, active.tip("edit")) == (calls, tip)
 
 

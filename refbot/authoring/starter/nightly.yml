@@ -1,7 +1,7 @@
 name: refbot-nightly
 on:
   schedule:
-    - cron: "23 4 * * *" # one live run a night, to see the provider drift
+    - cron: "23 4 * * *" # watches the provider, and makes the runs for promotions
 
 permissions: {}
 

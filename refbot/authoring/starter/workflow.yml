@@ -4,7 +4,7 @@ on:
   merge_group:
   push:
     branches: [$branch]
-  issue_comment: # zizmor: ignore[dangerous-triggers] commands refuse forks and readers
+  issue_comment: # zizmor: ignore[dangerous-triggers] commands need write access, and run no fork's code
     types: [created]
   workflow_dispatch:
     inputs:

@@ -5,6 +5,7 @@ from contextlib import closing
 from functools import partial
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from refbot.bot.authorization import (
     CommandDeclined,
@@ -14,26 +15,30 @@ from refbot.bot.authorization import (
     command_trailer,
     require_up_to_date,
 )
-from refbot.bot.events.default_branch import open_target_ledger
+from refbot.bot.events.default_branch import open_target_ledger, propose
 from refbot.bot.events.pull_request import on_pull_request
 from refbot.bot.services import Services
 from refbot.change.base_branch import BaseBranch, ci_lookup
 from refbot.change.credential_routes import describe_unapproved, unapproved_routes
+from refbot.change.fork import lay_over, read_fork
 from refbot.core.errors import Exit, RefbotError, UsageError
 from refbot.core.records.reference import Acceptance
-from refbot.core.wording import code_span
+from refbot.core.targets import ModelTarget
+from refbot.core.wording import code_span, format_names
 from refbot.git.checkout import Checkout
 from refbot.git.remote import branch_ref
+from refbot.git.repository import CommitFiles
 from refbot.github.client import ISSUES, PULLS
 from refbot.github.comment import Command, PullRequestComment, find_command
 from refbot.github.events import Comment, Issue, Pull, login
 from refbot.references.ledger_updates import collect_runs
-from refbot.references.proposals import Proposer, describe_too_few_runs
+from refbot.references.proposals import describe_too_few_runs
 from refbot.references.regression_issue import issue_marker
 from refbot.replies.store import replay
 from refbot.report import formatting
 from refbot.report.headline import headline
-from refbot.report.markdown.syntax import blocks, bullets, fenced
+from refbot.report.markdown.syntax import blocks, bullets, fenced, small_print
+from refbot.report.outcome import Outcome
 from refbot.store.ci_recordings import approve_routes
 from refbot.suite.model import Target
 from refbot.usecases.check import accept, check
@@ -77,8 +82,11 @@ def on_comment(services: Services, workspace: Workspace) -> Exit:
         result = CommandResult(failure, exit_code=error.exit_code)
     held = result.pushed and reply and login(reply) == "github-actions[bot]"
     text = blocks(result.text, CHECKS_ARE_HELD) if held else result.text
+    text = blocks(text, small_print([f"This job made {formatting.spending(workspace.spending.total())}."]))
     workspace.console.log(text)
     services.step.outputs({"promotion_pr": result.promotion_url})
+    with services.step.warn_on_error():
+        services.step.summary(text)
     with services.step.warn_on_error():
         if reply:
             github.edit_comment(reply, marker + text)
@@ -100,6 +108,8 @@ def _prepare(
     pull = services.github.pull(issue.number)
     if command.verb == "run":
         authorize_commit(pull, command, services.context.repository)
+        if not pull.is_from(services.context.repository):
+            return partial(_run_on_fork, services, workspace, pull)
         return partial(_run_on_pull, services, workspace, pull, login(comment))
     report = PullRequestComment(services.github, pull.number, services.inputs.step)
     authorize_on_pull(pull, comment, services.context.repository, services.repository.remote, report)
@@ -111,12 +121,45 @@ def _run_on_pull(services: Services, workspace: Workspace, pull: Pull, by: str) 
     repository = services.repository
     with closing(workspace.on_checkout(repository.checkout_of(pull.head.sha, workspace.checkout))) as on_pull:
         base = repository.base_branch(pull.base.ref, pull.head.sha, on_pull.checkout, on_pull.suites)
+        require_up_to_date(base, on_pull.targets(), pull.base.ref)
         if routes := {route for one in on_pull.targets() for route in unapproved_routes(base, one, on_pull.env)}:
             repository.ci_recordings = approve_routes(repository.remote, routes, by)
         outcome = on_pull_request(services, on_pull, pull, pull.head.sha).outcome
+    return _judged(pull, outcome)
+
+
+def _run_on_fork(services: Services, workspace: Workspace, pull: Pull) -> CommandResult:
+    """Run the base branch's suites on the fork's prompts and cases, record the replies, and update the comment."""
+    repository, remote, head = services.repository, services.repository.remote, pull.head.sha
+    tip = remote.fetch(branch_ref(pull.base.ref))
+    checkout = repository.export(tip.commit)
+    with closing(workspace.on_checkout(checkout)) as on_base:
+        base = repository.base_branch(pull.base.ref, head, checkout, on_base.suites)
+        require_up_to_date(base, on_base.targets(), pull.base.ref)
+        assert isinstance(base.merge_base, CommitFiles)
+        fork = read_fork(remote.fetch(head), base.merge_base, tip, on_base.suites.targets)
+        programs = [str(one.setup.slot) for one in on_base.targets() if not isinstance(one.spec, ModelTarget)]
+    lay_over(checkout.files, fork)
+    with closing(workspace.on_checkout(replace(checkout, commit=head))) as on_fork:
+        on_fork.selection = replace(on_fork.selection, only_models=True)
+        outcome = on_pull_request(services, on_fork, pull, head).outcome
+    notes = []
+    if fork.left_out:
+        notes.append(
+            "Only edits to the base branch's prompt and case files are taken from a fork, "
+            f"so this says nothing about its changes to {format_names(fork.left_out, 20)}."
+        )
+    if programs:
+        notes.append(f"A fork's change is never given to an app, a service or tests: {format_names(programs, 20)}.")
+    return _judged(pull, outcome, *notes)
+
+
+def _judged(pull: Pull, outcome: Outcome, *notes: str) -> CommandResult:
+    if outcome.problems:
+        raise outcome.problems[0]
     headlines = bullets([headline(target)[1] for target in outcome.targets], 20)
-    again = "To bring the check up to date, open it and choose **Re-run jobs**. It replays these replies."
-    return CommandResult(blocks(f"✅ Judged {pull.head.sha[:7]}.", headlines, again))
+    again = "**Next:** to bring the check up to date, open it and choose **Re-run jobs**. It replays these replies."
+    return CommandResult(blocks(f"✅ Judged {pull.head.sha[:7]}.", headlines, *notes, again))
 
 
 def _commit_to_pull(
@@ -148,6 +191,8 @@ def _commit_to_pull(
 
 def _record_replies(workspace: Workspace, base: BaseBranch) -> dict[str, bytes | None]:
     result = record(workspace, base)
+    for target in workspace.targets():
+        workspace.spending.book(target, "changes")
     if result.errors:
         raise RefbotError(f"Nothing was committed. {result.errors[0]}")
     return result.written
@@ -173,8 +218,9 @@ def _accept_regression(services: Services, workspace: Workspace, target: Target,
         ledger = open_target_ledger(services, on_default, target, on_default.evaluator.evaluate(target, replies).run)
         if not ledger.history.wants_candidate:  # The window still holds the good runs from before the fall.
             ledger.count_runs_from_now()
-        if ledger.runs_needed():
-            collect_runs(ledger, on_default.live_runner, services.step, ledger.runs_needed(), None, until_ready=True)
+        with on_default.spending.spent_on(target, "promotion"):
+            if needed := ledger.runs_needed():
+                collect_runs(ledger, on_default.live_runner, services.step, needed, None, until_ready=True)
         candidate = ledger.candidate()
         if not candidate.ready:
             raise UsageError(describe_too_few_runs(target, candidate))
@@ -183,7 +229,7 @@ def _accept_regression(services: Services, workspace: Workspace, target: Target,
             branch = code_span(services.default_branch)
             raise CommandDeclined(f"{branch} has changed this suite meanwhile. Comment again if it still applies.")
         base = services.repository.base_at(tip, on_default.suites)
-        proposal = Proposer.of(on_default, base).from_runs(ledger.history, candidate, accepted)
+        proposal = propose(services, on_default, ledger, base, accepted)
         url = services.promotion_pulls(workspace.console).sync(
             ledger.history, proposal, tip, base, redact=ledger.redact, requested=True
         )

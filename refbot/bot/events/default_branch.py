@@ -1,31 +1,33 @@
 """On the default branch: stores live runs in the ledger, and proposes a promotion when enough of them qualify."""
 
-from collections.abc import Sequence
+from functools import partial
 
 from msgspec.structs import replace
 
 from refbot.bot.events.lane_a import record_and_check
+from refbot.bot.events.live_runs import run_lane_b
 from refbot.bot.results import JobResult, OutcomeCollector
 from refbot.bot.services import Services
+from refbot.change.base_branch import BaseBranch, ci_lookup
 from refbot.change.base_side import score_lines
+from refbot.change.ci_recording import freshness_rule
 from refbot.change.judge import is_as_in_reference
-from refbot.change.lane_b import judge_stored_run, representative_run
 from refbot.change.suites import LoadedSuites
 from refbot.core.paths import TargetPaths
+from refbot.core.records.reference import Acceptance
 from refbot.core.records.replies import Recording
 from refbot.core.records.runs import Run, TargetId
-from refbot.core.records.status import Links
+from refbot.core.records.status import Links, by_purpose
 from refbot.git.remote import Remote
 from refbot.git.repository import CommitFiles, GitError, same_file
 from refbot.github.events import Event
-from refbot.github.settings import Inputs
-from refbot.references.ledger_updates import TargetLedger, collect_runs
+from refbot.references.ledger_updates import TargetLedger
 from refbot.references.proposals import Proposer
 from refbot.references.regression_issue import find_regression, sync_regression_issue
 from refbot.replies.console import Console
-from refbot.report import formatting
+from refbot.replies.store import ReplyStore
 from refbot.report.model import ReportContext
-from refbot.report.outcome import Skipped, TargetOutcome
+from refbot.report.outcome import Proposal, TargetOutcome
 from refbot.store import references
 from refbot.store.ci_recordings import pin_and_prune
 from refbot.suite.model import Target
@@ -54,17 +56,20 @@ def on_default_branch(services: Services, workspace: Workspace) -> JobResult:
                     scores[target.paths] = score_lines(checked.now.run)
             with services.step.warn_on_error():
                 ledger = open_target_ledger(services, workspace, target, checked.now.run)
-                if not recorded.on_hold:
-                    outcome = _run_lane_b(services, workspace, ledger, outcome, recorded.paid)
-                if not services.shard and (url := _sync_pull_and_issue(services, workspace, ledger)):
-                    promotions[target.setup.slot] = url
+                with workspace.spending.spent_on(target, "promotion" if ledger.runs_are_for_candidate else "watch"):
+                    if not recorded.on_hold:
+                        may_run = outcome.change.touched or base.is_head
+                        outcome = run_lane_b(services, workspace, ledger, recorded, is_touched=may_run)
+                if not services.shard:
+                    outcome, url = _sync_pull_and_issue(services, workspace, ledger, outcome)
+                    promotions |= {target.setup.slot: url} if url else {}
             results.add(workspace.explainer(base).explain_checked(checked, outcome))
     # Unless every target was replayed in full, it is not known which of the stored replies this branch needs.
     if len(replayed) == len(targets) and not services.shard:
         with services.step.warn_on_error():
             pin_and_prune(repository.remote, replayed, scores, checkout.commit, workspace.clock())
     context = ReportContext(commit=checkout.commit, promotions=promotions)
-    return JobResult(results.outcome(workspace.clock()), context, next(iter(promotions.values()), ""))
+    return JobResult(results.outcome(workspace), context, next(iter(promotions.values()), ""))
 
 
 def open_target_ledger(services: Services, workspace: Workspace, target: Target, replay: Run) -> TargetLedger:
@@ -98,55 +103,44 @@ def _commit_before_push(
     return itself if promoted and all(one and one.intact for one in promoted) else before
 
 
-def _planned_runs(inputs: Inputs, event_name: str, ledger: TargetLedger) -> int:
-    if inputs.runs is not None:
-        return inputs.runs
-    routine = 1 if event_name != "push" or inputs.live == "always" else 0
-    return max(ledger.runs_needed(), routine)
+def propose(
+    services: Services,
+    workspace: Workspace,
+    ledger: TargetLedger,
+    base: BaseBranch,
+    accepted: Acceptance | None = None,
+    *,
+    may_call: bool = True,
+) -> Proposal:
+    """Propose the candidate's median run. Its second looks are kept in CI's ref, so that no later job pays again."""
+    target, history, recordings = ledger.target, ledger.history, services.repository.ci_recordings
+    from_runs = partial(Proposer.of(workspace, base).from_runs, history, ledger.candidate(), accepted)
+    if not may_call:
+        return from_runs(ReplyStore(ci_lookup(recordings)))
+    is_fresh = freshness_rule(target, history.reference, history.drift, workspace.clock())
+    recorder = workspace.ci_recorder(services.repository.remote)
+    with workspace.spending.spent_on(target, "promotion"), recorder.recording(target, recordings, is_fresh) as session:
+        return from_runs(session.store)
 
 
-def _run_lane_b(
-    services: Services, workspace: Workspace, ledger: TargetLedger, outcome: TargetOutcome, paid: Sequence[Recording]
-) -> TargetOutcome:
-    """Make the live runs that are due, store them, and return the outcome with their result."""
-    target, runner, commit = ledger.target, workspace.live_runner, workspace.checkout.commit
-    outcome = replace(outcome, progress=ledger.history.progress())
-    if services.live_is_off:
-        return outcome.with_live(Skipped("turned off"))
-    planned = _planned_runs(services.inputs, services.context.event_name, ledger)
-    if not planned:
-        return outcome.with_live(Skipped("no candidate needs a run"))
-    unavailable = workspace.providers.why_unavailable(target)
-    if unavailable and not services.inputs.merge:
-        services.step.warn(f"{formatting.title(target.setup.slot)} gets no live run: {unavailable}.")
-        return outcome.with_live(Skipped(unavailable))
-    if services.shard:
-        runner.run_shard(target, services.shard, planned, commit, services.shard_folder)
-        return outcome
-    prepaid = services.prepaid_with(target, commit, paid)
-    made = collect_runs(
-        ledger, runner, services.step, planned, prepaid, until_ready=services.inputs.runs is None, paid=paid
-    )
-    shown, history = representative_run(made), ledger.history
-    # The run may have found drift, and it was compared with any reference that this push brought.
-    about = {"stored_scores_advise": bool(history.drift), "acceptances": list(history.acceptances.values())}
-    live = replace(judge_stored_run(target, outcome.reference, shown.run, **about), samples=shown.samples)
-    return replace(outcome, live=live, drift=history.drift, progress=history.progress())
-
-
-def _sync_pull_and_issue(services: Services, workspace: Workspace, ledger: TargetLedger) -> str:
+def _sync_pull_and_issue(
+    services: Services, workspace: Workspace, ledger: TargetLedger, outcome: TargetOutcome
+) -> tuple[TargetOutcome, str]:
     """Bring the promotion pull request, the issue and the References page in line with the ledger.
 
-    Return the address of the open pull request, or "" if there is none.
+    Return the outcome with the verdict on the candidate, and the address of the open pull request or "".
     """
     tip = ledger.tip_if_unchanged(services.default_branch)
     if tip is None:
         workspace.console.log("The default branch has moved on, so promotion is left to the newer job.")
-        return ""
+        return outcome, ""
     base = services.repository.base_at(tip, workspace.suites)
-    history, candidate, proposal = ledger.history, ledger.candidate(), None
-    if history.wants_candidate and candidate.ready:
-        proposal = Proposer.of(workspace, base).from_runs(history, candidate, None)
+    history, proposal = ledger.history, None
+    if history.wants_candidate and ledger.candidate().ready:
+        proposal = propose(services, workspace, ledger, base, may_call=outcome.live is not None)
+        if outcome.live and outcome.live.run.status == "succeeded" and proposal.outcome.recorded:
+            median = history.stored[proposal.reference.runs[proposal.reference.median].id].run
+            outcome = replace(outcome, live=replace(proposal.outcome.recorded, run=median))
     regression = find_regression(history, proposal, workspace.explainer(base))
     pulls, url = services.promotion_pulls(workspace.console), ""
     with services.step.warn_on_error():
@@ -162,8 +156,13 @@ def _sync_pull_and_issue(services: Services, workspace: Workspace, ledger: Targe
                 services.github, paths, regression, ongoing=ongoing, warning=ledger.save_error
             )
     links = Links(services.context.url, url, f"{services.context.url}/issues/{issue}" if issue else "")
+    paths, now = ledger.target.paths, workspace.clock()
+    own = (one for target, one in workspace.spending.spent if target.paths == paths)
+    ledger.news["spent"] = by_purpose([*services.repository.ci_recordings.spent(paths, now), *own])
+    if services.context.event_name == "schedule":
+        ledger.news["scheduled_on"] = now.date()
     for paths in ledger.set_regression(regression.summary if regression else "", links):
         with services.step.warn_on_error():
             pulls.close_others(paths, "its target is gone")
             sync_regression_issue(services.github, paths, None)
-    return url
+    return outcome, url

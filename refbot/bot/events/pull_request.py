@@ -11,17 +11,22 @@ from refbot.bot.services import Services
 from refbot.calibration.measure import calibrate_in_ci
 from refbot.change.base_branch import BaseBranch
 from refbot.change.ci_recording import RecordedCheck
+from refbot.change.lane_a import CheckedTarget
 from refbot.change.lane_b import against_base
+from refbot.change.sample import cases_to_witness, sample_lane_a
 from refbot.core.errors import RefbotError, UsageError
+from refbot.core.targets import ModelTarget
 from refbot.github.comment import PullRequestComment
-from refbot.github.events import Pull, login
+from refbot.github.events import Pull
 from refbot.references.pull_request import PROMOTION_BRANCHES
 from refbot.references.run_history import RunHistory
 from refbot.report.build import build_report
 from refbot.report.markdown.comment import comment
 from refbot.report.model import ReportContext
 from refbot.report.outcome import ChangeSummary, LaneResult, Outcome, Skipped, TargetOutcome
+from refbot.store.recordings import RecordingStore
 from refbot.store.references import read_acceptances
+from refbot.verdict.gate.decision import GateDecision
 from refbot.workspace import Workspace
 
 
@@ -41,12 +46,11 @@ def on_pull_request(services: Services, workspace: Workspace, pull: Pull, head: 
     try:
         outcome = _judge(services, workspace, pull, head)
     except RefbotError as error:  # An earlier green comment must not stay.
-        outcome = Outcome([], workspace.clock(), [error])
+        outcome = Outcome([], workspace.clock(), [error], workspace.spending.total())
     is_own = pull.is_from(services.context.repository)
-    writes_report = services.context.event_name != "issue_comment"
-    artifact = services.inputs.report_artifact if writes_report else ""
+    artifact = "" if services.is_command else services.inputs.report_artifact
     context = ReportContext(is_own, f"origin/{pull.base.ref}", head, services.context.run_url, artifact)
-    if not is_own:
+    if not (is_own or services.is_command):
         workspace.console.log("A fork's token cannot comment, so the report is in the step summary.")
     elif not services.shard:
         report = build_report(outcome, context)
@@ -60,12 +64,15 @@ def on_pull_request(services: Services, workspace: Workspace, pull: Pull, head: 
 def _judge(services: Services, workspace: Workspace, pull: Pull, head: str) -> Outcome:
     base = services.repository.base_branch(pull.base.ref, head, workspace.checkout, workspace.suites)
     targets = workspace.selection.targets(workspace.suites)
-    has_secrets = pull.is_from(services.context.repository) and not _is_dependabots(services, pull)
+    has_secrets = pull.is_from(services.context.repository) or services.is_command
     results = OutcomeCollector(base, workspace.checkout.git)
     judged = []
     for target in targets:
         with results.noting_corrupt_files():
-            recorded = record_and_check(services, workspace, target, base, has_secrets=has_secrets, unmerged=head)
+            waits = services.is_on_request if has_secrets else isinstance(target.spec, ModelTarget)
+            recorded = record_and_check(
+                services, workspace, target, base, has_secrets=has_secrets, unmerged=head, waits_for_request=waits
+            )
             outcome = recorded.checked.outcome
             if outcome.reference is None or outcome.drift:
                 with services.step.warn_on_error():
@@ -73,7 +80,8 @@ def _judge(services: Services, workspace: Workspace, pull: Pull, head: str) -> O
                     outcome = replace(outcome, progress=history.progress())
             skipped = _why_skip_lane_b(services, pull, outcome.change, by_bot=head != pull.head.sha)
             skipped = recorded.on_hold or skipped
-            live = Skipped(skipped) if skipped else _run_lane_b(services, workspace, recorded)
+            with workspace.spending.spent_on(target, "changes"):
+                live = Skipped(skipped) if skipped else _run_lane_b(services, workspace, base, recorded)
             judged.append((recorded, outcome.with_live(live)))
     calibrated = set()  # A suite's targets share its judges.
     for recorded, outcome in judged:  # What only explains goes last, so that a spending limit cuts it first.
@@ -84,7 +92,7 @@ def _judge(services: Services, workspace: Workspace, pull: Pull, head: str) -> O
             calibrated.add(recorded.checked.target.suite.path)
             outcome = _with_judge_changes(services, workspace, base, recorded, outcome)
         results.add(workspace.explainer(base).explain_checked(recorded.checked, outcome))
-    return results.outcome(workspace.clock())
+    return results.outcome(workspace)
 
 
 def _with_blame(
@@ -93,11 +101,8 @@ def _with_blame(
     """Add blame to the outcome."""
     if services.inputs.blame == "never" or services.shard:
         return outcome
-    with services.step.warn_on_error():
-        blame = blame_in_ci(recorded, base, workspace.ci_recorder(services.repository.remote))
-        if blame:
-            spent = workspace.spending.limit(recorded.checked.target)
-            return replace(outcome, blame=blame, job_spend=(spent.calls, spent.cost()))
+    with services.step.warn_on_error(), workspace.spending.spent_on(recorded.checked.target, "blame"):
+        return replace(outcome, blame=blame_in_ci(recorded, base, workspace.ci_recorder(services.repository.remote)))
     return outcome
 
 
@@ -107,28 +112,22 @@ def _with_judge_changes(
     """Add to the outcome how each edited judge agrees with people, before and after."""
     if services.shard:
         return outcome
-    with services.step.warn_on_error():
+    with services.step.warn_on_error(), workspace.spending.spent_on(recorded.checked.target, "judges"):
         changes = calibrate_in_ci(recorded, base, workspace.ci_recorder(services.repository.remote))
-        if changes:
-            spent = workspace.spending.limit(recorded.checked.target)
-            return replace(outcome, judge_changes=changes, job_spend=(spent.calls, spent.cost()))
+        return replace(outcome, judge_changes=changes)
     return outcome
-
-
-def _is_dependabots(services: Services, pull: Pull) -> bool:
-    return "dependabot[bot]" in (services.context.actor, login(pull))
 
 
 def _why_skip_lane_b(services: Services, pull: Pull, change: ChangeSummary, *, by_bot: bool) -> str | None:
     """Return why Lane B should not run, or None if it should. `by_bot` means that this job made the commit."""
     if services.live_is_off:
         return "turned off"
-    if not pull.is_from(services.context.repository):
+    if not (pull.is_from(services.context.repository) or services.is_command):
         return "a fork gets no secrets"
+    if services.is_on_request:
+        return "it runs on request"
     if services.inputs.live == "always":
         return None
-    if _is_dependabots(services, pull):
-        return "Dependabot gets no secrets"
     if change.promoted and (by_bot or pull.head.ref.startswith(PROMOTION_BRANCHES)):
         return "the promotion brings its own live runs"
     if by_bot and change.acceptances:
@@ -136,7 +135,19 @@ def _why_skip_lane_b(services: Services, pull: Pull, change: ChangeSummary, *, b
     return None if change.touched else "nothing that it depends on changed"
 
 
-def _run_lane_b(services: Services, workspace: Workspace, recorded: RecordedCheck) -> LaneResult | Skipped:
+def _needs_whole_run(services: Services, base: BaseBranch, checked: CheckedTarget) -> bool:
+    """Return True if a sample will not do, as for replies that a person recorded or for a check of latency."""
+    target, start = checked.target, base.merge_base
+    if services.inputs.live == "always" or services.inputs.merge or checked.now.run.errors:
+        return True
+    if any(rule.type == "latency" for rule in target.setup.rules):
+        return True
+    return start is None or not RecordingStore(base.head.files).same_in(start, target.paths)
+
+
+def _run_lane_b(
+    services: Services, workspace: Workspace, base: BaseBranch, recorded: RecordedCheck
+) -> LaneResult | Skipped:
     target, paid = recorded.checked.target, recorded.paid
     runner, commit = workspace.live_runner, workspace.checkout.commit
     unavailable = workspace.providers.why_unavailable(target)
@@ -146,6 +157,12 @@ def _run_lane_b(services: Services, workspace: Workspace, recorded: RecordedChec
         if services.shard:
             runner.run_shard(target, services.shard, 1, commit, services.shard_folder)
             return Skipped("")
+        checked = recorded.checked
+        if not _needs_whole_run(services, base, checked) and (cases := cases_to_witness(checked, paid, commit)):
+            sample, agrees = sample_lane_a(runner, checked, cases, paid)
+            if agrees:
+                return replace(sample.lane, decision=GateDecision(verdict_of_scores=checked.outcome.decision.verdict))
+            paid = [*paid, *sample.replies]
         accepted = list(read_acceptances(workspace.checkout.files, target.paths).values())
         stale, prepaid = bool(recorded.checked.outcome.drift), services.prepaid_with(target, commit, paid)
         decide_on = against_base(recorded.checked, stored_scores_advise=stale, acceptances=accepted)

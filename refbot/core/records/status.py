@@ -1,17 +1,27 @@
 """The data of the References page, which the terminal, the ledger's README and the dashboard all show."""
 
-from datetime import datetime
+from collections.abc import Iterable
+from datetime import date, datetime
 from typing import Literal
 
 from msgspec import Struct
 
 from refbot.core.records.reference import Acceptance, AcceptedLosses
+from refbot.core.records.replies import total_cost
 from refbot.core.records.runs import MetricValue, Status, TargetId
 
 Posture = Literal["Healthy", "Partially degraded", "Action needed", "Building confidence"]
 State = Literal["ACTIVE", "STALE", "RETIRED", "UNMERGED"]
 Health = Literal["holding", "worse", "stale", "unjudged", "unguarded"]
 Source = Literal["bot", "local"]  # The bot's runs are in the ledger, and local runs are on this machine only.
+PURPOSES = {
+    "changes": "judging changes",
+    "blame": "blame",
+    "judges": "measuring judges",
+    "promotion": "promotions",
+    "watch": "watching the provider",
+    "migration": "trying successors",
+}
 
 
 class Drift(Struct, frozen=True):
@@ -85,10 +95,35 @@ class Progress(Struct, frozen=True):
     needed: int
     passed_over: list[SkippedRun]
     state: Literal["CANDIDATE"] = "CANDIDATE"
+    expected: date | None = None  # When the scheduled job will make the rest of the runs.
+
+    @property
+    def lacking(self) -> int:
+        return self.needed - self.qualifying_runs
 
     @property
     def ready(self) -> bool:
         return self.qualifying_runs >= self.needed
+
+
+class Spent(Struct, frozen=True):
+    """The live calls that were made for one purpose."""
+
+    purpose: str  # One of `PURPOSES`.
+    calls: int
+    cost: float | None  # None if a price is unknown.
+
+
+def by_purpose(spent: Iterable[Spent]) -> list[Spent]:
+    """Return the sum for each purpose, with the most calls first."""
+    groups: dict[str, list[Spent]] = {}
+    for one in spent:
+        groups.setdefault(one.purpose, []).append(one)
+    sums = (
+        Spent(purpose, sum(one.calls for one in own), total_cost([one.cost for one in own]))
+        for purpose, own in groups.items()
+    )
+    return sorted(sums, key=lambda one: (-one.calls, one.purpose))
 
 
 class Point(Struct, frozen=True):
@@ -98,13 +133,14 @@ class Point(Struct, frozen=True):
 
 
 class LatestRun(Struct, frozen=True):
-    """The newest live run that covered every case."""
+    """The newest live run. Only the scheduled job's counts if it asked just a part of the cases."""
 
     at: datetime
     status: Status
     figures: list[MetricValue]
     problem: str  # Why it did not succeed.
     after_edit: bool  # It tested other prompts, cases or settings than the reference did.
+    part: int = 0  # How many cases it asked, if that was not all.
 
 
 class VersionSwitch(Struct, frozen=True):
@@ -152,6 +188,8 @@ class TargetStatus(Struct, frozen=True):
     versions: list[VersionSwitch] = []
     acceptances: list[AcceptedLosses] = []  # Those that are merged, and wait for a promotion.
     links: Links = Links()
+    scheduled_on: date | None = None  # The last day on which a scheduled job ran.
+    spent: list[Spent] = []  # by all jobs, in the last 30 days
     # The bot's own copy lacks the two fields below, which describe one checkout.
     unmerged: ReferenceSummary | None = None
     local_candidate: Progress | None = None  # The local runs, if `candidate` counts the bot's.

@@ -12,6 +12,7 @@ from refbot.core.wording import pluralize
 from refbot.report import formatting
 
 QUIET_AFTER = timedelta(days=7)
+SCHEDULE_GAP = timedelta(days=7)
 LABELS: dict[Health, str] = {
     "worse": "Scores fell",
     "stale": "Needs refresh",
@@ -48,6 +49,11 @@ def is_quiet(status: TargetStatus, now: datetime) -> bool:
     return all(now - at > QUIET_AFTER for at in times if at)
 
 
+def has_schedule(status: TargetStatus, now: datetime | None) -> bool:
+    """Return True if a scheduled job has run, and not long before `now`."""
+    return status.scheduled_on is not None and (now is None or now.date() - status.scheduled_on <= SCHEDULE_GAP)
+
+
 def web_address(url: str) -> str:
     """Return the address if it is safe to link to, or else "". Anyone who can push can write the ledger."""
     is_plain = url.isprintable() and set(url).isdisjoint(" <>()\"'`\\|")
@@ -71,6 +77,8 @@ def choose_next_step(status: TargetStatus, now: datetime) -> NextStep:
         return NextStep("Promote the median run, and merge the files that this writes.", _command(status, "promote"))
     if status.latest_run and status.latest_run.status != "succeeded":
         return _make_runs(status, "Fix what stopped the latest live run, and make another.")
+    if candidate and candidate.expected and has_schedule(status, now):
+        return _make_runs(status, f"Wait until {candidate.expected}, or have the runs made now.", candidate.lacking)
     if candidate:
         return _collect_runs(status, candidate)
     if is_quiet(status, now):
@@ -85,8 +93,7 @@ def _after_a_fall(status: TargetStatus) -> NextStep:
 
 
 def _collect_runs(status: TargetStatus, candidate: Progress) -> NextStep:
-    lacking = candidate.needed - candidate.qualifying_runs
-    return _make_runs(status, f"Collect {pluralize(lacking, 'more qualifying run')}.", lacking)
+    return _make_runs(status, f"Collect {pluralize(candidate.lacking, 'more qualifying run')}.", candidate.lacking)
 
 
 def _make_runs(status: TargetStatus, text: str, runs: int = 1) -> NextStep:

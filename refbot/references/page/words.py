@@ -11,6 +11,7 @@ from msgspec.structs import replace
 from refbot.core.records.reference import Acceptance, AcceptedLosses
 from refbot.core.records.runs import MetricValue
 from refbot.core.records.status import (
+    LatestRun,
     Overview,
     Progress,
     PromotionRecord,
@@ -19,7 +20,7 @@ from refbot.core.records.status import (
     VersionSwitch,
 )
 from refbot.core.wording import code_span, format_names, format_score, pluralize
-from refbot.references.page.health import LABELS, web_address, worst_first
+from refbot.references.page.health import LABELS, has_schedule, web_address, worst_first
 from refbot.report import formatting, terminal
 
 MAX_SKIPPED = 10
@@ -41,12 +42,31 @@ def facts(status: TargetStatus, now: datetime | None) -> Iterator[str]:
     yield from map(describe_waiting, status.acceptances)
     where = " on this machine" if status.source == "local" else ""
     if latest := status.latest_run:
-        result = latest.problem or formatting.figures(latest.figures)
+        result = describe_result(latest)
         edit = f" {AFTER_EDIT}" if latest.after_edit else ""
         yield f"Latest live run{where}, {_when(latest.at, now)}: {result}.{edit}"
     for candidate, whose in ((status.candidate, where), (status.local_candidate, " on this machine")):
         if candidate:
             yield f"CANDIDATE{whose}: {code_span(candidate.model)}, {describe_progress(candidate)}."
+    yield from more_facts(status, now)
+
+
+def more_facts(status: TargetStatus, now: datetime | None) -> Iterator[str]:
+    """Yield the sentences on when the next promotion is expected, and on what the jobs have spent."""
+    if status.candidate and status.candidate.expected:
+        if has_schedule(status, now):
+            yield f"The scheduled job is expected to propose the promotion on {status.candidate.expected}."
+        else:
+            since = f" since {status.scheduled_on}" if status.scheduled_on else ""
+            yield f"No scheduled job has run{since}, and it is the one that makes the runs for a promotion."
+    if status.spent:
+        yield f"In the last 30 days, jobs made {formatting.spending(status.spent)}."
+
+
+def describe_result(latest: LatestRun) -> str:
+    if latest.part:
+        return f"it asked {pluralize(latest.part, 'case')}, which agree with the reference"
+    return latest.problem or formatting.figures(latest.figures)
 
 
 def _reference_facts(reference: ReferenceSummary, now: datetime | None) -> Iterator[str]:

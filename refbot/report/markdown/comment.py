@@ -20,6 +20,16 @@ def comment(report: Report) -> str:
     return fitted(lambda sizes: render(report, sizes))
 
 
+def not_judged(commit: str, run_url: str) -> str:
+    """Return the comment of a job that failed or was cancelled before it had a verdict."""
+    log = f"[its log]({run_url})" if run_url else "its log"
+    return blocks(
+        f"### ❌ Commit {commit[:7]} was not judged",
+        f"The job ended before it had a verdict, and {log} says why.",
+        "**Next:** run the job again.",
+    )
+
+
 def step_summary(report: Report) -> str:
     """Return the step summary, which is the comment with longer lists if they fit."""
     text = render(report, SizeLimits(rows=200, diff_lines=200, cell=200))
@@ -75,8 +85,7 @@ def _target(target: TargetReport, sizes: SizeLimits, now: datetime) -> str:
     if target.next_step:
         parts.append(f"**Next:** {target.next_step}")
     if target.reference:
-        spend = [target.blame.spend] if target.blame and target.blame.spend else []
-        parts.append(small_print([*_describe_reference(target.reference, now), *target.detection_limits, *spend]))
+        parts.append(small_print([*_describe_reference(target.reference, now), *target.detection_limits]))
     return blocks(*parts)
 
 
@@ -99,9 +108,11 @@ def _describe_reference(reference: ReferenceInfo, now: datetime) -> list[str]:
 def _job_footer(report: Report) -> str:
     parts = []
     if report.commit:
-        parts.append(f"refbot judged commit {report.commit[:7]}")
+        parts.append(f"refbot {'judged' if report.targets else 'did not judge'} commit {report.commit[:7]}")
     if report.run_url:
         parts.append(f"[log and summary]({report.run_url})")
+    if report.spent:
+        parts.append(f"this job made {report.spent}")
     link = ""
     if report.run_url and report.artifact:
         link = f"**[Open the full report]({report.run_url}#artifacts)**, in the artifact {code_span(report.artifact)}."
