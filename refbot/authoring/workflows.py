@@ -16,6 +16,7 @@ from refbot.core.errors import UsageError
 from refbot.core.files import EVERY_SUITE, matches
 from refbot.core.wording import code_span
 from refbot.git.repository import Git
+from refbot.providers.transport.endpoint import key_command
 from refbot.suite.model import Suite
 from refbot.version import __version__
 
@@ -129,6 +130,7 @@ def asks_localhost(suite: Suite) -> bool:
 def runs_programs(suite: Suite) -> bool:
     """Return True if one of a suite's targets or checks is a program."""
     has_command = any(target.runs_in_folder for target in suite.targets())
+    has_command |= any(map(key_command, (*suite.spec.targets.values(), *suite.judges.values())))
     return has_command or any(check.rule.type == "program" for check in suite.checks_by_name.values())
 
 

@@ -6,6 +6,7 @@ from pathlib import Path
 
 from msgspec import Struct
 
+from refbot.change.bot_pulls import BotPulls
 from refbot.change.forge import ForgeRepository
 from refbot.change.lane_b import Prepaid, join_shards
 from refbot.core.records.replies import Recording
@@ -15,7 +16,7 @@ from refbot.github.client import GitHubClient
 from refbot.github.events import Event
 from refbot.github.settings import Context, Inputs
 from refbot.github.step import JobStep
-from refbot.references.pull_request import PromotionPulls, PromotionSettings
+from refbot.references.pull_request import PromotionPulls
 from refbot.replies.console import Console
 from refbot.store import shard_files
 from refbot.store.shard_files import parse_shard
@@ -74,6 +75,9 @@ class Services(Struct, frozen=True, dict=True):
         first = next(iter(prepaid))
         return {**prepaid, first: [*paid, *prepaid[first]]}
 
+    @property
+    def pulls(self) -> BotPulls:
+        return BotPulls(self.github, self.repository.remote, self.default_branch, self.context.url)
+
     def promotion_pulls(self, console: Console) -> PromotionPulls:
-        settings = PromotionSettings(self.default_branch, self.context.url, self.inputs.auto_merge)
-        return PromotionPulls(self.github, self.repository.remote, self.step, console, settings)
+        return PromotionPulls(self.pulls, self.step, console, self.inputs.auto_merge)

@@ -14,7 +14,7 @@ from refbot.core.paths import TargetPaths
 from refbot.core.records.formats import CorruptFileError
 from refbot.core.records.reference import Reference
 from refbot.core.records.replies import Recording
-from refbot.core.records.status import Drift
+from refbot.core.records.status import Drift, Retirement
 from refbot.core.wording import code_span
 from refbot.git.checkout import Checkout
 from refbot.git.repository import CommitFiles
@@ -137,6 +137,11 @@ class BaseBranch(Struct, frozen=True):
         """Return the drift that makes the reference STALE, or None if it is ACTIVE."""
         state = self.ledger.state(self.paths_on_base(paths))
         return drift_of(reference, state.drift if state else None)
+
+    def retirements(self, target: Target) -> list[Retirement]:
+        """Return the target's models that the scheduled job has found to end soon."""
+        state = self.ledger.state(self.paths_on_base(target.paths))
+        return target.still_uses(state.standing.retirements) if state else []
 
     def target_before_change(self, target: Target, reference: Reference | None) -> Target | None:
         """Return the target as it was at the merge base, or None if it was not there."""

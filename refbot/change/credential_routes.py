@@ -9,7 +9,7 @@ from refbot.core.files import EVERY_SUITE
 from refbot.core.targets import destination
 from refbot.core.text import as_text
 from refbot.core.wording import code_span
-from refbot.providers.transport.endpoint import key_routes
+from refbot.providers.transport.endpoint import TOKEN_OF, key_routes
 from refbot.store import references
 from refbot.suite.model import Target
 
@@ -40,7 +40,11 @@ def credential_route_changes(earlier: Target | None, target: Target) -> list[str
 
 def _names_a_secret(route: dict[str, object]) -> bool:
     """Return True if the settings send an environment variable. One that is the whole address is not sent."""
-    return "api_key_env" in route or any("${" in as_text(value)[1:] for value in route.values())
+    return (
+        "api_key_env" in route
+        or "api_key_command" in route
+        or any("${" in as_text(value)[1:] for value in route.values())
+    )
 
 
 def unapproved_routes(base: BaseBranch, target: Target, env: Mapping[str, str]) -> list[tuple[str, str]]:
@@ -63,16 +67,18 @@ def unapproved_routes(base: BaseBranch, target: Target, env: Mapping[str, str]) 
         if paths
     )
     names = {EVERY_SUITE, *base.head.patterns, *(f"**/{one.setup.suite_file}" for one in promoted if one)}
-    for path in {path for name in names for path in base.tip.glob(name)}:
+    suites = {path for name in names for path in base.tip.glob(name)}
+    for path in suites:
         with suppress(UsageError):
             known.update(route for one in base.loader.load(base.tip, path).targets() for route in routes(one))
-    keys = {name for name, _ in known}
+    # A new command could print any of the job's keys.
+    keys = {name for name, _ in known} | {name for name, _ in own if name.startswith(TOKEN_OF) and (suites or earlier)}
     return sorted(route for route in own - known if route[0] in keys and not base.ci_recordings.is_approved(route))
 
 
 def describe_unapproved(routes: Sequence[tuple[str, str]], commit: str) -> str:
     """Return the sentences that say why no call was made, and what to type."""
-    listed = ", and ".join(f"{code_span(name)} to {code_span(origin)}" for name, origin in routes)
+    listed = ", and ".join(f"{code_span(name, 300)} to {code_span(origin)}" for name, origin in routes)
     return (
         f"This change would send {listed}, where the base branch does not, so no call was made. "
         f"If that is meant, somebody with write access can comment `/refbot run {commit[:12]}`."

@@ -7,6 +7,7 @@ from msgspec.structs import replace
 
 from refbot.change.analysis import analyse_change
 from refbot.change.base_branch import BaseBranch, ci_lookup
+from refbot.change.base_side import score_lines
 from refbot.change.judge import ChangeJudge, JudgedChange
 from refbot.change.suites import Selection
 from refbot.core.records.replies import Recording
@@ -29,6 +30,10 @@ class CheckedTarget(Struct, frozen=True):
     def missed(self) -> set[Key]:
         """The requests that Lane A asked for and that are not recorded."""
         return self.now.replies.missed.union(*(one.missed for one in self.judged.sources))
+
+    def recordings(self) -> list[Recording]:
+        """Return what must be committed for this result to be replayed."""
+        return [*self.judged.further_replies(), *self.now.replies.used, *score_lines(self.now.run)]
 
 
 def check_target(
@@ -59,6 +64,7 @@ def check_target(
         target.paths,
         GateDecision(),
         change=replace(change, touched=change.touched or judged.app_changed, adopting=adopting),
+        retirements=base.retirements(target),
         warning=judged.warning,
         ci_recording=CiRecordingResult(store.looked_up),
     )

@@ -17,7 +17,7 @@ from refbot.version import __version__
 INTERRUPTED = 130
 COMMANDS_BY_JOB = {
     "Get started": ("init", "validate", "demo", "schema"),
-    "Work on a prompt": ("run", "show", "blame", "add", "calibrate"),
+    "Work on a prompt": ("run", "show", "blame", "add", "calibrate", "migrate"),
     "Judge a change": ("record", "check", "accept", "compare", "report"),
     "Look after the reference": ("status", "promote", "history", "dashboard"),
     "Run in CI": ("ci", "merge"),

@@ -1,4 +1,4 @@
-"""The commands for working on a prompt: `blame`, `add` and `calibrate`."""
+"""The commands for working on a prompt: `blame`, `add`, `calibrate` and `migrate`."""
 
 import shlex
 import sys
@@ -257,3 +257,39 @@ def calibrate(file: Path | None, write: bool, rows: int | None, as_json: bool, *
     else:
         print_tables(calibration_tables(results), options.console())
     return Exit.UNJUDGED if any(result.call_error for result in results) else Exit.FINE
+
+
+@click.command()
+@click.option("--to", "wanted", metavar="MODEL", multiple=True, help="A successor to try. Can be repeated.")
+@click.option("--from", "model", metavar="MODEL", default="", help="The model to replace, if there are several.")
+@options.dry_run
+@options.spend
+@options.suite
+@options.as_json
+def migrate(wanted: tuple[str, ...], model: str, dry_run: bool, as_json: bool, **flags: Any) -> int:
+    """Try a model's successors, and put the best in the suite.
+
+    It exits 0 if that one passes the gate, 1 if none does, and 2 if none could be judged.
+
+    \b
+    Examples:
+      refbot migrate
+      refbot migrate --to gpt-6-luna --to gpt-5.4-mini
+    """
+    from refbot.cli.results import print_tables
+    from refbot.migration import command, words
+
+    workspace = options.workspace(**flags)
+    used = command.choose_model(workspace, model)
+    successors = command.announce(workspace, used, wanted)
+    if dry_run:
+        return Exit.FINE
+    result = command.migrate(workspace, used, successors)
+    chosen = result.chosen
+    if as_json:
+        options.show_data(words.migration_json(result.trials, chosen, result.written), "", as_json)
+    else:
+        print_tables(words.migration_tables(used, result.trials, chosen, result.written), options.console())
+    if chosen is None:
+        return Exit.UNJUDGED
+    return Exit.FINE if chosen.passes else Exit.BLOCKED

@@ -1,12 +1,17 @@
 """The commands for getting started."""
 
 import os
+from contextlib import suppress
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import click
 
 from refbot.cli import options
+from refbot.core.errors import UsageError
+
+if TYPE_CHECKING:
+    from refbot.workspace import Workspace
 
 
 @click.command()
@@ -54,22 +59,31 @@ def init(
     typed = Choice(source, prompt, cases, app, tests) if source or cases or app or tests or sample else None
     starter = Starter(**target, action=typed_address(action) if action else None)
     options.console().print_result(init(options.workspace(suites=[suite]), starter, typed, terminal_questions()))
+    with suppress(UsageError):  # An import may have written its suites under other names.
+        _warn_of_retirements(options.workspace(suites=[suite]))
+
+
+def _warn_of_retirements(workspace: "Workspace") -> None:
+    from refbot.migration.retiring import retirement_warnings
+
+    for warning in retirement_warnings(workspace):
+        workspace.console.log(warning)
 
 
 @click.command()
 @options.suite
 @options.as_json
 def validate(as_json: bool, **flags: Any) -> None:
-    """Report every problem in a suite, without a call.
+    """Report every problem in a suite, without a paid call.
 
     \b
     Example:
       refbot validate --suite "evals/*/refbot.yml"
     """
-    from refbot.core.errors import UsageError
     from refbot.core.wording import pluralize
 
-    suites = {target.suite.path: target.suite for target in options.workspace(**flags).targets()}
+    workspace = options.workspace(**flags)
+    suites = {target.suite.path: target.suite for target in workspace.targets()}
     if empty := [path for path, suite in suites.items() if not (suite.active() or suite.spec.runs_tests)]:
         raise UsageError(f"{empty[0]}: there is no case to judge. Add one, or lift a suspension.")
     sizes = {
@@ -80,6 +94,7 @@ def validate(as_json: bool, **flags: Any) -> None:
         f"{path} is valid: {', '.join(pluralize(n, noun) for noun, n in size.items() if n)}."
         for path, size in sizes.items()
     )
+    _warn_of_retirements(workspace)
     options.show_data({"errors": [], "suites": list(suites)}, "\n".join(lines), as_json)
 
 

@@ -47,10 +47,21 @@ class _Target(Model):
     price: Price | None = Field(None, description="Overrides the price list.")
 
 
-class _Hosted(_Target):
-    model: Text
-    base_url: Address | None = Field(None, description="`${NAME}` is resolved only when a live call is made.")
+class _Keyed(Model):
     api_key_env: str | None = Field(None, pattern=r"^[A-Za-z_]\w*$", description="The variable that holds the key.")
+    api_key_command: Texts = Field([], description="A program and its arguments. It prints a bearer token.")
+
+    @model_validator(mode="after")
+    def _has_one_key(self) -> Self:
+        if self.api_key_env and self.api_key_command:
+            raise ValueError("give `api_key_env` or `api_key_command`, and not both")
+        return self
+
+
+class _Hosted(_Target, _Keyed):
+    model: Text
+    successors: Texts = Field([], description="The models to try when this one retires.")
+    base_url: Address | None = Field(None, description="`${NAME}` is resolved only when a live call is made.")
 
 
 class ModelTarget(_Hosted):
@@ -83,12 +94,11 @@ class EmbeddingTarget(ModelTarget):
     params: dict[str, Data] = Field({}, description="Sent as they are, such as `dimensions`.")
 
 
-class Upstream(Model):
+class Upstream(_Keyed):
     """A further provider that your program calls."""
 
     api: Literal["openai", "anthropic"] = Field("openai", description="Whose way of sending the key it takes.")
     base_url: Address | None = Field(None, description="By default, the address of the API's maker.")
-    api_key_env: str | None = Field(None, pattern=r"^[A-Za-z_]\w*$", description="The variable that holds the key.")
     headers: dict[str, Text] = Field({}, description="Extra request headers; `${NAME}` reads the environment.")
     query: dict[str, Text] = Field({}, description="Extra query parameters.")
     variables: Texts = Field([], description="The environment variables from which your program reads this address.")
@@ -187,9 +197,9 @@ TargetSpec = Annotated[AnyTarget, Field(discriminator="provider")]
 
 def destination(target: AnyTarget) -> dict[str, Any]:
     """Return the target's settings that decide which key is sent to which address."""
+    sent = {"api_key_env", "api_key_command", "headers", "query"}
     return target.model_dump(
-        include={"provider", "upstream", "upstreams", "base_url", "url", "api_key_env", "headers", "query"},
-        exclude_defaults=True,
+        include={"provider", "upstream", "upstreams", "base_url", "url", *sent}, exclude_defaults=True
     )
 
 

@@ -148,20 +148,17 @@ class GitHubClient:
         found = call("list pull requests", PULLS, lambda: [_as(Pull, p) for p in self._repo.get_pulls(state, **head)])
         return [p for p in found if p.state == state and p.is_from(self._name) and branch in ("", p.head.ref)]
 
-    def open_pull(self, branch: str, base: str, title: str, body: str) -> Pull:
+    def open_pull(self, branch: str, base: str, title: str, body: str, *, draft: bool) -> Pull:
+        fields: dict[str, Any] = self._masked(title=title, body=body) | ({"draft": True} if draft else {})
         return call(
-            "open the promotion pull request",
+            "open its pull request",
             PULLS,
-            lambda: _as(Pull, self._repo.create_pull(base=base, head=branch, **self._masked(title=title, body=body))),
+            lambda: _as(Pull, self._repo.create_pull(base=base, head=branch, **fields)),
             lambda: next(iter(self.pulls("open", branch)), None),
         )
 
     def edit_pull(self, number: int, **changes: str) -> None:
-        call(
-            "edit the promotion pull request",
-            PULLS,
-            lambda: self._repo.get_pull(number).edit(**self._masked(**changes)),
-        )
+        call("edit its pull request", PULLS, lambda: self._repo.get_pull(number).edit(**self._masked(**changes)))
 
     def auto_merge(self, number: int) -> None:
         def ask() -> None:

@@ -1,12 +1,12 @@
 """The parts that all providers share, such as the price of a reply."""
 
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from functools import lru_cache
 
 from refbot.core.calls import Meter, ReplySource, TargetOutput
-from refbot.core.errors import CallError, NotRecorded
+from refbot.core.errors import CallError, FatalProviderError, NotRecorded
 from refbot.core.personal_data import PersonalData
 from refbot.core.records.replies import Recording, Reply, Usage
 from refbot.core.targets import CalledTarget
@@ -62,7 +62,9 @@ class BaseProvider:
             return None
         if self.spec.price:
             return self.spec.price.of(reply.usage)
-        url = "" if self.unavailable() else self.connection.endpoint.url
+        url = ""
+        with suppress(FatalProviderError):
+            url = self.connection.endpoint.url
         return listed_cost(reply.model or self.spec.model, reply.usage, url, vendor_of(self.spec))
 
     def close(self) -> None:

@@ -2,7 +2,7 @@
 
 import threading
 from collections.abc import Callable, Mapping, Sequence
-from functools import partial
+from functools import cache, partial
 from typing import TYPE_CHECKING
 
 from refbot.core.calls import Provider
@@ -13,6 +13,7 @@ from refbot.providers.app.processes import AppFolder
 from refbot.providers.http import HttpProvider
 from refbot.providers.model import EmbeddingProvider, ModelProvider
 from refbot.providers.transport.connection import Connection
+from refbot.providers.transport.tokens import TokenSource
 from refbot.suite.model import Suite, Target
 from refbot.suite.spec import Tool
 
@@ -31,12 +32,12 @@ def provider_for(
     secrets: Secrets,
     concurrency: int,
     log: Log,
+    connect: Callable[[CalledTarget], Connection],
 ) -> Provider:
     """Return a new provider for the target, which the caller must close.
 
     `folder` gives the suite's folder on disk. It is called only for a target that runs the user's app.
     """
-    connect = partial(Connection, env=env, secrets=secrets, concurrency=concurrency)
     if isinstance(spec, EmbeddingTarget):
         return EmbeddingProvider(spec, connect(spec))
     if isinstance(spec, ModelTarget):
@@ -72,6 +73,11 @@ class ProviderPool:
         # A lookup by value is too slow for every call. The spec is kept so that its id is not reused.
         self._by_id: dict[int, tuple[CalledTarget, Provider]] = {}
         self._lock = threading.Lock()
+        self._token_source = cache(partial(TokenSource, env=env, secrets=secrets))
+
+    def connect(self, spec: CalledTarget) -> Connection:
+        """Return a new connection to this provider, which the caller must close."""
+        return Connection(spec, self._env, self._secrets, self.concurrency(spec), self._token_source)
 
     def concurrency(self, spec: CalledTarget) -> int:
         """Return how many calls to this provider may be in flight."""
@@ -101,6 +107,7 @@ class ProviderPool:
                 self._secrets,
                 concurrency,
                 self._log_for(target),
+                self.connect,
             )
         return self._providers[key]
 

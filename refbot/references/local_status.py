@@ -57,6 +57,7 @@ class StatusReader(Struct, frozen=True):
             if state and progress and state.standing.candidate:  # The bot has yet to make its first run.
                 progress = replace(progress, expected=state.standing.candidate.expected)
                 status = replace(status, scheduled_on=state.standing.scheduled_on)
+            status = replace(status, retirements=target.still_uses(state.standing.retirements) if state else [])
             status = replace(status, candidate=progress, trouble=self._local_fall(local))
         return replace(
             status,

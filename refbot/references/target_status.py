@@ -37,6 +37,7 @@ def build_status(
         versions=trend.version_switches(runs, reference, stored),
         acceptances=list(history.acceptances.values()),
         scheduled_on=stored.scheduled_on if stored else None,
+        retirements=target.still_uses(stored.retirements) if stored else [],
         spent=stored.spent if stored else [],
     )
 

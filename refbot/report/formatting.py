@@ -7,7 +7,7 @@ from datetime import UTC, datetime
 from refbot.core.records.reference import Acceptance
 from refbot.core.records.replies import total_cost
 from refbot.core.records.runs import MetricValue, TargetId
-from refbot.core.records.status import PURPOSES, Spent
+from refbot.core.records.status import PURPOSES, Retirement, Spent
 from refbot.core.wording import code_span, format_score, format_score_pair, pluralize
 from refbot.verdict.comparison import CaseScoreChange, Comparison, MetricChange
 
@@ -125,3 +125,13 @@ def spending(spent: Sequence[Spent]) -> str:
     if len(spent) == 1:
         return f"{whole} for {PURPOSES.get(spent[0].purpose, 'other work')}"
     return f"{whole}: " + ", ".join(f"{one.calls:,} for {PURPOSES.get(one.purpose, 'other work')}" for one in spent)
+
+
+def end_of(one: Retirement) -> str:
+    """Return the sentence that says when a model ends."""
+    when = "has been retired" if one.is_gone else f"retires on {one.ends}"
+    return f"The {'judge' if one.is_judge else 'model'} {code_span(one.model)} {when}."
+
+
+def retirement(one: Retirement) -> str:
+    return f"{end_of(one)} `refbot migrate` tries its successors."

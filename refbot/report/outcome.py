@@ -14,7 +14,7 @@ from refbot.core.paths import TargetPaths
 from refbot.core.records.reference import Acceptance, AcceptedLosses, Reference, join_reasons
 from refbot.core.records.replies import Recording
 from refbot.core.records.runs import Run, TargetId, same_case
-from refbot.core.records.status import Drift, Progress, Spent
+from refbot.core.records.status import Drift, Progress, Retirement, Spent
 from refbot.references.candidate import Candidate
 from refbot.references.validity import InvalidPromotion
 from refbot.report.case_record import CaseRecord
@@ -152,6 +152,7 @@ class TargetOutcome(Struct, frozen=True):
     suite_changes: SuiteChanges = field(default_factory=SuiteChanges)
     blame: Blame | None = None
     judge_changes: Sequence[JudgeChange] = ()
+    retirements: Sequence[Retirement] = ()
     warning: AppWarning | None = None
     removed: bool = False
     suite_path: str = ""

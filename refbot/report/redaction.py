@@ -116,7 +116,9 @@ class _Redactor:
         elif isinstance(value, SuiteChanges):
             fields["edited_cases"] = dict.fromkeys(value.edited_cases, ())
         elif isinstance(value, ChangeSummary) and value.rerouted:
-            fields["rerouted"] = ("Read the suite's `base_url`, `url`, `api_key_env`, `headers` and `query`.",)
+            fields["rerouted"] = (
+                "Read the suite's `base_url`, `url`, `api_key_env`, `api_key_command`, `headers` and `query`.",
+            )
         return replace(value, **fields)
 
 

@@ -76,6 +76,7 @@ def explanation(target: TargetOutcome, about_blame: Sequence[str] = ()) -> list[
     lines += describe_suite_changes(target, lane) if lane else []
     lines += map(describe_judge_change, target.judge_changes)
     lines += _about_ci_recordings(target)
+    lines += map(formatting.retirement, target.retirements)
     if target.change.adopting:
         lines.append(
             "Lane A is not gating yet, as there are no replies to compare with. "

@@ -15,6 +15,7 @@ from refbot.core.errors import UsageError
 from refbot.core.paths import TargetPaths
 from refbot.core.records.replies import Reply
 from refbot.core.records.runs import RUNNER_VERSION, Aggregate, BaselineKey, Prompt, Rule, RunConfig, TargetId
+from refbot.core.records.status import Retirement
 from refbot.core.targets import (
     AnyTarget,
     CommandTarget,
@@ -246,6 +247,11 @@ class Target(Struct, frozen=True):
     def addresses(self) -> set[str]:
         """The address of the target, and that of each of its judges."""
         return {self.address, *(address_of(judge, is_judge=True) for judge in self.suite.judges.values())}
+
+    def still_uses(self, retirements: Iterable[Retirement]) -> list[Retirement]:
+        """Return those of the retiring models that the target or its judges ask."""
+        used = {(self.spec.model, False), *((judge.model, True) for judge in self.suite.judges.values())}
+        return [one for one in retirements if (one.model, one.is_judge) in used]
 
     def in_suite(self, suite: Suite) -> "Target":
         """Return this target in an altered copy of its suite."""

@@ -6,7 +6,6 @@ from functools import partial
 from msgspec import Struct
 
 from refbot.change.base_branch import BaseBranch, ci_lookup
-from refbot.change.base_side import score_lines
 from refbot.change.lane_a import CheckedTarget, check_target
 from refbot.change.suites import Selection
 from refbot.core.calls import SETUP
@@ -75,8 +74,7 @@ def _record_target(workspace: Workspace, base: BaseBranch, target: Target, *, ev
             recorded=plan.reusable,
             progress=ConsoleProgress(console, "Recording", workspace.spending.limit(target)) if plan.missed else None,
         )
-        used = [*made.judged.further_replies(), *made.now.replies.used, *score_lines(made.now.run)]
-        recorded = [*_still_useful(old, made.now.replies.used, plan.cases, made.now.run), *used]
+        recorded = [*_still_useful(old, made.now.replies.used, plan.cases, made.now.run), *made.recordings()]
         if (recorded or not made.now.run.errors) and not made.judged.decision.is_outage:
             written = workspace.checkout.files.apply(RecordingStore.changes(target.paths, recorded))
     paid = pluralize(len(store.new), "new reply", "new replies")

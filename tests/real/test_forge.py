@@ -6,7 +6,7 @@ import subprocess
 
 import pytest
 
-from tests.ci import one_push, privacy, repository_settings, story
+from tests.ci import one_push, privacy, repository_settings, retirement, story
 from tests.support.actions import Repository
 from tests.support.project import REFERENCE, ROOT, Project
 
@@ -107,6 +107,11 @@ def test_the_two_commands(active):
 
 def test_a_forks_prompt_edit(active, model):
     story.a_forks_edit_is_judged_on_request(active, model)
+
+
+@pytest.mark.parametrize("provider", ["openai", "anthropic"])
+def test_a_retiring_model(project, model, gitea, provider):
+    retirement.a_retiring_model_gets_one_pull_request(project, model, gitea, provider)
 
 
 def test_the_issue_is_opened_and_closed(active, model):

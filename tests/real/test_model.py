@@ -33,3 +33,15 @@ def test_the_examples_worse_prompt_is_caught_live(tmp_path, real_model):
     refunds = [f"--case=refund-{number:02}" for number in range(1, 11)]  # The edit harms these.
     result = Project(tmp_path).refbot("run", "--json", *refunds)
     assert (result.code, "worse" in result.findings()) == (1, True)
+
+
+def test_migrate_judges_another_name_of_the_model_and_edits_the_suite(tmp_path, real_model):
+    project = Project(tmp_path)
+    rows = (ROOT / "examples/triage/cases.csv").read_text().splitlines(True)
+    project.write({name: (ROOT / "examples/triage" / name).read_text() for name in ("refbot.yml", "prompt.yml")})
+    project.write({"cases.csv": "".join(row for row in rows if row.startswith(("id,", "refund-02", "refund-03")))})
+    project.edit("refbot.yml", "temperature: 0.3", "temperature: 0")
+    result = project.ok("migrate", "--to", "successor")
+    assert result.err.startswith("With `successor`, triage: 2 calls at")
+    assert "model: successor" in project.read("refbot.yml")
+    project.ok("check", env={"LLM_URL": ""})

@@ -37,12 +37,19 @@ class FakeModel(Server):
         self.version = "tiny-1"
         self.headers = {}
         self.input_tokens = 100
+        self.listing = lambda _: Response({"error": "There is no list of models."}, 404)
+        self.lookups = []  # The requests for that list, which are no calls.
 
     @property
     def calls(self):
         return len(self.requests)
 
+    def note(self, request):
+        (self.lookups if "/models" in request.path else self.requests).append(request)
+
     def respond(self, request):
+        if "/models" in request.path:
+            return self.listing(request)
         if request.path.endswith("/embeddings"):
             data = [{"object": "embedding", "index": 0, "embedding": [0.5, 0.25]}]
             return Response({"object": "list", "model": "embedder", "data": data, "usage": {"prompt_tokens": 3}})

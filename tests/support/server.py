@@ -38,7 +38,7 @@ class _Handler(BaseHTTPRequestHandler):
         headers = {name.lower(): value for name, value in self.headers.items()}
         parsed = content if "multipart" in headers.get("content-type", "") else json.loads(content or "{}")
         request = Request(self.command, url.path, dict(parse_qsl(url.query)), headers, parsed)
-        self.server.owner.requests.append(request)
+        self.server.owner.note(request)
         response = self.server.owner.respond(request)
         if response is DROP:
             self.close_connection = True
@@ -75,6 +75,9 @@ class Server:
         self._server = _Server(("127.0.0.1", 0), _Handler)
         self._server.owner = self
         self.url = f"http://127.0.0.1:{self._server.server_port}"
+
+    def note(self, request):
+        self.requests.append(request)
 
     def __enter__(self):
         threading.Thread(target=self._server.serve_forever, args=(0.01,), daemon=True).start()

@@ -21,8 +21,10 @@ from refbot.core.records.status import Links, by_purpose
 from refbot.git.remote import Remote
 from refbot.git.repository import CommitFiles, GitError, same_file
 from refbot.github.events import Event
+from refbot.migration.pull_request import Migrator
 from refbot.references.ledger_updates import TargetLedger
 from refbot.references.proposals import Proposer
+from refbot.references.pull_request import PROMOTE
 from refbot.references.regression_issue import find_regression, sync_regression_issue
 from refbot.replies.console import Console
 from refbot.replies.store import ReplyStore
@@ -46,6 +48,7 @@ def on_default_branch(services: Services, workspace: Workspace) -> JobResult:
     promotions: dict[TargetId, str] = {}
     replayed: dict[TargetPaths, set[str]] = {}
     scores: dict[TargetPaths, list[Recording]] = {}
+    migrator = Migrator(workspace, repository, services.pulls)
     for target in targets:
         with results.noting_corrupt_files():
             recorded = record_and_check(services, workspace, target, base)
@@ -60,6 +63,9 @@ def on_default_branch(services: Services, workspace: Workspace) -> JobResult:
                     if not recorded.on_hold:
                         may_run = outcome.change.touched or base.is_head
                         outcome = run_lane_b(services, workspace, ledger, recorded, is_touched=may_run)
+                if services.context.event_name != "push" and not (services.shard or services.live_is_off):
+                    with services.step.warn_on_error():
+                        migrator.look_after(ledger)
                 if not services.shard:
                     outcome, url = _sync_pull_and_issue(services, workspace, ledger, outcome)
                     promotions |= {target.setup.slot: url} if url else {}
@@ -163,6 +169,6 @@ def _sync_pull_and_issue(
         ledger.news["scheduled_on"] = now.date()
     for paths in ledger.set_regression(regression.summary if regression else "", links):
         with services.step.warn_on_error():
-            pulls.close_others(paths, "its target is gone")
+            services.pulls.close_others(PROMOTE, paths, "its target is gone")
             sync_regression_issue(services.github, paths, None)
     return outcome, url

@@ -84,6 +84,6 @@ def _collect(
 
 
 def _looks_fallen(lane: LaneResult) -> bool:
-    """Return True if the main figure is further under the reference's than chance usually takes it."""
+    """Return True if the main figure has fallen twice as far as the smallest fall that the suite can detect."""
     moves = lane.comparison.movements[:1] if lane.comparison else ()
-    return any((one.before.value or 0) - (one.after.value or 0) >= slack_of(lane.comparison) for one in moves)
+    return any((one.before.value or 0) - (one.after.value or 0) >= 2 * slack_of(lane.comparison) for one in moves)

@@ -10,6 +10,7 @@ from refbot.bot.results import JobResult, OutcomeCollector
 from refbot.bot.services import Services
 from refbot.calibration.measure import calibrate_in_ci
 from refbot.change.base_branch import BaseBranch
+from refbot.change.bot_pulls import branch_starts
 from refbot.change.ci_recording import RecordedCheck
 from refbot.change.lane_a import CheckedTarget
 from refbot.change.lane_b import against_base
@@ -18,7 +19,8 @@ from refbot.core.errors import RefbotError, UsageError
 from refbot.core.targets import ModelTarget
 from refbot.github.comment import PullRequestComment
 from refbot.github.events import Pull
-from refbot.references.pull_request import PROMOTION_BRANCHES
+from refbot.migration.pull_request import MIGRATE
+from refbot.references.pull_request import PROMOTE
 from refbot.references.run_history import RunHistory
 from refbot.report.build import build_report
 from refbot.report.markdown.comment import comment
@@ -73,6 +75,8 @@ def _judge(services: Services, workspace: Workspace, pull: Pull, head: str) -> O
             recorded = record_and_check(
                 services, workspace, target, base, has_secrets=has_secrets, unmerged=head, waits_for_request=waits
             )
+            if pull.head.ref.startswith(branch_starts(MIGRATE)) and not recorded.paid:
+                recorded = replace(recorded, may_call=False, on_hold="the bot made these replies live")
             outcome = recorded.checked.outcome
             if outcome.reference is None or outcome.drift:
                 with services.step.warn_on_error():
@@ -128,7 +132,7 @@ def _why_skip_lane_b(services: Services, pull: Pull, change: ChangeSummary, *, b
         return "it runs on request"
     if services.inputs.live == "always":
         return None
-    if change.promoted and (by_bot or pull.head.ref.startswith(PROMOTION_BRANCHES)):
+    if change.promoted and (by_bot or pull.head.ref.startswith(branch_starts(PROMOTE))):
         return "the promotion brings its own live runs"
     if by_bot and change.acceptances:
         return "accepting makes no call"

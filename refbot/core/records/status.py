@@ -33,6 +33,15 @@ class Drift(Struct, frozen=True):
     detail: str
 
 
+class Retirement(Struct, frozen=True):
+    """The end of a model that a target or one of its judges asks."""
+
+    model: str
+    is_judge: bool
+    ends: date | None
+    is_gone: bool
+
+
 class NoiseBand(Struct, frozen=True):
     """The values within two standard deviations of a figure's mean over a reference's runs."""
 
@@ -189,6 +198,7 @@ class TargetStatus(Struct, frozen=True):
     acceptances: list[AcceptedLosses] = []  # Those that are merged, and wait for a promotion.
     links: Links = Links()
     scheduled_on: date | None = None  # The last day on which a scheduled job ran.
+    retirements: list[Retirement] = []
     spent: list[Spent] = []  # by all jobs, in the last 30 days
     # The bot's own copy lacks the two fields below, which describe one checkout.
     unmerged: ReferenceSummary | None = None

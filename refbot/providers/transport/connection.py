@@ -5,7 +5,7 @@ import random
 import threading
 import time
 from base64 import b64encode
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from contextlib import closing
 from functools import cached_property, lru_cache
 from typing import TYPE_CHECKING
@@ -17,9 +17,10 @@ from refbot.core.records.replies import RawResponse
 from refbot.core.secrets import Secrets
 from refbot.core.targets import CalledTarget
 from refbot.core.text import one_line
-from refbot.providers.transport.endpoint import Endpoint, proxy_for, resolve
+from refbot.providers.transport.endpoint import Endpoint, key_command, proxy_for, resolve
 from refbot.providers.transport.faults import RetryableError, error_for_status, status_in_body
 from refbot.providers.transport.throttle import Throttle
+from refbot.providers.transport.tokens import TokenSource
 from refbot.version import __version__
 
 if TYPE_CHECKING:  # imported only when a live call is made, so that a replay starts quickly
@@ -44,8 +45,16 @@ OUTAGE_AFTER = 3
 class Connection:
     """Sends live requests to one target, with retries and rate limits. Several threads can share it."""
 
-    def __init__(self, target: CalledTarget, env: Mapping[str, str], secrets: Secrets, concurrency: int) -> None:
+    def __init__(
+        self,
+        target: CalledTarget,
+        env: Mapping[str, str],
+        secrets: Secrets,
+        concurrency: int,
+        token_source: Callable[[tuple[str, ...]], TokenSource],
+    ) -> None:
         self._target, self._env, self._secrets = target, env, secrets
+        self._tokens = token_source(key_command(target)) if key_command(target) else None
         self._throttle = Throttle(concurrency, target.requests_per_minute)
         # Each call in flight has its own transport. A shared pool is slow under load, and `httpx.Client` adds overhead.
         self._idle: list[DeadlineTransport] = []
@@ -63,7 +72,7 @@ class Connection:
     def unavailable(self) -> str:
         """Return why no live call can be made, such as a missing key, or "" if one can."""
         try:
-            _ = self.endpoint
+            _ = self.endpoint, self._tokens and self._tokens.token()
         except FatalProviderError as error:
             return str(error)
         return ""
@@ -141,13 +150,14 @@ class Connection:
 
         endpoint, timeout = self.endpoint, self._target.timeout
         with self._throttle.turn():
+            token = self._tokens.token() if self._tokens else ""
             transport = self._transport()
             started = time.monotonic()
             try:
                 request = httpx.Request(
                     method,
                     self._url(path),
-                    headers=self._headers | dict(headers),
+                    headers=self._headers | ({"authorization": f"Bearer {token}"} if token else {}) | dict(headers),
                     content=body,
                     extensions=self._timeouts,
                 )
@@ -181,10 +191,14 @@ class Connection:
             logger.debug("%s %s at %s: %d in %d ms", method, route, endpoint.host, response.status_code, elapsed)
             text = self._secrets.mask(content.decode(errors="replace"))
             status = status_in_body(text) if response.is_success else response.status_code
+            if status == 401 and self._tokens and self._tokens.replace(token):
+                raise RetryableError(f"{endpoint.host} refused the token of api_key_command", retry_after=0)
             if status:
                 raise error_for_status(endpoint, status, response.headers, text, self._has_answered)
         self._has_answered, self._failures_in_a_row = True, 0
         self._throttle.succeeded()
+        if self._tokens:
+            self._tokens.was_accepted(token)
         kind = response.headers.get("content-type", "")
         if kind.startswith(_BINARY_TYPES):
             return RawResponse(kind, b64encode(content).decode(), response.status_code, base64=True), elapsed

@@ -2,6 +2,7 @@
 
 import ipaddress
 import re
+import shlex
 from base64 import b64encode
 from collections.abc import Mapping
 from contextlib import suppress
@@ -22,6 +23,7 @@ _VENDOR_DEFAULTS = {
 _VARIABLE = re.compile(r"\$\{(\w+)\}")
 # Variables with these prefixes belong to GitHub's runner and can hold its tokens, so suites and apps may not read them.
 RUNNER_PREFIXES = ("INPUT_", "ACTIONS_")
+TOKEN_OF = "the token of "  # In a key's route, this and a command stand in place of a variable's name.
 
 
 class Endpoint(Struct, frozen=True):
@@ -44,6 +46,11 @@ def _upstreams(target: CalledTarget) -> list[ModelTarget]:
     return list(target.upstream_targets().values()) if isinstance(target, CommandTarget) else []
 
 
+def key_command(target: AnyTarget) -> tuple[str, ...]:
+    """Return the program that prints the target's token, with its arguments. It is empty if there is none."""
+    return tuple(getattr(target, "api_key_command", ()))
+
+
 def secret_names(target: AnyTarget) -> set[str]:
     """Return the names of the environment variables that hold the target's keys."""
     if isinstance(target, TestsTarget):
@@ -61,7 +68,7 @@ def needed_variables(target: AnyTarget) -> set[str]:
         return secret_names(target)
     url = target.url if isinstance(target, HttpTarget) else target.base_url or ""
     optional = set()
-    if url and not isinstance(target, HttpTarget) and not target.api_key_env:
+    if (url or key_command(target)) and not isinstance(target, HttpTarget) and not target.api_key_env:
         optional.add(_VENDOR_DEFAULTS[vendor_of(target)][1])  # a server at a custom address may need no key
     own = target.model_copy(update={"upstreams": {}}) if isinstance(target, CommandTarget) else target
     further = set[str]().union(*map(needed_variables, _upstreams(target)))
@@ -102,12 +109,14 @@ def key_routes(target: AnyTarget, env: Mapping[str, str]) -> set[tuple[str, str]
     names = set(_VARIABLE.findall(written))
     with suppress(FatalProviderError):  # Without a variable that it needs, the target makes no call.
         names.add(resolve(target, env, Secrets()).key_name)
-    if not isinstance(target, HttpTarget):
+    if not (isinstance(target, HttpTarget) or key_command(target)):
         names.add(target.api_key_env or ("" if target.base_url else _VENDOR_DEFAULTS[vendor_of(target)][1]))
     whole_address = _VARIABLE.match(_written_url(target))
     if whole_address and written.count(whole_address[0]) == 1:
         names.discard(whole_address[1])
     own = {(name, _origin(target, env)) for name in names if env.get(name)}
+    if command := key_command(target):
+        own.add((TOKEN_OF + shlex.join(command), _origin(target, env)))
     return own.union(*(key_routes(one, env) for one in _upstreams(target)))
 
 
@@ -162,7 +171,10 @@ def resolve(target: CalledTarget, env: Mapping[str, str], secrets: Secrets) -> E
         # The vendor's standard key goes only to the vendor or to this machine, unless the suite names it.
         key_name = target.api_key_env or (vendor_key if is_vendor or loopback else "")
         key_is_optional = loopback or not key_name or (target.headers and not target.api_key_env)
-        key = read(key_name) if key_is_optional else required(key_name)
+        if key_command(target):
+            key_name, key = "api_key_command", ""
+        else:
+            key = read(key_name) if key_is_optional else required(key_name)
         if vendor_of(target) == "anthropic":
             url = url if url.endswith("/v1") else f"{url}/v1"  # Anthropic's SDKs take the base URL without /v1
             headers = {"anthropic-version": anthropic.VERSION} | ({"x-api-key": key} if key else {})

@@ -21,6 +21,9 @@ _LASTING_LIMIT = re.compile(
     r'"quotaId"\s*:\s*"\w*PerDay|\bper[ -]day\b|\bdaily (\w+ )?(limit|quota)\b|\b(spend(ing)?|usage) limit',
     re.IGNORECASE,
 )
+_NO_SUCH_MODEL = re.compile(
+    r'"code"\s*:\s*"(?:model_not_found|model_decommissioned|ModelDeprecated)"|"message"\s*:\s*"model: [\w.-]+"'
+)
 _TOO_LARGE = re.compile(r"\brequest (is )?too large\b", re.IGNORECASE)
 _GATEWAY_GAVE_UP = (408, 502, 504, 524)  # The model behind the gateway may have answered all the same.
 
@@ -66,6 +69,10 @@ def error_for_status(
             else "name the key's variable with api_key_env, or send the key under headers"
         )
         return FatalProviderError(f"the key was refused; {fix}. {detail}")
+    if status in (400, 404, 410) and _NO_SUCH_MODEL.search(body):
+        return FatalProviderError(
+            f"the model has been retired, or its name is wrong; `refbot migrate` moves to another. {detail}"
+        )
     if (status == 404 or 300 <= status < 400) and not has_answered:
         return FatalProviderError(f"check the model's name, and the URL, which often ends in /v1. {detail}")
     if status in (400, 413, 422) or too_large:

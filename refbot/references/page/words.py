@@ -52,7 +52,8 @@ def facts(status: TargetStatus, now: datetime | None) -> Iterator[str]:
 
 
 def more_facts(status: TargetStatus, now: datetime | None) -> Iterator[str]:
-    """Yield the sentences on when the next promotion is expected, and on what the jobs have spent."""
+    """Yield the sentences on retiring models, on when the next promotion is expected, and on what jobs spent."""
+    yield from map(formatting.retirement, status.retirements)
     if status.candidate and status.candidate.expected:
         if has_schedule(status, now):
             yield f"The scheduled job is expected to propose the promotion on {status.candidate.expected}."

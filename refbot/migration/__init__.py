@@ -1,0 +1,1 @@
+"""Moving from a model that retires to its successor."""
