@@ -23,6 +23,8 @@ jobs:
         run: |
           .ci/run
           .venv/bin/pip wheel --no-deps --no-build-isolation --wheel-dir dist .
+      - name: Install the emulator that builds the image for ARM
+        run: sudo apt-get update && sudo apt-get install --yes qemu-user-static
       - name: Publish the image, and tag a commit that runs it
         env:
           GH_TOKEN: ${{ github.token }}
@@ -34,9 +36,10 @@ jobs:
 
           image="${REGISTRY:?Set the repository variable IMAGE_REGISTRY}/${GITHUB_REPOSITORY,,}"
           docker login "$REGISTRY" --username "$GITHUB_ACTOR" --password-stdin <<<"$GH_TOKEN"
-          docker build --tag "$image:$tag" --tag "$image:${tag%%.*}" .
-          docker push --all-tags "$image"
-          pinned=$(docker inspect --format '{{index .RepoDigests 0}}' "$image:$tag")
+          docker buildx create --use
+          docker buildx build --platform linux/amd64,linux/arm64 --push --metadata-file "$RUNNER_TEMP/image.json" \
+            --tag "$image:$tag" --tag "$image:${tag%%.*}" .
+          pinned="$image@$(jq -r '."containerimage.digest"' "$RUNNER_TEMP/image.json")"
           docker logout "$REGISTRY"
           docker manifest inspect "$pinned" >/dev/null || { echo "Make the package public, and run this again."; exit 1; }
 

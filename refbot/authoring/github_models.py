@@ -4,6 +4,7 @@ import posixpath
 import re
 
 from refbot.authoring.draft import CannotCarry, CheckTrial, Draft, Imported, Json, Losses, share_checks, without_place
+from refbot.authoring.ended_models import ENDED, ENDING
 from refbot.core.errors import UsageError
 from refbot.core.fields import as_typed, as_values
 from refbot.core.text import as_text, normalize_name, slug
@@ -13,16 +14,14 @@ from refbot.suite.documents import parse_json
 from refbot.suite.folder import Folder
 from refbot.suite.prompt_files import from_github
 
-# GitHub's own token is kept from suites, and a secret's name cannot start with GITHUB_.
-_SERVICE = {"provider": "openai", "base_url": "https://models.github.ai/inference", "api_key_env": "MODELS_TOKEN"}
 _KEYS = ("name", "description", "model", "modelParameters", "responseFormat", "jsonSchema", "messages", "testData")
 _PARAMS = {"maxTokens": "max_tokens", "temperature": "temperature", "topP": "top_p"}
 _COMPARISONS = ("equals", "contains", "startsWith", "endsWith")  # GitHub uses only the first of these that is set.
 _PLACEHOLDER = re.compile(r"\{\{([\w -]+)\}\}")
 
 
-def read(draft: Draft, path: str) -> Imported:
-    """Convert the file at `path`. It stays the suite's prompt."""
+def read(draft: Draft, path: str, fallback: Json) -> Imported:
+    """Convert the file at `path`. It stays the suite's prompt. `fallback` is the target if its model has ended."""
     data, losses = Folder(draft, path).document(posixpath.basename(path)).data, Losses()
     if not (isinstance(data, dict) and data.get("messages") and data.get("model")):
         raise UsageError(f"{path}: this lacks `messages` or `model`, so it is not a prompt of GitHub Models.")
@@ -42,7 +41,7 @@ def read(draft: Draft, path: str) -> Imported:
             except CannotCarry as reason:
                 losses.add(f"The evaluator {code_span(evaluator.get('name'))} was left out. {reason}", case["id"])
         cases.append(case | {"checks": checks})
-    settings: Json = {"targets": {"main": _target(path, data, losses)}}
+    settings: Json = {"targets": {"main": _target(path, data, fallback, losses)}}
     if shared := share_checks(cases, losses):
         settings["checks"] = shared
     name = slug(str(data.get("name") or posixpath.basename(path).partition(".")[0]))
@@ -60,7 +59,7 @@ def _variables(row: Json, data: Json, losses: Losses) -> Json:
     return {name: value for name, value in row.items() if name not in clashes}
 
 
-def _target(path: str, data: Json, losses: Losses) -> Json:
+def _target(path: str, data: Json, fallback: Json, losses: Losses) -> Json:
     given = as_values(data.get("modelParameters") or {})
     losses.add_unknown(given, _PARAMS, "model parameter")
     params = {_PARAMS[key]: value for key, value in given.items() if key in _PARAMS}
@@ -71,7 +70,15 @@ def _target(path: str, data: Json, losses: Losses) -> Json:
         params["response_format"]["json_schema"] = as_values(parsed)
     elif schema:
         losses.add("The key `jsonSchema` was left out, because `responseFormat` is not `json_schema`.")
-    return _SERVICE | {"model": str(data["model"]), "reasoning": "keep"} | ({"params": params} if params else {})
+    vendor, _, model = str(data["model"]).rpartition("/")
+    target = {"provider": "openai", "model": model}
+    if vendor not in ("", "openai") or model in ENDED or model in ENDING or "base_url" in fallback:
+        target = fallback
+    if "params" in target and "max_tokens" in params:  # The default model takes this limit only by its newer name.
+        params["max_completion_tokens"] = params.pop("max_tokens")
+    losses.add(f"GitHub Models has closed, so the target is {code_span(target['model'])} at its provider. Check that.")
+    params = fallback.get("params", {}) | params if target is fallback else params
+    return target | {"reasoning": "keep"} | ({"params": params} if params else {})
 
 
 def _check(evaluator: Json, row: Json, losses: Losses) -> Json:

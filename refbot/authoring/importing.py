@@ -2,12 +2,14 @@
 
 import json
 import posixpath
+import shlex
 import textwrap
 
 from msgspec import Struct
 
 from refbot.authoring import github_models
 from refbot.authoring.draft import Draft, Imported, Json, to_yaml
+from refbot.authoring.own_tests import promptfoo_command
 from refbot.authoring.promptfoo import config as promptfoo
 from refbot.authoring.promptfoo.code import ADAPTERS
 from refbot.core.errors import UsageError
@@ -26,10 +28,16 @@ def draft_suites(draft: Draft, source: str, fallback: Json) -> DraftedSuites:
     """Add a suite for each prompt in the file `source` to the draft. `fallback` is the target if it names none."""
     imported = _read(draft, source, fallback)
     losses = [f"- {sentence}" for sentence in imported.losses.sentences()]
+    as_tests = []
+    if not source.lower().endswith(prompt_files.ENDINGS):
+        command = shlex.join(
+            ["refbot", "init", "--tests", " ".join(promptfoo_command(shlex.quote(draft.relative(source))))]
+        )
+        as_tests = [f"To keep all of it, let promptfoo go on running it: {code_span(command, 500)}"]
     if not imported.prompts or all("suspended" in case for case in imported.cases):
         lacking = "case" if imported.prompts else "prompt"
         first = f"{source}: no {lacking} can be carried over, so nothing was written. See docs/promptfoo.md."
-        raise UsageError("\n".join([first, *losses]))
+        raise UsageError("\n".join([first, *losses, *as_tests]))
     _drop_unused_adapters(draft, imported)
     cases = _add_cases(draft, imported.cases)
     comment = _comment([f"Imported from {code_span(source)}. {HEADING}", *losses]) if losses else ""
@@ -43,15 +51,15 @@ def draft_suites(draft: Draft, source: str, fallback: Json) -> DraftedSuites:
             draft.new[draft.suite_path] = text
         else:
             paths.append(posixpath.join(draft.folder, draft.add(stem + suffix + ending, text)))
-    return DraftedSuites(paths, [HEADING, *losses] if losses else ["Everything was carried over."])
+    return DraftedSuites(paths, [HEADING, *losses, *as_tests] if losses else ["Everything was carried over."])
 
 
 def _read(draft: Draft, path: str, fallback: Json) -> Imported:
     is_prompt_file = path.lower().endswith(prompt_files.ENDINGS)
     try:
-        return github_models.read(draft, path) if is_prompt_file else promptfoo.read(draft, path, fallback)
+        return github_models.read(draft, path, fallback) if is_prompt_file else promptfoo.read(draft, path, fallback)
     except (AttributeError, TypeError, LookupError, ValueError, RecursionError):
-        fix = "Try it with `gh models eval`." if is_prompt_file else "Run `promptfoo validate`."
+        fix = "Compare it with docs/promptfoo.md." if is_prompt_file else "Run `promptfoo validate`."
         raise UsageError(f"{path}: a value has a shape that this format does not take. {fix}") from None
 
 

@@ -46,7 +46,11 @@ def _commands(draft: Draft, paths: Sequence[str]) -> Iterator[list[str]]:
         packages = sorted({f"./{posixpath.dirname(one) if one.endswith('.go') else one}" for one in places})
         yield ["gotestsum", "--junitfile={results}", "--", *packages]
     for path in filter(_PROMPTFOO.search, paths):
-        yield ["npx", "promptfoo", "eval", "--config", path, "--no-table", "--output", "{results}"]
+        yield promptfoo_command(path)
+
+
+def promptfoo_command(path: str) -> list[str]:
+    return ["npx", "promptfoo", "eval", "--config", path, "--no-table", "--output", "{results}"]
 
 
 def draft_test_suite(draft: Draft, command: str, api_key_env: str) -> list[str]:

@@ -1,5 +1,6 @@
 """The action's entry point: builds the clients, picks the handler for the event, and publishes its result."""
 
+import posixpath
 from collections.abc import Iterator, Mapping
 from contextlib import closing, contextmanager, suppress
 
@@ -12,6 +13,7 @@ from refbot.bot.services import Services
 from refbot.change.forge import ForgeRepository
 from refbot.change.suites import Selection
 from refbot.core.errors import Exit, RefbotError, UsageError
+from refbot.core.files import matches
 from refbot.git.remote import Remote, branch_ref
 from refbot.github.client import GitHubClient
 from refbot.github.comment import PullRequestComment
@@ -87,6 +89,7 @@ def _handle_event(services: Services, workspace: Workspace) -> JobResult:
         return on_pull_request_target(services, workspace, pull)
     if not workspace.checkout.commit:
         raise UsageError("The workspace is no git checkout. Put `- uses: actions/checkout` before this step.")
+    _require_own_files(workspace)
     if name == "pull_request" and pull:
         return on_pull_request(services, workspace, pull, pull.head.sha)
     if name in ("push", "schedule", "workflow_dispatch") and services.context.ref == branch_ref(
@@ -95,3 +98,14 @@ def _handle_event(services: Services, workspace: Workspace) -> JobResult:
         with closing(workspace.on_checkout(workspace.checkout.as_default_branch())) as on_default:
             return on_default_branch(services, on_default)
     return on_other_event(services, workspace)
+
+
+def _require_own_files(workspace: Workspace) -> None:
+    """Raise an error if a sparse checkout lacks a suite or its stored files, as they would look deleted."""
+    stores = tuple(posixpath.join(target.suite.folder, ".refbot/") for target in workspace.suites.targets)
+    for path in workspace.checkout.git.left_out() if workspace.checkout.git else ():
+        if path.startswith(stores) or any(matches(path, pattern) for pattern in workspace.patterns):
+            raise UsageError(
+                f"{path}: the sparse checkout lacks this file. "
+                "Under `sparse-checkout`, name each suite's folders and the `.refbot` folder beside it."
+            )

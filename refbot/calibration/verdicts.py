@@ -77,7 +77,7 @@ def _records(folder: Folder, name: str) -> Iterable[case_files.Row]:
     if file.lower().endswith(".xlsx"):
         return case_files.read_workbook(folder.locate(file), folder.bytes(file), sheet, COLUMNS)
     if file.lower().endswith((".csv", ".tsv", ".txt")):
-        return case_files.read_text(folder.locate(file), folder.text(file), COLUMNS)
+        return case_files.read_text(folder.locate(file), folder.table(file), COLUMNS)
     raise UsageError(f"{folder.locate(file)}: verdicts are read from a table. Save it as .csv, .tsv or .xlsx.")
 
 

@@ -81,8 +81,12 @@ class Explainer(Struct, frozen=True):
             records = with_steps()
             return redact(replace(outcome, explanation=Explanation(edits, records)), target.suite.tags)
         suite, evidence, personal = target.suite, None, self.evaluator.providers.personal_data(target.suite)
+        lacks_history = False
         if shown:
             earlier = self._earlier_replies(target, outcome.reference, shown, before, in_full=in_full)
+            moved = {shift.case for shift in shown.comparison.shifts} if in_full and shown.comparison else set()
+            tip = self.base.history() if outcome.reference and moved - earlier.keys() else None
+            lacks_history = bool(tip and tip.git is self.checkout.git and tip.git.is_shallow)
             if in_full:
                 base = before.run if before and differs_from_base(shown.run, before) else None
                 evidence = collect_evidence(suite, outcome, shown, earlier, base)
@@ -91,7 +95,7 @@ class Explainer(Struct, frozen=True):
                 new = whole_reply(suite, case, shown.run.cases[case], shown.samples.get(case, ()))
                 record = records.get(case) or CaseRecord(case, suite.cases[case].place)
                 records[case] = replace(record, old_reply=personal.replace(old.text), new_reply=personal.replace(new))
-        return replace(outcome, explanation=Explanation(edits, with_steps(), evidence))
+        return replace(outcome, explanation=Explanation(edits, with_steps(), evidence, lacks_history))
 
     def explain_checked(self, checked: CheckedTarget, outcome: TargetOutcome) -> TargetOutcome:
         """Explain an outcome that started from Lane A's result. It is in full if whole replies were kept."""

@@ -38,7 +38,7 @@ from refbot.verdict.aggregates import scoring_rules
 from refbot.verdict.edits import edits
 from refbot.verdict.gate.decision import GateDecision, decide
 from refbot.verdict.gate.inputs import Base, GateInput
-from refbot.verdict.sides import Side
+from refbot.verdict.sides import Side, other_runs
 from refbot.verdict.systems import answers_differently, sends_other_prompts
 
 
@@ -151,9 +151,7 @@ class ChangeJudge:
             return side
 
         def ask(cases: Sequence[str], number: int) -> Mapping[str, CaseResult]:
-            others = [run for run in range(len(promoted.runs)) if run != promoted.median]
-            held = [c for c in cases if number <= len(others) and c in promoted.cases and c not in self._without_scope]
-            known = {case: promoted.cases[case].result(others[number - 1]) for case in held}
+            known = other_runs(promoted)([case for case in cases if case not in self._without_scope], number)
             return {**known, **side.ask([case for case in cases if case not in known], number)}
 
         return replace(side, ask=ask)

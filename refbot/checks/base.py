@@ -62,12 +62,14 @@ class Sample:
 
     @property
     def was_filtered(self) -> bool:
-        """Whether the provider's content filter stopped the reply. Anthropic calls that `refusal`."""
+        """Whether the provider's content filter stopped the reply, or the provider marks it as a refusal."""
         return self.reply.finish in (FILTERED, "refusal")
 
     @property
     def why_no_answer(self) -> str:
         """Why no check can pass this reply, or "" if it is an answer."""
+        if self.reply.finish == "refusal":
+            return "filtered: the provider marks the reply as a refusal"
         if self.was_filtered:
             return "filtered: the provider's content filter stopped the reply"
         if self.reasoning is not None and not (self.reply.text.strip() or self.reply.tool_calls):

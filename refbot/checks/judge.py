@@ -33,6 +33,7 @@ STRUCTURED_PARAMS: dict[str, dict[str, Any]] = {
     "anthropic": {"output_config": {"format": {"type": "json_schema", "schema": _SCHEMA}}},
 }
 _OBJECT_START = re.compile(r'\{\s*"')
+_TRAILING_COMMA = re.compile(r'(?<=["\w\]}]),(?=\s*\})')
 _PAIRS = json.JSONDecoder(object_pairs_hook=list)  # A dict would hide a key that is given twice.
 # This prompt goes into the hash of every judge that uses it, so editing it makes their stored scores incomparable.
 DEFAULT_PROMPT = """\
@@ -90,7 +91,7 @@ def read_verdict(reply: Reply, judged: str) -> JudgeAnswer:
 
 def _objects(text: str) -> Iterator[tuple[str, list[tuple[str, Any]]]]:
     """Yield each outermost JSON object in a text, as it is written and as its keys and values."""
-    position = 0
+    position, text = 0, _TRAILING_COMMA.sub("", text)
     for _ in range(MAX_OBJECTS):
         start = _OBJECT_START.search(text, position)
         if start is None:
@@ -107,7 +108,7 @@ def _objects(text: str) -> Iterator[tuple[str, list[tuple[str, Any]]]]:
 
 
 def _comparable(text: str) -> str:
-    return "".join(text.lower().replace("\\", "").split())
+    return "".join(text.lower().replace("\\", "").replace(",", "").split())
 
 
 class Judge(CheckSpec):
@@ -217,13 +218,18 @@ class Judge(CheckSpec):
         paths = " or at ".join(filter(None, [self.path, context_path]))
 
         def score(sample: Sample) -> Score:
-            rulings = [read_verdict(reply, sample.text) for reply in (sample.judge_replies or {})[context.name]]
-            if not rulings:
+            replies, rulings, unreadable = (sample.judge_replies or {})[context.name], [], None
+            if not replies:
                 return Score(0.0, f"the reply has nothing at {paths}", unreadable=True)
-            verdict, votes = Counter(ruling.verdict for ruling in rulings).most_common(1)[0]
-            if votes / len(rulings) < self.min_agreement - 1e-9:
-                raise CannotScore(
-                    f"only {votes} of the judge's {len(rulings)} answers agree, which is less than `min_agreement`"
+            for reply in replies:
+                try:
+                    rulings.append(read_verdict(reply, sample.text))
+                except CannotScore as error:  # It counts as a vote for neither side, so the others may outvote it.
+                    unreadable = error
+            verdict, votes = next(iter(Counter(ruling.verdict for ruling in rulings).most_common(1)), ("", 0))
+            if not votes or votes / len(replies) < self.min_agreement - 1e-9:
+                raise unreadable or CannotScore(
+                    f"only {votes} of the judge's {len(replies)} answers agree, which is less than `min_agreement`"
                 )
             reason = next(ruling.reason for ruling in rulings if ruling.verdict == verdict)
             return Score(sum(ruling.verdict == "pass" for ruling in rulings) / len(rulings), reason)

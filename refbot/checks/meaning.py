@@ -36,7 +36,7 @@ class Meaning(CheckSpec):
         fill, pick = context.filler(self.value), value_picker(context, self.path, self.tool)
 
         def read(sample: Sample) -> tuple[str, str | Score]:
-            expected, got = normalized(fill(sample.variables), context.profile), pick(sample)
+            expected, got = normalized(fill(sample.variables), context.profile), pick(sample)[0]
             if isinstance(got, Score):
                 return expected, got
             if got is None or not as_text(got).strip():

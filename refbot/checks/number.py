@@ -21,6 +21,7 @@ _CURRENCY = r"(?:US|[ACR])?[$€£¥₹₩₽₺]|USD|EUR|GBP|CHF|JPY|INR|Rs\.?"
 _SCALES = {"hundred": 2, "thousand": 3, "million": 6, "billion": 9, "trillion": 12}
 # Markdown's emphasis, and what LaTeX puts in and around a number. A star between two digits is a product, and stays.
 _MARKUP = re.compile(r"(?<![\d*])\*+|\*+(?![\d*])|[_`]|\\(?=[$%])|\\[,!]|\{(?=[,.]\})|(?<=\{[,.])\}")
+_TAG = re.compile(r"</?[A-Za-z][\w:-]*(?: [\w-]+=\"[^\"<>]*\")* ?/?>")
 _NUMBER = re.compile(
     rf"""
     (?<![A-Za-z\d])(?<![A-Za-z]\^)(?<![A-Za-z]\^\{{)  # The digits in CO2 and m^2 are not numbers.
@@ -37,7 +38,7 @@ _NUMBER = re.compile(
 )
 # What joins a number to the one before it, in a range, fraction, time, date, sum or choice.
 _JOINT = re.compile(r"%? ?(?:[-\u2212\u2013\u2014/\u2044+*x\u00d7÷^±~]|\\times|\\cdot|,? ?or|and|to) ?[{(]?|:|\}\{|")
-_UNCLEAR_BEFORE = re.compile(r"(?:[±√<>≤≥]|\\pm|\\sqrt\{?) ?$")
+_UNCLEAR_BEFORE = re.compile(r"(?:[±√<≤≥≠]|(?<![-=])>|[<>!]=|\\pm|\\[lg]eq?|\\sqrt\{?) ?$")
 _UNCLEAR_AFTER = re.compile(r"(?:[kKMB]|bn|mn)\b|[²³^万亿億千]| ?(?:[¼-¾⅐-⅞π]|\\pi|and a half|dozen|lakh|crore)")
 
 
@@ -50,7 +51,7 @@ class Numeral(Struct, frozen=True):
 
 def numerals(text: str, mark: DecimalMark) -> list[Numeral]:
     """Return the numbers in the text, in order. A range, fraction or time counts as one, and has no value."""
-    text = _MARKUP.sub("", text)
+    text = _MARKUP.sub("", _TAG.sub("\n", text))
     found: list[Numeral] = []
     previous_end = 0
     for match in _NUMBER.finditer(text):

@@ -56,7 +56,8 @@ class Program(CheckSpec):
 
         @lru_cache(maxsize=256)  # Samples often repeat a reply, and starting a process is slow.
         def ask(given: bytes) -> Score:
-            return _read_score(_output_of(self.run, given, context.sources.directory(), self.timeout))
+            output = _output_of(self.run, given, context.sources.directory(), self.timeout)
+            return _read_score(output, self.default_threshold if self.threshold is None else self.threshold)
 
         def score(sample: Sample) -> Score:
             given = {
@@ -111,11 +112,17 @@ def _how_to_start() -> str:
     return "install it, and write `run` as a list of the program and its arguments"
 
 
-def _read_score(output: str) -> Score:
-    """Return the score on the last line of a program's output. Raise `CannotScore` if there is none."""
+def _read_score(output: str, threshold: float) -> Score:
+    """Return the score on the last line of a program's output. Raise `CannotScore` if there is none.
+
+    If the program also says whether the reply passes, and its score says otherwise, `pass` decides.
+    """
     line = output.strip().rpartition("\n")[2]
     result = parse_json(line)
     value, reason = (result.get("score"), result.get("reason")) if isinstance(result, dict) else (result, "")
+    passes = result.get("pass") if isinstance(result, dict) else None
+    if isinstance(passes, bool) and not (isinstance(value, int | float) and (value >= threshold) == passes):
+        value = passes
     if not isinstance(value, int | float) or not 0 <= value <= 1:
         raise CannotScore(
             f"the program's last line is {one_line(line, 80) or 'empty'}; "

@@ -24,13 +24,12 @@ def _parsed(call: ToolCall) -> dict[str, Any] | Score:
     return arguments if isinstance(arguments, dict) else Score(0.0, MALFORMED, got=call.arguments, unreadable=True)
 
 
-def arguments_of(tool: str, reply: Reply) -> dict[str, Any] | Score:
-    """Return the arguments of the first call of `tool`, or a failing score if they are missing or malformed."""
-    for call in reply.tool_calls:
-        if call.name == tool:
-            return _parsed(call)
+def arguments_of(tool: str, reply: Reply) -> list[dict[str, Any] | Score]:
+    """Return the arguments of each call of `tool`. A failing score stands for those that are missing or malformed."""
+    if calls := [_parsed(call) for call in reply.tool_calls if call.name == tool]:
+        return calls
     called = ", ".join(call.name for call in reply.tool_calls)
-    return Score(0.0, WRONG_TOOL if reply.tool_calls else NOT_INVOKED, tool, called, unreadable=True)
+    return [Score(0.0, WRONG_TOOL if reply.tool_calls else NOT_INVOKED, tool, called, unreadable=True)]
 
 
 def _tool_call_scorer(context: CheckContext, tools: list[str], *, in_order: bool, only: bool, negated: bool) -> Scorer:

@@ -29,18 +29,24 @@ REGEX_SECONDS = 1.0
 Test = Callable[[Any, Sample], Score]
 
 
+class Matches(list[Any]):
+    """The several values that one path finds, as opposed to one value that is a list."""
+
+
 def value_picker(
     context: CheckContext, path: str | None, tool: str | None, *, reads_json: bool = False, needs_value: bool = True
-) -> Callable[[Sample], Any]:
-    """Return a function that gives the value that a check reads, or a failing `Score` if the reply lacks it."""
+) -> Callable[[Sample], list[Any]]:
+    """Return a function that gives what a check reads: one value, or one for each call of `tool`.
+
+    A failing `Score` stands for a value that the reply lacks.
+    """
     if not (path or tool or reads_json):
-        return lambda sample: sample.text
+        return lambda sample: [sample.text]
     find = json_path(path, context.where) if path else None
     not_json = Score(0, "the reply is not JSON", unreadable=True)
     nothing = Score(0, f"nothing at {path}", unreadable=needs_value)
 
-    def pick(sample: Sample) -> Any:
-        data = arguments_of(tool, sample.reply) if tool else sample.json
+    def pick(data: Any) -> Any:
         if data is NOT_JSON:
             return not_json
         if isinstance(data, Score):
@@ -48,16 +54,18 @@ def value_picker(
         found = find(data) if find else [data]
         if not found:
             return nothing
-        return found[0] if len(found) == 1 else found
+        return found[0] if len(found) == 1 else Matches(found)
 
-    return pick
+    if tool:
+        return lambda sample: list(map(pick, arguments_of(tool, sample.reply)))
+    return lambda sample: [pick(sample.json)]
 
 
 class ValueCheck(CheckSpec):
     """A check that picks one value out of the reply, by `path` and `tool`, and scores it with `test`."""
 
     path: str | None = Field(None, description="A JSONPath into the reply, or into the tool's arguments.")
-    tool: Text | None = Field(None, description="Read the arguments of the first call of this tool.")
+    tool: Text | None = Field(None, description="Read the arguments of each call of this tool.")
 
     # Whether the reply is parsed as JSON even when there is no `path`.
     reads_json: ClassVar[bool] = False
@@ -77,8 +85,11 @@ class ValueCheck(CheckSpec):
         pick = value_picker(context, self.path, self.tool, reads_json=self.reads_json, needs_value=self.needs_value)
 
         def score(sample: Sample) -> Score:
-            got = pick(sample)
-            return absent(got, sample) if isinstance(got, Score) else test(got, sample)
+            scores = [absent(got, sample) if isinstance(got, Score) else test(got, sample) for got in pick(sample)]
+            if len(scores) == 1:
+                return scores[0]
+            # The worst call counts, and under `negate` that is the one with the highest score.
+            return min(scores, key=lambda one: (not one.unreadable, -one.value if self.negate else one.value))
 
         return score
 
@@ -175,10 +186,13 @@ class Contains(TextCheck):
             parts = list(map(clean, wanted(sample.variables)))
             if not (parts and all(parts)):
                 raise CannotScore("the text to look for is empty; fill it in, or limit the check with `tags`")
-            whole = [clean(item) for item in got] if isinstance(got, list) else clean(got)
-            missing = [part for part in parts if part not in whole]
+            wholes = [
+                [clean(item) for item in one] if isinstance(one, list) else clean(one)
+                for one in (got if isinstance(got, Matches) else [got])
+            ]
+            missing = [part for part in parts if not any(part in whole for whole in wholes)]
             if self.negate:  # none of them may be there
-                present = [part for part in parts if part in whole]
+                present = [part for part in parts if part not in missing]
                 return Score(float(bool(present)), "", ", ".join(present))
             return Score(0.0, "the text is missing", ", ".join(missing)) if missing else PASS
 

@@ -26,7 +26,7 @@ _MARKS = (
     ("<|channel|>analysis<|message|>", "<|channel|>final<|message|>"),  # gpt-oss
 )
 _OPENINGS = tuple(opening for opening, _ in _MARKS)
-_UNOPENED = re.compile(r"(?<![`\"'])</think>")
+_UNOPENED = re.compile(r"(?<![`\"' ])</think>|(?<= )</think>(?= *\n)")  # As a word of a sentence, it is only text.
 
 
 class Attachment(Struct, frozen=True):

@@ -29,12 +29,14 @@ class Price(Model):
     input: float = Field(ge=0)
     output: float = Field(ge=0)
     cached: float | None = Field(None, ge=0)
+    cache_write: float | None = Field(None, ge=0)
 
     def of(self, usage: Usage) -> float:
         """Return the cost of these token counts in US dollars."""
         cached = self.input if self.cached is None else self.cached
-        fresh = usage.input - usage.cached
-        return (fresh * self.input + usage.cached * cached + usage.output * self.output) / 1e6
+        written = self.input if self.cache_write is None else self.cache_write
+        fresh = usage.input - usage.cached - usage.written
+        return (fresh * self.input + usage.cached * cached + usage.written * written + usage.output * self.output) / 1e6
 
 
 class _Target(Model):

@@ -3,6 +3,7 @@
 import base64
 import logging
 import os
+import re
 import tempfile
 from collections.abc import Callable, Mapping, Sequence
 from functools import cached_property
@@ -35,6 +36,10 @@ class PushRefusedError(GitError):
     """The forge received the push, and a ruleset or a hook refused it."""
 
 
+class PushFailedError(GitError):
+    """The forge had a fault of its own, so another try may work."""
+
+
 def push_conflict(branch: str) -> PushConflictError:
     return PushConflictError(f"The branch {code_span(branch)} moved meanwhile, so nothing was pushed.")
 
@@ -46,6 +51,10 @@ def push_error(branch: str, stdout: str, stderr: str) -> RefbotError:
     if summary == "[rejected]" or reason.startswith(_RACE_REASONS):
         return push_conflict(branch)
     failed = f"refbot could not push to {code_span(branch)}."
+    if reason.lower().startswith(("failure", "internal server error")) or re.search(
+        r"error: 50[0234]|HTTP 50[0234]", stderr
+    ):
+        return PushFailedError(f"{failed} GitHub had a fault of its own. Run the job again.")
     if summary == "[remote rejected]" and not branch.startswith("refs/"):  # Rules cover only branches and tags.
         said = [line.removeprefix("remote:") for line in stderr.splitlines() if line.startswith("remote:")]
         rule = one_line(" ".join(said), 500) or reason.removesuffix(")")
@@ -208,6 +217,9 @@ class Remote:
 
         `expected` is "" for a new ref. If `commit` is "", the ref is deleted.
         """
+        with_retries(lambda: self._push_once(commit, name, expected), PushFailedError)
+
+    def _push_once(self, commit: str, name: str, expected: str) -> None:
         lease = f"--force-with-lease={name}:{expected}"
         done = self.git.attempt("push", "--porcelain", lease, "origin", f"{commit}:{name}")
         if done.returncode == 0:

@@ -26,12 +26,12 @@ class GitError(RefbotError):
     """A git command failed."""
 
 
-def with_retries(fetch: Callable[[], T]) -> T:
-    """Return the result of a git command that may fetch. Try it again if it fails, as networks sometimes do."""
+def with_retries(fetch: Callable[[], T], passing: type[GitError] = GitError) -> T:
+    """Return the result of a git command that uses the network. Try it again if it fails, as networks sometimes do."""
     from tenacity import Retrying, before_sleep_log, retry_if_exception_type, stop_after_attempt, wait_incrementing
 
     return Retrying(
-        retry=retry_if_exception_type(GitError),
+        retry=retry_if_exception_type(passing),
         wait=wait_incrementing(0.2, 1.3),
         stop=stop_after_attempt(FETCH_TRIES),
         before_sleep=before_sleep_log(logger, logging.DEBUG),
@@ -99,6 +99,10 @@ class Git:
         except GitError:
             return ""
 
+    @property
+    def is_shallow(self) -> bool:
+        return self.try_run("rev-parse", "--is-shallow-repository") == "true"
+
     def resolve(self, revision: str) -> str:
         """Return the id of the commit that `revision` names, or "" if there is none."""
         return self.try_run("rev-parse", "--verify", "--quiet", "--end-of-options", f"{revision}^{{commit}}")
@@ -128,6 +132,13 @@ class Git:
         except GitError:  # such a tree is not known to be clean, which is no reason to stop
             return ["."], []
         return [e[3:] for e in entries if e and e[:2] != "??"], [e[3:] for e in entries if e[:2] == "??"]
+
+    def left_out(self) -> list[str]:
+        """Return refbot's own files that a sparse checkout has left out."""
+        if self.try_run("config", "--bool", "core.sparseCheckout") != "true":
+            return []
+        listed = self.text("ls-files", "-t", "-z", "--", ":(glob)**/.refbot/**", ":(glob)**/refbot.yml").split("\0")
+        return [entry[2:] for entry in listed if entry.startswith("S ")]
 
     def content_ids(self) -> dict[str, str]:
         """Return the id of each file's content in the working tree. A job leaves out what its earlier steps made."""

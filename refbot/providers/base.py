@@ -22,7 +22,12 @@ def listed_cost(model: str, usage: Usage, url: str, vendor: str) -> float | None
     """
     import genai_prices
 
-    counts = genai_prices.Usage(input_tokens=usage.input, output_tokens=usage.output, cache_read_tokens=usage.cached)
+    counts = genai_prices.Usage(
+        input_tokens=usage.input,
+        output_tokens=usage.output,
+        cache_read_tokens=usage.cached,
+        cache_write_tokens=usage.written or None,
+    )
     try:
         return float(genai_prices.calc_price(counts, model, provider_api_url=url).total_price)
     except (LookupError, ValueError):

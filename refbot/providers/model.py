@@ -16,27 +16,26 @@ from refbot.core.targets import EmbeddingTarget, ModelTarget
 from refbot.core.text import digest
 from refbot.providers.apis.catalog import DIALECTS
 from refbot.providers.apis.dialect import Json, error_text
+from refbot.providers.apis.openai_chat import image_part
 from refbot.providers.base import BaseProvider, reading_answer, unanswered
 from refbot.providers.stand_ins import with_stand_ins
 from refbot.suite.spec import Tool
 
-# The reasons to stop that leave a turn open, or that break it off through no choice of the model or the suite.
-_UNFINISHED = frozenset(
-    {"pause_turn", "compaction", "server_timeout", "model_context_window_exceeded"}  # Anthropic
-    | {"commentary", "incomplete"}  # the Responses API
-    | {"abort", "insufficient_system_resource", "model_length"}  # vLLM, DeepSeek and Mistral
-)
+# Any other reason to stop leaves the turn open, or breaks it off through no choice of the model or the suite.
+_FINISHED = ("stop", "length", "tool_calls", FILTERED, "refusal")
 # The error codes with which Azure, OpenAI, LiteLLM and Alibaba refuse a request for its content.
 _FILTER_CODE = re.compile(
     r'"(?:code|type)"\s*:\s*"(?:content_filter|content_policy_violation|ResponsibleAIPolicyViolation|invalid_prompt'
-    r'|data_inspection_failed)"'
+    r'|data_inspection_failed|bio_policy)"'
 )
+# OpenAI also sends this one for every request while an account is suspended.
+_CYBER_CODE = re.compile(r'"code"\s*:\s*"cyber_policy"')
 PATH = "/embeddings"
 
 
 def _why_unfinished(reply: Reply) -> str:
     """Return why the reply is not an answer that can be scored, or "" if it is one."""
-    if reply.finish in _UNFINISHED:
+    if reply.finish not in _FINISHED:
         return f"the model stopped before its final answer ({reply.finish})"
     if reply.finish == "length" and not (reply.text.strip() or reply.tool_calls):
         return "the model spent its whole token limit before any answer; raise the limit in params"
@@ -61,11 +60,15 @@ class ModelProvider(BaseProvider):
         body = self._body(request, attrgetter("hash"))
 
         def call(meter: Meter) -> LiveResponse:
-            content = msgspec.json.encode(self._body(request, _as_base64) if request.attachments else body)
+            content = msgspec.json.encode(
+                self._body(request, _as_base64, self._is_gemini()) if request.attachments else body
+            )
             try:
                 response, latency = self.connection.send(meter, "POST", dialect.path, content)
             except RequestRefused as refusal:
-                if not _FILTER_CODE.search(refusal.response.body):
+                if _CYBER_CODE.search(refusal.response.body):
+                    self._require_access(meter)
+                elif not _FILTER_CODE.search(refusal.response.body):
                     raise
                 return LiveResponse(Reply(finish=FILTERED, usage=Usage()), 0, lambda _: 0.0)
             with reading_answer(meter):
@@ -81,10 +84,22 @@ class ModelProvider(BaseProvider):
             return unanswered(error)
         return TargetOutput(recording.reply, (recording,), fingerprint(recording.reply))
 
-    def _body(self, request: Request, file_text: Callable[[Attachment], str]) -> Json:
+    def _require_access(self, meter: Meter) -> None:
+        """Raise an error if a harmless request is refused too, as a refusal then says nothing about its case."""
+        dialect = DIALECTS[self.spec.provider]
+        body = {"model": self.spec.model} | dialect.request([{"role": "user", "content": "Say OK."}], self.tools)
+        self.connection.send(meter, "POST", dialect.path, msgspec.json.encode(body | self.spec.params))
+        meter.charge_unanswered()
+
+    def _is_gemini(self) -> bool:
+        is_googles = self.spec.model.startswith("gemini") or self.connection.endpoint.host.endswith(".googleapis.com")
+        return is_googles and self.spec.provider == "openai"
+
+    def _body(self, request: Request, file_text: Callable[[Attachment], str], for_gemini: bool = False) -> Json:
         dialect, messages = DIALECTS[self.spec.provider], request.messages
         if request.attachments:
-            parts = [dialect.file_part(file, file_text(file)) for file in request.attachments]
+            as_part = image_part if for_gemini else dialect.file_part  # Gemini takes a PDF only in an image's place.
+            parts = [as_part(file, file_text(file)) for file in request.attachments]
             messages = dialect.attach(messages, parts)
         return {"model": self.spec.model} | dialect.request(messages, request.tools or self.tools) | self.spec.params
 

@@ -9,7 +9,7 @@ from msgspec.structs import replace
 from refbot.change.base_branch import BaseBranch
 from refbot.core.records.reference import Reference
 from refbot.core.records.runs import TargetId
-from refbot.core.records.status import Overview, PromotionRecord, ReferenceSummary, TargetStatus
+from refbot.core.records.status import Overview, Progress, PromotionRecord, ReferenceSummary, TargetStatus
 from refbot.git.checkout import Checkout, find_default_branch
 from refbot.git.repository import same_file
 from refbot.references import trend
@@ -49,11 +49,11 @@ class StatusReader(Struct, frozen=True):
         if state and (shared.stored or not local.stored):
             status = _bot_status(shared, promotions, state)
             points = [*status.trend, *trend.points(local.whole_runs, status.figure, "local")]
-            progress = next_local.progress()
+            progress = _local_progress(next_local)
             own = progress if progress and progress.qualifying_runs else None
             status = replace(status, trend=sorted(points, key=lambda point: point.at), local_candidate=own)
         else:
-            status, progress = build_status(local, "local", promotions), next_local.progress()
+            status, progress = build_status(local, "local", promotions), _local_progress(next_local)
             if state and progress and state.standing.candidate:  # The bot has yet to make its first run.
                 progress = replace(progress, expected=state.standing.candidate.expected)
                 status = replace(status, scheduled_on=state.standing.scheduled_on)
@@ -97,12 +97,17 @@ class StatusReader(Struct, frozen=True):
         if merged is None or git is None:
             return Promotions(None, [])
         found = read_promotions(merged.history(), merged.paths_on_base(target.paths), enforced)
-        if git.try_run("rev-parse", "--is-shallow-repository") != "true":
+        if not git.is_shallow:
             return found
         if state and enforced and state.reference == enforced.seal:
             return Promotions.stored_in(state.standing)
         # In a shallow clone, the oldest commit seems to have written every file.
         return found if found.retired else Promotions(None, [])
+
+
+def _local_progress(history: RunHistory) -> Progress | None:
+    progress = history.progress()
+    return replace(progress, is_worse=True) if progress and find_latest_loss(history) else progress
 
 
 def _bot_status(history: RunHistory, promotions: Promotions, state: LedgerState) -> TargetStatus:
@@ -117,13 +122,13 @@ def _bot_status(history: RunHistory, promotions: Promotions, state: LedgerState)
 def read_status(workspace: Workspace, base: str = "", *, all_suites: bool = False) -> Overview:
     """Return the References page. The references are those of `base`, or else of the default branch.
 
-    With `all_suites`, a further suite that does not load is only reported, and the ledger's other targets are added.
+    With `all_suites`, a suite that does not load is only reported, and the ledger's other targets are added.
     """
     git, working_tree, errors = workspace.checkout.git, workspace.base_branch(), workspace.suites.errors
     base = base or (find_default_branch(git) if git else "")
     merged = workspace.base_branch(base) if base or git is None else None
     reader = StatusReader(workspace.checkout, working_tree, merged, workspace.local_runs, workspace.clock())
-    can_go_on = all_suites and workspace.patterns[0] not in errors
+    can_go_on = all_suites and bool(workspace.suites.targets)
     targets = workspace.selection.targets(workspace.suites) if can_go_on else workspace.targets()
     states, statuses, redaction = working_tree.ledger.states(), [], workspace.redaction
     for target in targets:
@@ -141,7 +146,7 @@ def read_status(workspace: Workspace, base: str = "", *, all_suites: bool = Fals
 def list_promotions(workspace: Workspace) -> list[tuple[TargetId, list[PromotionRecord]]]:
     """Return every committed promotion of each target, newest first."""
     tip, git = workspace.base_branch().history(), workspace.checkout.git
-    if git and git.try_run("rev-parse", "--is-shallow-repository") == "true":
+    if git and git.is_shallow:
         workspace.console.log("This clone is shallow, so older promotions may be missing. Run `git fetch --unshallow`.")
     return [(target.setup.slot, references.records(tip, target.paths)) for target in workspace.targets()]
 

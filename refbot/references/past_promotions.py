@@ -18,7 +18,7 @@ from refbot.suite.model import Target
 from refbot.suite.versions import reference_under_todays_names
 from refbot.verdict.compare import compare_with_reference
 from refbot.verdict.noise.limits import noise_band
-from refbot.verdict.sides import side_of
+from refbot.verdict.sides import later_side_of
 from refbot.workspace import Workspace
 
 MAX_DETAILED = 12
@@ -53,14 +53,14 @@ def read_promotions(tip: CommitFiles | None, paths: TargetPaths, reference: Refe
 def _details(old: Reference | None, new: Reference) -> PromotionDetails:
     if old is None or old.removed:
         return PromotionDetails(diff_lines(first_prompts(new)), noise_band(new), [])
-    broke = compare_with_reference(old, side_of(new)).broken_cases if new.accepted else []
+    broke = compare_with_reference(old, later_side_of(new)).broken_cases if new.accepted else []
     return PromotionDetails(diff_lines(prompt_edits(old, new)), noise_band(new), broke)
 
 
 def list_case_changes(workspace: Workspace, case: str) -> list[tuple[TargetId, list[CaseChange]]]:
     """Return the changes of a case under each selected target, newest first."""
     targets, tip = workspace.targets(), workspace.base_branch().history()
-    if tip and tip.git.try_run("rev-parse", "--is-shallow-repository") == "true":
+    if tip and tip.git.is_shallow:
         workspace.console.log("This clone is shallow, so older promotions may be missing. Run `git fetch --unshallow`.")
     return [(target.setup.slot, _changes(tip, target, case) if tip else []) for target in targets]
 

@@ -22,7 +22,7 @@ from refbot.report.redaction import redact
 from refbot.store import references
 from refbot.store.recordings import RecordingStore
 from refbot.verdict.compare import compare_with_reference
-from refbot.verdict.sides import side_of
+from refbot.verdict.sides import later_side_of
 
 PROMOTE = "promote"  # The kind of its branch.
 
@@ -148,4 +148,4 @@ def _with_history(proposal: Proposal, base: BaseBranch) -> Proposal:
     past = [one for _, one in references.promotions(tip, outcome.paths) if not one.removed] if tip else []
     if len(past) < 2:
         return proposal
-    return replace(proposal, first=(past[-1], compare_with_reference(past[-1], side_of(proposal.reference))))
+    return replace(proposal, first=(past[-1], compare_with_reference(past[-1], later_side_of(proposal.reference))))

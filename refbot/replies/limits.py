@@ -31,7 +31,7 @@ class SpendingLimit:
             if self._max_cost is not None:
                 if cost is None:
                     raise LimitReached(
-                        "max_cost cannot be kept, as the cost of a call is unknown; give the target a price"
+                        "max_cost cannot be kept, as the cost of a call is unknown; give a price or use max_calls"
                     )
                 if cost >= self._max_cost:
                     raise LimitReached(f"stopped at max_cost (${self._max_cost:g}); raise it, or run again to go on")

@@ -193,4 +193,8 @@ def next_step(target: TargetOutcome, context: ReportContext, *, in_terminal: boo
         if base:
             return "merge this. refbot then collects runs on the default branch, and proposes a reference."
         return f"{code_span('refbot promote' + flags, 300)} makes a reference of three or more runs. So will the bot."
+    if base and context.commit and target.change.promoted:
+        return "merge this. Later changes are then compared with the new reference."
+    if base and context.commit and target.change.touched and not target.removed:
+        return "merge this when you are ready. The scheduled job then proposes a new reference, if one is due."
     return ""

@@ -133,6 +133,7 @@ class Explanation(Struct, frozen=True):
     prompt_edits: list[PromptEdit] = []
     cases: Mapping[str, CaseRecord] = {}  # Those that are in a finding or moved, or for an HTML report all.
     evidence: Evidence | None = None  # Only for an HTML report that is not redacted.
+    lacks_history: bool = False  # Some old replies are in commits that this clone lacks.
 
 
 class TargetOutcome(Struct, frozen=True):

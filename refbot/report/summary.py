@@ -77,6 +77,8 @@ def explanation(target: TargetOutcome, about_blame: Sequence[str] = ()) -> list[
     lines += map(describe_judge_change, target.judge_changes)
     lines += _about_ci_recordings(target)
     lines += map(formatting.retirement, target.retirements)
+    if target.explanation.lacks_history:
+        lines.append("This clone is shallow, so some old replies are missing. `git fetch --unshallow` brings them.")
     if target.change.adopting:
         lines.append(
             "Lane A is not gating yet, as there are no replies to compare with. "

@@ -16,6 +16,7 @@ from refbot.suite.folder import Folder
 
 MAX_BYTES = 20_000_000
 MAX_FILES = 100  # in one case
+MAX_CASE_BYTES = 40_000_000
 MEDIA_TYPES = {
     ".png": "image/png",
     ".jpg": "image/jpeg",
@@ -43,9 +44,14 @@ class AttachmentReader(Struct, frozen=True):
         names = [part.strip().removeprefix("file://") for part in parts if part.strip()]
         if len(names) > MAX_FILES:
             raise UsageError(f"{place}: the case has more than {MAX_FILES} attachments. Split it.")
+        size = 0
         for name in names:
             if name not in self._by_name:
                 self._by_name[name] = self._read_file(place, name)
+            size += self._by_name[name].size
+            if size > MAX_CASE_BYTES:
+                limit = f"{MAX_CASE_BYTES // 10**6} MB"
+                raise UsageError(f"{place}: the case's attachments exceed the limit of {limit}. Make them smaller.")
         return [self._by_name[name] for name in names]
 
     def _read_file(self, place: str, name: str) -> Attachment:
@@ -65,5 +71,10 @@ class AttachmentReader(Struct, frozen=True):
             raise UsageError(
                 f"{place}: {code_span(path)} exceeds the limit of {MAX_BYTES // 10**6} MB. Make it smaller."
             )
+        import filetype
+
+        media_type = filetype.guess_mime(content) or media_type  # A file's name often has the wrong ending.
+        if media_type not in MEDIA_TYPES.values():
+            raise UsageError(f"{place}: {code_span(path)} holds {media_type}. Save it as PNG, JPEG, GIF, WebP or PDF.")
         hashed = hashlib.sha256(content).hexdigest()
         return Attachment(path, media_type, len(content), hashed, partial(self.folder.bytes, name))

@@ -1,34 +1,37 @@
 """Reads the records in CSV, TSV, Excel, JSON and YAML files of cases."""
 
 import csv
-import io
 import re
-import zipfile
-from collections.abc import Iterable, Iterator, Sequence
-from datetime import date, datetime, time
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import islice
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from refbot.core.errors import UsageError
 from refbot.core.files import MAX_FILE_BYTES
-from refbot.core.text import as_text, normalize_name
+from refbot.core.text import normalize_name
 from refbot.core.wording import code_span, format_names
 from refbot.suite.documents import Document, is_json_lines, parse_json
 from refbot.suite.folder import Folder
 
-if TYPE_CHECKING:
-    from python_calamine import CalamineSheet
-
 SEPARATORS = ",;\t|"
 HEADER_WITHIN = 30  # rows
+FAR_BELOW = 10  # empty rows
 MAX_CASES = 200_000
 MAX_ROWS = MAX_CASES + 1000  # leaves room for titles and repeated headers
 MAX_CELLS = 20_000_000
 _LINE = re.compile(r".*\n|.+")
+_UNIT = re.compile(r"\([^()]{1,20}\)|\[[^\[\]\"',{]{1,20}\]|[%$€£]|USD|EUR|GBP|kg|km|cm|mm|ms|°[CF]")
+_TOTAL = re.compile(r"(grand |sub-?)?totals?:?|sum:?", re.IGNORECASE)
+_FIGURE = re.compile(r"[-+$€£(]*[\d.,\s]+[%$€£)]*")
 
+Warn = Callable[[str], None]
 Line = tuple[int, list[str]]
 Row = tuple[str, dict[str, str]]  # a row's file and line, and its cells by column
 Record = tuple[str, Any]  # a case's file and line, and its raw data
+
+
+def _ignore(_message: str) -> None:
+    pass
 
 
 def too_many_cases(place: str) -> UsageError:
@@ -40,7 +43,7 @@ def _check_cells(name: str, cells: int) -> None:
         raise UsageError(f"{name}: a table holds {MAX_CELLS:,} cells at most. Delete empty rows and columns.")
 
 
-def read_text(name: str, text: str, known: frozenset[str]) -> Iterator[Row]:
+def read_text(name: str, text: str, known: frozenset[str], warn: Warn = _ignore) -> Iterator[Row]:
     """Return the rows of a CSV or TSV file, working out its separator and header row.
 
     `known` holds the normalized column names that the suite reads. The row with the most of them is the header.
@@ -53,7 +56,7 @@ def read_text(name: str, text: str, known: frozenset[str]) -> Iterator[Row]:
         return max((_header_score(cells, known) for _, cells in lines), default=(0, 0))
 
     separators = "\t" + SEPARATORS if name.lower().endswith(".tsv") else SEPARATORS
-    return _records(name, _lines(name, text, max(separators, key=fitness), strict=True), known)
+    return _records(name, _lines(name, text, max(separators, key=fitness), strict=True), known, warn)
 
 
 def _lines(name: str, text: str, separator: str, strict: bool) -> Iterator[Line]:
@@ -84,23 +87,11 @@ def _lines(name: str, text: str, separator: str, strict: bool) -> Iterator[Line]
     )
 
 
-def read_workbook(name: str, content: bytes, sheet: str, known: frozenset[str]) -> Iterator[Row]:
+def read_workbook(name: str, content: bytes, sheet: str, known: frozenset[str], warn: Warn = _ignore) -> Iterator[Row]:
     """Return the rows of one sheet of an .xlsx file. If `sheet` is empty, use the one with the most `known` columns."""
-    from python_calamine import CalamineError, CalamineWorkbook
+    from refbot.suite.workbooks import read_sheets
 
-    try:
-        if sum(member.file_size for member in zipfile.ZipFile(io.BytesIO(content)).infolist()) > 2 * MAX_FILE_BYTES:
-            raise UsageError(f"{name}: the workbook unpacks to over {2 * MAX_FILE_BYTES // 10**6} MB. Split it.")
-        book = CalamineWorkbook.from_filelike(io.BytesIO(content))
-        sheets = {
-            title: _sheet_lines(name, book.get_sheet_by_name(title))
-            for title in book.sheet_names
-            if not sheet or normalize_name(title) == normalize_name(sheet)
-        }
-    except (zipfile.BadZipFile, CalamineError) as error:
-        raise UsageError(f"{name}: this is not a readable workbook ({error}). Save it as .xlsx or CSV.") from None
-    if not sheets:
-        raise UsageError(f"{name}: there is no sheet {code_span(sheet)}. It has {format_names(book.sheet_names)}.")
+    sheets = read_sheets(name, content, sheet)
     fitness = {
         title: max((_header_score(cells, known)[0] for _, cells in lines[:HEADER_WITHIN]), default=-1)
         for title, lines in sheets.items()
@@ -111,23 +102,7 @@ def read_workbook(name: str, content: bytes, sheet: str, known: frozenset[str]) 
         raise UsageError(
             f"{name}: the sheets {format_names(best)} could each hold the cases. Name one, as in {example}."
         )
-    return _records(name, sheets[best[0]], known)
-
-
-def _sheet_lines(name: str, sheet: "CalamineSheet") -> list[Line]:
-    """Return the number and cells of each non-empty row of a sheet."""
-    last_row, last_column = sheet.end or (0, 0)
-    _check_cells(name, (last_row + 1) * (last_column + 1))
-    rows = ([_cell(value) for value in row] for row in sheet.to_python(skip_empty_area=False))
-    return [(number, cells) for number, cells in enumerate(rows, 1) if any(cells)]
-
-
-def _cell(value: object) -> str:
-    if isinstance(value, datetime) and value.time() == time():
-        value = value.date()
-    if isinstance(value, float):
-        return f"{value:.15g}"  # spreadsheets show 15 significant digits
-    return str(value) if isinstance(value, date | time) else as_text(value).strip()
+    return _records(name, sheets[best[0]], known, warn)
 
 
 def _header_score(cells: Sequence[str], known: frozenset[str]) -> tuple[int, int]:
@@ -141,7 +116,7 @@ def _column(header: str) -> str:
     return header if header[:1].islower() and header.isidentifier() else normalize_name(header)
 
 
-def _records(name: str, lines: Iterable[Line], known: frozenset[str]) -> Iterator[Row]:
+def _records(name: str, lines: Iterable[Line], known: frozenset[str], warn: Warn) -> Iterator[Row]:
     """Find the header row, and yield each row below it with its cells by column."""
     rows = list(lines)
     if not rows:
@@ -156,7 +131,14 @@ def _records(name: str, lines: Iterable[Line], known: frozenset[str]) -> Iterato
     normalized = [normalize_name(column) for column in columns if column]
     if repeated := sorted({column for column in normalized if normalized.count(column) > 1}):
         raise UsageError(f"{name}:{line}: the header repeats the column {format_names(repeated)}. Rename one.")
-    for line, cells in rows[top + 1 :]:
+    body = rows[top + 1 :]
+    if len(body) > 1 and all(_UNIT.fullmatch(cell) for cell in body[0][1] if cell):
+        warn(f"{name}:{body.pop(0)[0]}: this row holds only units, so it is no case.")
+    while body and body[-1][0] > line + len(body) + FAR_BELOW and not any(body[-1][1][: len(columns)]):
+        warn(f"{name}:{body.pop()[0]}: this row lies far outside the table, so it is no case.")
+    if len(body) > 2 and _is_total(body[-1][1]):
+        warn(f"{name}:{body.pop()[0]}: this row holds totals, so it is no case.")
+    for line, cells in body:
         if cells == header:  # the header repeats where several exports were pasted together
             continue
         record = dict(zip(columns, cells, strict=False))
@@ -169,13 +151,19 @@ def _records(name: str, lines: Iterable[Line], known: frozenset[str]) -> Iterato
         yield f"{name}:{line}", record
 
 
+def _is_total(cells: Sequence[str]) -> bool:
+    """Return True for a row that has only a word such as Total, and figures."""
+    label, *figures = filter(None, cells)
+    return bool(_TOTAL.fullmatch(label)) and all(map(_FIGURE.fullmatch, figures))
+
+
 def _stray_cell(columns: Sequence[str], cells: Sequence[str]) -> str:
     """Return the first text in a column with no name. A first column with no name is a data frame's index."""
     stray = (cell for index, cell in enumerate(cells) if index >= len(columns) or (index and not columns[index]))
     return next(filter(None, stray), "")
 
 
-def read_records(folder: Folder, pattern: str, known: frozenset[str]) -> Iterator[Record]:
+def read_records(folder: Folder, pattern: str, known: frozenset[str], warn: Warn = _ignore) -> Iterator[Record]:
     """Yield the records in the files that match `pattern`. `cases.xlsx#Sheet` picks one sheet.
 
     `known` holds the normalized names of the columns that the suite reads, by which a table's header is found.
@@ -184,9 +172,9 @@ def read_records(folder: Folder, pattern: str, known: frozenset[str]) -> Iterato
     for file in folder.matching(name) if "*" in name else [name]:
         path, kind = folder.locate(file), file.rpartition(".")[2].lower()
         if kind == "xlsx":
-            yield from read_workbook(path, folder.bytes(file), sheet, known)
+            yield from read_workbook(path, folder.bytes(file), sheet, known, warn)
         elif kind in ("csv", "tsv", "txt"):
-            yield from read_text(path, folder.text(file), known)
+            yield from read_text(path, folder.table(file), known, warn)
         elif kind in ("jsonl", "ndjson") or (kind == "json" and is_json_lines(folder.text(file))):
             for number, line in enumerate(folder.text(file).split("\n"), 1):
                 if line.strip():

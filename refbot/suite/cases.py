@@ -123,7 +123,11 @@ class CaseReader(Struct, frozen=True):
         for index, item in enumerate(items):
             where = self.folder.named_at = document.where("cases", index)
             with self.problems.noted():
-                records = read_records(self.folder, item, known) if isinstance(item, str) else [(where, item)]
+                records = (
+                    read_records(self.folder, item, known, self.problems.warnings.append)
+                    if isinstance(item, str)
+                    else [(where, item)]
+                )
                 for place, record in records:
                     if not _has_id(record):
                         text = repr(record)

@@ -1,6 +1,8 @@
 """Parses YAML and JSON files, keeping line numbers for messages and keeping scalars as they were typed."""
 
 import json
+import re
+from collections import Counter
 from typing import Any
 
 import yaml
@@ -8,7 +10,9 @@ from msgspec import Struct
 
 from refbot.core.errors import UsageError
 from refbot.core.wording import code_span
-from refbot.suite.yaml_builder import MAX_DEPTH, TOO_DEEP, Path, YamlBuilder, parse_scalar
+from refbot.suite.yaml_builder import MAX_DEPTH, MAX_VALUES, TOO_DEEP, TOO_MANY, Path, YamlBuilder, parse_scalar
+
+_STRING = re.compile(r'"(?:[^"\\]++|\\.)*+"?')
 
 
 class Document(Struct, frozen=True):
@@ -51,10 +55,11 @@ def parse_json(name: str, text: str, line: int = 0) -> Document:
     def members(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
         found = dict(pairs)
         if len(found) < len(pairs):
-            keys = [key for key, _ in pairs]
-            raise UsageError(f"{where}: the key {code_span(max(found, key=keys.count))} is repeated. Keep one.")
+            ((repeated, _),) = Counter(key for key, _ in pairs).most_common(1)
+            raise UsageError(f"{where}: the key {code_span(repeated)} is repeated. Keep one.")
         return found
 
+    refuse_too_many_values(where, text)
     too_deep = UsageError(f"{where}: {TOO_DEEP}")
     try:
         data = json.loads(text, object_pairs_hook=members, parse_float=parse_scalar, parse_constant=str)
@@ -74,6 +79,12 @@ def parse_json(name: str, text: str, line: int = 0) -> Document:
     if _is_too_deep(data):
         raise too_deep
     return Document(where, data, {})
+
+
+def refuse_too_many_values(where: str, json_text: str) -> None:
+    """Raise an error for JSON whose values would take gigabytes once they are parsed."""
+    if sum(map(json_text.count, ",[")) > MAX_VALUES and sum(map(_STRING.sub("", json_text).count, ",[")) > MAX_VALUES:
+        raise UsageError(f"{where}: {TOO_MANY}")
 
 
 def _is_too_deep(data: Any) -> bool:

@@ -16,6 +16,14 @@ from refbot.suite.user_code import JAVASCRIPT, imported_modules, load_function
 logger = logging.getLogger(__name__)
 
 
+def decode_table(content: bytes) -> tuple[str, str]:
+    """Return a table's text, and the name of its encoding."""
+    from bs4.dammit import UnicodeDammit
+
+    decoded = UnicodeDammit(content, user_encodings=["utf-8", "windows-1252"])
+    return decoded.unicode_markup or "", decoded.original_encoding or "utf-8"
+
+
 class Folder:
     """The folder of a suite file. It refuses paths outside the repository, and notes each file that is read."""
 
@@ -76,9 +84,14 @@ class Folder:
             text = self.bytes(path).decode("utf-8-sig")
         except UnicodeDecodeError as error:
             line = error.object.count(b"\n", 0, error.start) + 1
-            raise UsageError(
-                f'{self.locate(path)}:{line}: the file is not UTF-8. Save it as UTF-8 (in Excel, "CSV UTF-8").'
-            ) from None
+            raise UsageError(f"{self.locate(path)}:{line}: the file is not UTF-8. Save it as UTF-8.") from None
+        return self._plain(path, text)
+
+    def table(self, path: str) -> str:
+        """Return the same for a table, which Excel may also have saved as Windows-1252 or UTF-16."""
+        return self._plain(path, decode_table(self.bytes(path))[0])
+
+    def _plain(self, path: str, text: str) -> str:
         if "\0" in text:
             raise UsageError(f"{self.locate(path)}: the file holds NUL bytes, as UTF-16 does. Save it as UTF-8.")
         return text.replace("\r\n", "\n").replace("\r", "\n")

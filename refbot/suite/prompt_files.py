@@ -8,7 +8,7 @@ from msgspec import Struct
 
 from refbot.core.calls import Message
 from refbot.core.errors import UsageError
-from refbot.core.fields import as_typed
+from refbot.core.fields import as_typed, as_values
 from refbot.core.text import normalize_name
 from refbot.core.wording import code_span
 from refbot.suite.dialects import JINJA_WORDS, as_literal, keep_last_line_end
@@ -20,7 +20,7 @@ _ROLE_LINE = re.compile(r"^[ \t]*(?:#[ \t]*)?(system|user|assistant)[ \t]*:[ \t]
 _PROMPTY_PARAMETERS = {name: name for name in ("temperature", "top_p", "max_tokens", "seed")}
 _PROMPTY_PARAMETERS |= {"topP": "top_p", "maxOutputTokens": "max_tokens"}
 _UNSUPPORTED = {
-    "an image": r"!\[[^\]\n]*\]\(.*\)",
+    "an image": r"!\[[^\[\]\n]*\]\(",
     "a `function`, `tool` or `developer` message": r"^[ \t#]*(?:function|tool|developer)[ \t]*:[ \t]*$",
     "a role with attributes": r"^[ \t#]*(?:system|user|assistant|tool)\[.*\][ \t]*:[ \t]*$",
 }
@@ -38,12 +38,19 @@ _PLACEHOLDER = re.compile(r"\{\{([\w .-]+)\}\}")
 _GITHUB_PARAMETERS = {"temperature": "temperature", "topP": "top_p", "maxTokens": "max_tokens"}
 
 
-def read_prompty(path: str, text: str) -> tuple[str, dict[str, Any]]:
-    """Return the file's template and its model's settings. Blank lines keep the template's line numbers."""
-    settings = {}
+class Prompty(Struct, frozen=True):
+    template: str  # Blank lines stand for the front matter, and keep the line numbers.
+    settings: dict[str, Any]  # what the front matter asks of the model
+    is_strict: bool  # A variable may not hold a role line.
+
+
+def read_prompty(path: str, text: str) -> Prompty:
+    """Return the file's template and settings. Raise `UsageError` for what refbot cannot send."""
+    document, defaults = Document(path, {}, {}), ""
     if front := _PROMPTY_FRONT_MATTER.match(text):
-        settings = _read_settings(path, "\n" * text.count("\n", 0, front.start(1)) + front[1])
+        document = parse_yaml(path, "\n" * text.count("\n", 0, front.start(1)) + front[1])
         text = "\n" * front[0].count("\n") + text[front.end() :]
+        defaults = _as_defaults(_prompty_defaults(document.data))
     elif text.lstrip().startswith(("---", "+++")):
         raise UsageError(f"{path}: the front matter does not end. Close it with a line of `---`.")
     for what, pattern in _UNSUPPORTED.items():
@@ -52,11 +59,35 @@ def read_prompty(path: str, text: str) -> tuple[str, dict[str, Any]]:
             raise UsageError(f"{path}:{line}: refbot cannot send {what} from a Prompty file. Take it out.")
     if not _ROLE_LINE.sub("", text).strip():
         raise UsageError(f"{path}: the prompt is empty. Write it below the front matter.")
-    return text, settings
+    strict = _under(document.data, "template", "format").get("strict", _under(document.data, "template").get("strict"))
+    return Prompty(defaults + text, _read_settings(document), as_values(strict) is not False)
 
 
-def _read_settings(path: str, front_matter: str) -> dict[str, Any]:
-    document = parse_yaml(path, front_matter)
+def _prompty_defaults(data: Any) -> dict[str, Any]:
+    """Return the default of each input that has one. `inputs` is a mapping by name, or a list."""
+    inputs = _under(data).get("inputs")
+    if isinstance(inputs, list):
+        inputs = {str(_under(one).get("name")): one for one in inputs}
+    return {name: one["default"] for name, one in _under(inputs).items() if "default" in _under(one)}
+
+
+def _as_defaults(values: dict[str, Any]) -> str:
+    """Return the Jinja tags that give these values to the variables that a case lacks."""
+    return "".join(
+        f"{{% if {name} is not defined %}}{{% set {name} = {json.dumps(value, ensure_ascii=False)} %}}{{% endif %}}"
+        for name, value in as_typed(values).items()
+        if str(name).isidentifier()
+    )
+
+
+def holds_role_line(value: Any) -> bool:
+    """Return True if a variable holds a line such as `system:`, which would start a message of its own."""
+    if isinstance(value, dict | list):
+        return any(map(holds_role_line, value.values() if isinstance(value, dict) else value))
+    return isinstance(value, str) and _ROLE_LINE.search(value.replace("\r\n", "\n")) is not None
+
+
+def _read_settings(document: Document) -> dict[str, Any]:
     settings = document.data if isinstance(document.data, dict) else {}
     if settings.get("base"):
         raise UsageError(f"{document.where('base')}: refbot does not follow `base`. Copy that text into this file.")
@@ -66,8 +97,8 @@ def _read_settings(path: str, front_matter: str) -> dict[str, Any]:
     engine = settings.get("template") or "jinja2"
     while isinstance(engine, dict):
         engine = engine.get("format") or engine.get("type") or engine.get("kind") or "jinja2"
-    if engine != "jinja2":
-        raise UsageError(f"{document.where('template')}: refbot reads only `jinja2` templates. Rewrite it as one.")
+    if engine not in ("jinja2", "nunjucks"):
+        raise UsageError(f"{document.where('template')}: refbot reads only `jinja2` and `nunjucks`. Rewrite it in one.")
     if not isinstance(model, dict):
         model = {"id": model}
     configuration, *parameters = (model.get(key) or {} for key in ("configuration", "parameters", "options"))
@@ -116,11 +147,7 @@ def read_dotprompt(path: str, text: str) -> Dotprompt:
         first_line = text.count("\n", 0, text.find(body, front.end())) + 1
     if not body:
         raise UsageError(f"{path}: the prompt is empty. Write it below the front matter.")
-    defaults = "".join(
-        f"{{% if {name} is not defined %}}{{% set {name} = {json.dumps(value, ensure_ascii=False)} %}}{{% endif %}}"
-        for name, value in as_typed(_under(data, "input", "default")).items()
-        if str(name).isidentifier()
-    )
+    defaults = _as_defaults(_under(data, "input", "default"))
     settings = {name: _under(data, "config").get(key) for key, name in _DOTPROMPT_PARAMETERS.items()}
     settings |= {key: _under(data).get(key) for key in ("model", "tools")}
     output = _under(data, "output")

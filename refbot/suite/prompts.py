@@ -46,6 +46,7 @@ class System:
     shared: dict[str, Any] = field(default_factory=dict)  # the suite's `vars`, by their normalized names
     variable_files: set[str] = field(default_factory=set)
     watched: set[str] = field(default_factory=set)
+    without_roles: set[str] = field(default_factory=set)  # the variables in which Prompty refuses a role line
     host_files: set[str] = field(default_factory=set)  # the files of which a prompt is only one part
     settings: dict[str, dict[str, Any]] = field(default_factory=dict)  # what each prompt file asks of the model
 
@@ -110,8 +111,10 @@ class _PromptReader(Struct, frozen=True):
             self._read_chat(self.folder.document(name), text)
             return
         if name.lower().endswith(".prompty"):
-            body, self.system.settings[path] = read_prompty(path, text)
-            content = self._template(self._source(body, path, path), path)
+            prompty = read_prompty(path, text)
+            content = self._template(self._source(prompty.template, path, path), path)
+            self.system.settings[path] = prompty.settings
+            self.system.without_roles |= set(map(normalize_name, content.names)) if prompty.is_strict else set()
             self.system.parts.append(lambda variables: split_roles(content.render(variables)))
         elif is_dotprompt(name, text):
             dotprompt = read_dotprompt(path, text)

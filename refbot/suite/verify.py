@@ -17,6 +17,7 @@ from refbot.suite.attachments import media_type_of
 from refbot.suite.folder import Folder
 from refbot.suite.model import Case, Check, Suite, turn_variables
 from refbot.suite.problems import Problems
+from refbot.suite.prompt_files import holds_role_line
 from refbot.suite.prompts import System
 from refbot.suite.rules import RuleReader
 
@@ -52,6 +53,14 @@ def verify_cases(
                 template.verify(system.with_shared(variables) if template in system.templates else variables)
             except UsageError as error:
                 cases_by_message.setdefault(str(error), {})[case.id] = case
+    for case in suite.active() if system.without_roles else ():
+        for name, value in system.with_shared(case.variables).items():
+            if normalize_name(name) in system.without_roles and holds_role_line(value):
+                message = (
+                    f"{suite.path}: {code_span(name)} holds a line such as `user:`, which Prompty refuses. "
+                    "Take it out, or set `strict: false` under the prompt's `template` and `format`."
+                )
+                cases_by_message.setdefault(message, {})[case.id] = case
     for message, found in cases_by_message.items():
         cases = list(found.values())
         others = f" and {pluralize(len(cases) - 1, 'other')}" if len(cases) > 1 else ""

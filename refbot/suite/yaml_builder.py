@@ -12,6 +12,7 @@ from refbot.core.fields import RawScalar
 from refbot.core.wording import code_span
 
 MAX_DEPTH = 50
+MAX_VALUES = 3_000_000  # in one document, or one line of JSONL
 MAX_ALIASED_VALUES = 1_000_000
 MAX_ALIASED_CHARACTERS = 100_000_000
 LINES_TO_DEPTH = 4
@@ -19,6 +20,7 @@ LINES_TO_DEPTH = 4
 Path = tuple[str | int, ...]
 
 TOO_DEEP = f"values are nested more than {MAX_DEPTH} deep. Flatten them."
+TOO_MANY = f"this exceeds the limit of {MAX_VALUES:,} values in one piece. Split it, or save it as JSONL."
 _WORDS = {"true": True, "false": False, "null": None, "~": None, "": None}
 _NUMBER = re.compile(r"[-+]?(?:\d{1,30}(?:\.\d*)?|\.\d+)(?:[eE][-+]?\d{1,3})?", re.ASCII)
 _Parser = getattr(yaml, "CBaseLoader", yaml.BaseLoader)
@@ -75,6 +77,8 @@ class YamlBuilder:
         size, outer, self.deepest = self.size, self.deepest, len(path)
         characters = self.characters
         self.size += 1
+        if self.size - self.aliased > MAX_VALUES:
+            raise self.mistake(event, TOO_MANY)
         if isinstance(event, yaml.AliasEvent):
             value = self.alias(event)
         elif isinstance(event, yaml.ScalarEvent):

@@ -24,7 +24,7 @@ from refbot.suite.model import Target
 from refbot.verdict.edits import RunOrReference
 from refbot.verdict.gate.decision import decide
 from refbot.verdict.gate.inputs import GateInput
-from refbot.verdict.sides import side_of
+from refbot.verdict.sides import later_side_of
 from refbot.workspace import Workspace
 
 
@@ -41,7 +41,7 @@ def compare_stored(workspace: Workspace, first: str, second: str) -> Outcome:
     if not isinstance(old, Reference):
         scored = {case: result for case, result in old.cases.items() if not result.error}
         old = build_reference([replace(old, cases=scored)], [], old.origin.at)
-    side = side_of(new)
+    side = later_side_of(new)
     run, targets = side.run, [one for one in workspace.suites.targets if one.setup.slot == new.setup.slot]
     # The suite knows each case's label, and how many targets share the false alarms. Stored scores may outlive it.
     given = gate_input(targets[0], old, side) if targets else GateInput(side, old)

@@ -50,6 +50,22 @@ def side_of(tested: RunOrReference) -> Side:
     return Side(tested, stored_look)
 
 
+def other_runs(reference: Reference) -> Ask:
+    """Return the means to ask a new reference's median run again: its other runs are its second looks."""
+    others = [run for run in range(len(reference.runs)) if run != reference.median]
+
+    def ask(cases: Sequence[str], number: int) -> Mapping[str, CaseResult]:
+        held = (case for case in cases if case in reference.cases and number <= len(others))
+        return {case: reference.cases[case].result(others[number - 1]) for case in held}
+
+    return ask
+
+
+def later_side_of(tested: RunOrReference) -> Side:
+    """Return the side for the later of two stored results, which is the one that gets asked again."""
+    return Side(tested.run(tested.median), other_runs(tested)) if isinstance(tested, Reference) else side_of(tested)
+
+
 @dataclass
 class Answers:
     """The second looks that both sides have given so far, by case."""

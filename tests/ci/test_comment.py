@@ -1,4 +1,5 @@
 import json
+import re
 
 import pytest
 
@@ -151,3 +152,17 @@ def _reference_of_replays(project):
     project.ok("merge")
     project.ok("promote")
     return project.read(REFERENCE)
+
+
+def test_a_comment_explains_its_counts_and_a_green_one_says_what_happens_next(active):
+    active.branch("edit")
+    active.project.worsen()
+    active.on_pull(number := active.open_pull())
+    assert re.search(
+        r"(\d+)/(\d+) → 0/(\d+) means that it passed \1 of \2 times before, and 0 of \3", active.report(number)
+    )
+    active.project.git("checkout", "main", "--", ".")
+    active.project.edit("prompt.md", "Sort", "File")
+    active.push()
+    active.on_pull(number)
+    assert "**Next:** merge this when you are ready. The scheduled job then" in active.report(number)

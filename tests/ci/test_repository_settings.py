@@ -105,3 +105,25 @@ def test_without_the_apps_key_the_jobs_token_is_used(active, github, key, warned
     job = active.on_pull(number, app_id="12", app_key=key)
     assert (job.code, "`app_key` is not a private key" in job.summary, github.app_tokens) == (0, warned, [])
     assert active.report(number)
+
+
+def test_a_push_that_meets_a_fault_of_githubs_is_tried_again(active, monkeypatch):
+    active.branch("edit")
+    active.project.edit("prompt.md", "Sort", "File")
+    job = active.prepare_pull(active.open_pull())
+    script = job.workspace.folder.parent / "bin/git"
+    script.parent.mkdir()
+    fail = f"{{ touch {script}.failed; printf '!\\ta:b\\t[remote rejected] (failure)\\n'; exit 1; }}"
+    script.write_text(
+        f'#!/bin/sh\n[ "$1" != push ] || [ -e {script}.failed ] || {fail}\nexec {shutil.which("git")} "$@"\n'
+    )
+    script.chmod(0o755)
+    monkeypatch.setenv("PATH", str(script.parent), prepend=":")
+    assert (job.run().code, script.with_suffix(".failed").exists()) == (0, True)
+
+
+def test_a_sparse_checkout_without_the_stored_files_says_what_to_add(active):
+    job = active.prepare_event("push")
+    job.workspace.git("sparse-checkout", "set", "other")
+    result = job.run()
+    assert (result.code, "Under `sparse-checkout`, name each suite's folders" in result.text) == (64, True)

@@ -124,7 +124,7 @@ def test_every_loss_is_named_in_the_terminal_and_in_the_suite(empty):
     named += [
         "`llm-rubric` key `threshold`",
         "`q` is computed by code",
-        "the judge is `gpt-4o`",
+        "the judge is `gpt-6-luna`",
         "`regex` was left out",
     ]
     assert [name for name in named if name not in told or name not in comment] == []
@@ -184,15 +184,39 @@ def test_a_github_models_prompt_stays_the_prompt(empty, model):
     told = empty.ok("init", "--from", "prompts/triage.prompt.yml").text
     assert [name for name in ("seed", "contains", "near") if f"`{name}` was left out" not in told] == []
     assert yaml.safe_load(empty.read("refbot.yml"))["prompt"] == "prompts/triage.prompt.yml"
-    empty.edit("refbot.yml", "https://models.github.ai/inference", "${LLM_URL}")
+    assert "GitHub Models has closed, so the target is `gpt-6-luna`" in told
+    empty.edit("refbot.yml", "provider: openai", "provider: openai\n    base_url: ${LLM_URL}")
     model.answer = lambda text: text.removeprefix("Sort ")
-    assert scores(empty, env={"MODELS_TOKEN": "none"}) == {
+    assert scores(empty) == {
         "test-1": {"test-1/starts": 1, "ends": 1, "has": 1, "same": 0},
         "test-2": {"test-2/starts": 0, "ends": 0, "has": 0, "same": 1},
     }
     schema = {"type": "json_schema", "json_schema": {"name": "label", "schema": {"type": "object"}}}
     sent = {key: value for key, value in model.requests[0].body.items() if key != "messages"}
-    assert sent == {"model": "openai/gpt-4o-mini", "max_tokens": 50, "top_p": 0.5, "response_format": schema}
+    assert sent == {
+        "model": "gpt-6-luna",
+        "reasoning_effort": "none",
+        "max_completion_tokens": 50,
+        "top_p": 0.5,
+        "response_format": schema,
+    }
+
+
+def test_a_provider_with_a_compatible_address_is_carried_over_and_an_ended_one_is_not(empty):
+    azure = {"id": "azure:chat:prod", "config": {"apiHost": "acme.example.test"}}
+    providers = ["groq:llama", "mistral:small", azure, "vertex:gemini-3", "github:openai/gpt-6", "openai:gpt-5"]
+    config = {"prompts": ["Hi"], "providers": providers, "defaultTest": {"assert": [{"type": "is-json"}]}}
+    empty.write({"a.yaml": yaml.safe_dump(config)})
+    told = empty.ok("init", "--from", "a.yaml").text
+    targets = yaml.safe_load(empty.read("refbot.yml"))["targets"]
+    assert {one["model"]: one.get("api_key_env") or one["api_key_command"][0] for one in targets.values()} == {
+        "llama": "GROQ_API_KEY",
+        "small": "MISTRAL_API_KEY",
+        "prod": "AZURE_API_KEY",
+        "google/gemini-3": "gcloud",
+    }
+    assert targets["prod"]["base_url"] == "https://acme.example.test/openai/v1"
+    assert "refbot init --tests 'npx promptfoo eval --config a.yaml" in told
 
 
 NAMES = st.sampled_from(["q", "Q", "id", "tags", "history", "checks", "tools", "suspended", "a b", "context"])

@@ -217,7 +217,8 @@ def compare(tmp_path, model, config, right, files=FILES, targets=1):
     right = {name: [verdict] * targets for name, verdict in right.items()}
     assert by_promptfoo(project, env) == right
     sent = model.take_requests()
-    assert "left out" not in project.ok("init", "--from", "promptfooconfig.yaml").text
+    told = project.ok("init", "--from", "promptfooconfig.yaml").text
+    assert told.count("left out") == told.count("unused setting")
     if "provider: command" in project.read("refbot.yml"):
         project.edit("refbot.yml", "provider: command", "provider: command\n    calls_model: false")
     assert by_refbot(project, env) == right
@@ -277,6 +278,13 @@ def test_tools_structured_replies_and_default_assertions_give_the_same_verdicts(
     right["scene"] = False
     chat = json.dumps([{"role": "system", "content": "Be brief."}, {"role": "user", "content": "Say <{{ say }}>"}])
     compare(tmp_path, model, config, right | {"exempt": True, "transformed": True}, {"chat.json": chat}, targets=2)
+
+
+def test_gpt_6_gets_the_same_parameters(tmp_path, model):
+    tests, right = as_tests([({"type": "equals", "value": "a"}, ["a"], ["b"])])
+    settings = [{"temperature": 0.5, "max_tokens": 9}, {"reasoning_effort": "none"}]
+    providers = [provider(model, "openai:chat:gpt-6-luna", **one) for one in settings]
+    compare(tmp_path, model, {"prompts": ["Say <{{ say }}>"], "providers": providers, "tests": tests}, right, {}, 2)
 
 
 def test_scripts_give_the_same_answers(tmp_path, model):

@@ -1,6 +1,7 @@
 """The HTML report in a real browser."""
 
 import json
+import re
 import shutil
 import subprocess
 from base64 import b64decode
@@ -10,7 +11,7 @@ import pytest
 from tests.providers.test_own_app import plain
 from tests.support.browser import DESK, PHONE, is_dark, page_width, serious_problems
 from tests.support.model import Calls, FakeModel, sorts
-from tests.support.project import Project
+from tests.support.project import SUITE, Project
 
 pytestmark = pytest.mark.real
 expect = pytest.importorskip("playwright.sync_api").expect
@@ -179,3 +180,26 @@ print(message["content"])
     expect(opened.locator("summary")).to_contain_text("Step 17")
     expect(opened.locator("ins")).to_have_text("90")
     expect(opened).to_contain_text("the fee is 20 euros")
+
+
+def test_white_space_shows_history_is_searched_and_paper_keeps_words_whole(project, model, visit, tmp_path):
+    words = " ".join(["incomprehensibilities"] * 60)
+    history = "[{user: We are six people}, {assistant: Fine}]"
+    project.write({"cases.yml": f"- {{id: a, message: Hi, history: {history}}}\n- {{id: b, message: Ho}}\n"})
+    project.write(
+        {"refbot.yml": SUITE.replace("csv", "yml").partition("contracts")[0] + "checks: [{type: regex, pattern: .}]"}
+    )
+    model.answer = lambda text: f"Yes,{' ' if 'Sort' in text else chr(10)}gladly. {words}"
+    project.promoted(3)
+    project.commit()
+    project.edit("prompt.md", "Sort", "File")
+    project.ok("record")
+    project.ok("report", "--base", "main")
+    page = visit(project.folder / "refbot-report.html")
+    page.get_by_label("Search").fill("six people")
+    expect(listed(page)).to_have_text(["a"])
+    page.locator(".case:visible > summary").click()
+    expect(opened(page)).to_contain_text("only its white space changed")
+    page.screenshot(path=tmp_path / "page.png", full_page=True)
+    printed = re.findall(r"\w+", subprocess.check_output(["pdftotext", "-raw", "-", "-"], input=page.pdf()).decode())
+    assert {word for word in printed if "incomp" in word or "ities" in word} == {"incomprehensibilities"}

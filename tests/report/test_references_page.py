@@ -162,7 +162,7 @@ def test_an_accepted_loss_stays_on_the_page_through_its_promotion(hosted, tmp_pa
     hosted.merge(hosted.open_pull())
     edited = hosted.tip("main")
     assert "4 cases broke (`refund-1`" in project.ok("status").text
-    assert "Refunds move to another team" in bot_runs(hosted, "push")
+    assert "Refunds move to another team" in bot_runs(hosted, "workflow_dispatch")
 
     (promotion,) = hosted.promotions()
     assert status(project)["targets"][0]["next_step"]["url"] == promotion["html_url"]
@@ -239,3 +239,44 @@ def test_only_a_web_address_in_the_ledger_becomes_a_link(hosted):
     project.git("switch", "main")
     assert "javascript" in project.ok("status", "--json").out
     assert "javascript" not in dashboard(project)
+
+
+def test_a_candidate_that_is_worse_is_not_advised_for_promotion(merged):
+    merged.git("switch", "-c", "edit")
+    merged.worsen()
+    merged.refbot("run", "--runs", 3)
+    assert status(merged)["targets"][0]["next_step"]["command"] == "refbot compare reference latest"
+    assert ("refbot promote" in dashboard(merged), merged.refbot("compare", "reference", "latest").code) == (False, 1)
+
+
+def test_a_broken_suite_at_the_root_leaves_the_others_on_the_page(merged):
+    merged.write(
+        {
+            "other/refbot.yml": SUITE.replace("triage", "other")
+            .replace(": prompt", ": ../prompt")
+            .replace(": cases", ": ../cases")
+        }
+    )
+    merged.append("refbot.yml", "colour: red\n")
+    merged.refbot("dashboard", "-o", "page.html")
+    assert "<h2>other</h2>" in merged.read("page.html")
+    assert "colour" in merged.read("page.html")
+
+
+def test_the_history_counts_the_cases_that_an_accepted_promotion_broke(merged, model):
+    model.answer = lambda text: (always_delivery if "1 about a refund" in text else sorts)(text)
+    merged.append("refbot.yml", "environment: {index: 2}\n")
+    merged.refbot("run", "--runs", 3)
+    merged.ok("promote", "--accept", "a small loss")
+    merged.commit()
+    assert "1 case broke: <code>refund-1</code>" in dashboard(merged)
+
+
+def test_a_shallow_clone_says_that_old_replies_are_missing(merged, tmp_path):
+    merged.worsen()
+    merged.refbot("record")
+    merged.commit()
+    merged.git("clone", "--depth=1", merged.folder.as_uri(), str(tmp_path / "shallow"))
+    for clone in (merged, Project(tmp_path / "shallow")):
+        clone.ok("report")
+        assert ("git fetch --unshallow" in clone.read("refbot-report.html")) == (clone is not merged)

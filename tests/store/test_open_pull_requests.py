@@ -22,6 +22,7 @@ EXIT_CODES = {
     "0.2.0/accepted": 0,
     "0.2.0/hidden-accepted": 0,
     "0.2.0/no-reference": 0,
+    "0.2.0/corrected": 0,  # Its reference holds scores that today's checks no longer give.
     "0.2.0/app": 1,  # format 2, with shared text
     "0.2.0/split": 1,  # format 3, written with a limit of 3 kB on a file
 }
@@ -46,3 +47,10 @@ def test_old_recordings_that_were_cut_short_are_still_not_green(tmp_path):
     lines = project.read(name).splitlines(True)
     project.write({name: "".join(line for line in lines if '"draw":0' in line or "format" in line)})
     assert project.gate().code == 2
+
+
+def test_a_corrected_score_does_not_block_the_next_edit(tmp_path, model):
+    project, model.answer = opened(tmp_path, "0.2.0/corrected"), lambda text: text.partition(": ")[2]
+    project.edit("prompt.md", "Answer", "Reply")
+    result = project.recorded_gate()
+    assert (result.code, result.lane["cases"]["at-least"]["scores"]) == (0, {"number": 0})

@@ -70,8 +70,8 @@ def test_a_saved_file_is_the_same_suite_as_the_clean_one(project, name):
 @pytest.mark.parametrize(
     ("name", "content", "message"),
     [
-        ("a.csv", table().encode("utf-16"), "a.csv:1: the file is not UTF-8"),
-        ("a.csv", "id,message,expected\na,caf\xe9,x\n".encode("cp1252"), "a.csv:2: the file is not UTF-8"),
+        ("a.csv", "id,message\na,b\n".encode("utf-16-le"), "a.csv: the file holds NUL bytes"),
+        ("a.yml", "- id: a\n  message: caf\xe9\n".encode("cp1252"), "a.yml:2: the file is not UTF-8"),
         ("a.csv", "id,message,expected\na,one, two,x\n", "a.csv:2: the cell `x` is in a column that has no name"),
         ("a.csv", 'id,message,expected\na,"open,x\n', "a.csv:2: a quoted cell does not end"),
         ("a.csv", "id,message,Message,expected\n", "a.csv:1: the header repeats the column `message`"),

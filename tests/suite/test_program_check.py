@@ -48,12 +48,12 @@ def scored(project, model):
 
 
 def test_a_program_scores_the_reply_and_any_other_outcome_is_an_error(scored):
-    project = scored("reads", "true", "0", "crashes", "1.5", '{"pass": true}', "floods")
+    project = scored("reads", "true", "0", "crashes", "1.5", '{"good": true}', "floods")
     result = project.refbot("run", "--json", env={"OPENAI_API_KEY": "a-long-secret"})
     cases = list(result.lane["cases"].values())
     assert [case["scores"] for case in cases[:3]] == [{"program": 0.5}, {"program": 1}, {"program": 0}]
     assert json.dumps(json.dumps(["Yes", {"of": "reads"}, [], None])) in json.dumps(cases[0])
-    causes = ["status 1: It broke.", "last line is 1.5", 'last line is {"pass": true}', "over 1 MB"]
+    causes = ["status 1: It broke.", "last line is 1.5", 'last line is {"good": true}', "over 1 MB"]
     assert [cause in case["error"] for cause, case in zip(causes, cases[3:], strict=True)] == [True] * 4
     assert result.code != 0
     assert not project.has("__pycache__")

@@ -112,6 +112,7 @@ class FakeModel(Server):
             body = "".join(f"event: {event['type']}\ndata: {json.dumps(event)}\n\n" for event in events)
         else:
             chunks = [{"model": self.version, "choices": [{"index": 0, "delta": {"content": h}}]} for h in halves]
+            chunks[-1]["choices"][0]["finish_reason"] = "stop"
             body = "".join(f"data: {json.dumps(chunk)}\n\n" for chunk in chunks) + "data: [DONE]\n\n"
         return Response(body, headers={"content-type": "text/event-stream"})
 

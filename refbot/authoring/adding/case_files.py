@@ -15,7 +15,7 @@ from refbot.core.text import as_text, digest
 from refbot.core.wording import code_span, format_names
 from refbot.suite.cases import RESERVED
 from refbot.suite.documents import is_json_lines
-from refbot.suite.folder import Folder
+from refbot.suite.folder import Folder, decode_table
 from refbot.suite.load import load_suite
 from refbot.suite.model import Case, Suite
 
@@ -117,8 +117,13 @@ def _document(suite: Suite, path: str, text: str) -> CaseDocument:
 
 def _edited(files: Files, path: str, edit: Callable[[str], str]) -> Draft:
     content = files.read(path) or b""
-    encoding = "utf-8-sig" if content.startswith(codecs.BOM_UTF8) else "utf-8"
-    return Draft(files, path, edit(content.decode(encoding)).encode(encoding))
+    text, encoding = decode_table(content)
+    text = edit(text)
+    try:
+        mark = "\ufeff" if content.startswith((codecs.BOM_UTF8, codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)) else ""
+        return Draft(files, path, f"{mark}{text}".encode(encoding))
+    except UnicodeEncodeError:  # The new case has a letter that Windows-1252 lacks.
+        return Draft(files, path, text.encode("utf-8-sig"))
 
 
 def inputs_of(suite: Suite, case: Case) -> str:

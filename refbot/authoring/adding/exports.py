@@ -8,10 +8,9 @@ from typing import Any
 
 from refbot.authoring.adding.logs import is_conversation
 from refbot.checks.base import NOT_JSON, parse_json
-from refbot.core.errors import UsageError
 from refbot.core.text import as_text, mend_surrogates
+from refbot.suite.documents import refuse_too_many_values
 
-MAX_VALUES = 3_000_000  # in one JSON document or line
 _LISTS = ("data", "observations", "traces", "spans", "scopeSpans", "resourceSpans")
 _NUMBERED = re.compile(r"gen_ai\.prompt\.(\d+)\.(role|content)")
 Entry = tuple[str, Any]  # A place for messages, and the entry's data, which is `NOT_JSON` if it cannot be read.
@@ -36,8 +35,7 @@ def read_entries(name: str, text: str) -> Iterator[Entry]:
 
 
 def _parse(place: str, text: str) -> Any:
-    if text.count(",") > MAX_VALUES:
-        raise UsageError(f"{place}: this exceeds the limit of {MAX_VALUES:,} values in one piece. Export it as JSONL.")
+    refuse_too_many_values(place, text)
     return parse_json(mend_surrogates(text))
 
 

@@ -92,7 +92,7 @@ def _with_columns(name: str, text: str, needed: Sequence[str], known: frozenset[
     lacking = [table.cell(key, table.header) for key in needed if normalize_name(key) not in table.columns]
     if not lacking:
         return table
-    named = max(index for index, column in enumerate(table.columns) if column) + 1
+    named = max((index + 1 for index, column in enumerate(table.columns) if column), default=len(table.columns))
     cells = [*table.header.cells[:named], *lacking, *table.header.cells[named + len(lacking) :]]
     headers = [row for row in table.rows if row.values == table.header.values]  # pasted exports repeat it
     return _read(name, table.with_cells(headers, cells), known)

@@ -5,7 +5,8 @@ import io
 import json
 import re
 from collections.abc import Iterator
-from itertools import islice, product
+from itertools import product
+from math import prod
 from typing import Any
 
 from refbot.authoring.draft import CannotCarry, Json
@@ -13,10 +14,10 @@ from refbot.authoring.promptfoo import nunjucks
 from refbot.authoring.promptfoo.source import CODE, DATA_ENDINGS, FILE, Source, is_file
 from refbot.core.errors import UsageError
 from refbot.core.fields import as_values, listed
-from refbot.core.text import as_text
+from refbot.core.text import MAX_TEMPLATE_OUTPUT, as_text
 from refbot.core.wording import code_span
 from refbot.suite import case_files
-from refbot.suite.case_files import MAX_CASES
+from refbot.suite.case_files import MAX_CASES, too_many_cases
 from refbot.suite.documents import parse_json
 
 _TYPES = (
@@ -42,7 +43,7 @@ def read(source: Source, name: str) -> Iterator[Json]:
         known = frozenset({"__expected", "__expected1", "__description"})
         rows = [row for _, row in case_files.read_workbook(name, source.folder.bytes(name), "", known)]
     else:
-        rows = _read_csv(source.folder.locate(name), source.folder.text(name))
+        rows = _read_csv(source.folder.locate(name), source.folder.table(name))
     for row in rows:
         yield _test({key.strip(): cell for key, cell in row.items()}, source, name)
 
@@ -147,7 +148,9 @@ def given_variables(source: Source, test: Json) -> Json:
 def combinations(source: Source, given: Json, place: str, *, expand: bool) -> Iterator[Json]:
     """Yield the variables of each case of a test. promptfoo makes a case for each item of a list of texts."""
     choices = [_choices(source, value) if expand else [value] for value in given.values()]
-    for chosen in islice(product(*choices), MAX_CASES + 1):
+    if prod(map(len, choices)) > MAX_CASES:
+        raise too_many_cases(source.folder.suite_path)
+    for chosen in product(*choices):
         variables, case = {}, {}
         for name, value in zip(given, chosen, strict=True):
             try:
@@ -155,7 +158,7 @@ def combinations(source: Source, given: Json, place: str, *, expand: bool) -> It
             except CannotCarry as reason:
                 source.losses.add(f"A case was suspended, because its variable {code_span(name)} {reason}.", place)
                 variables[name], case["suspended"] = value, f"The variable {name} {reason}."
-        for name, value in _resolved(variables).items():
+        for name, value in _resolved(variables, source.folder.suite_path).items():
             _name_differences(source, name, value, place)
             case[nunjucks.case_name(name)] = value
         yield case
@@ -184,7 +187,7 @@ def _value(source: Source, value: Any) -> Any:
     return source.text(name).strip()
 
 
-def _resolved(variables: Json) -> Json:
+def _resolved(variables: Json, path: str) -> Json:
     """Return the variables with each `{{ name }}` in a text replaced by the variable of that name."""
 
     def fill(match: re.Match[str]) -> str:
@@ -194,6 +197,9 @@ def _resolved(variables: Json) -> Json:
     for _ in range(_ROUNDS):
         for name, value in variables.items():
             if isinstance(value, str) and name not in _REFERENCE.findall(value):
+                if sum(len(fill(match)) for match in _REFERENCE.finditer(value)) > MAX_TEMPLATE_OUTPUT:
+                    limit = f"the limit of {MAX_TEMPLATE_OUTPUT:,} characters"
+                    raise UsageError(f"{path}: the variable {code_span(name)} grows past {limit}. Shorten it.")
                 variables[name] = _REFERENCE.sub(fill, value)
     return variables
 

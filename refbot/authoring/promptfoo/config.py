@@ -12,7 +12,8 @@ from refbot.authoring.promptfoo.cases import all_tests, combinations, given_vari
 from refbot.authoring.promptfoo.source import Source
 from refbot.core.errors import UsageError
 from refbot.core.fields import listed
-from refbot.core.text import slug
+from refbot.core.files import MAX_FILE_BYTES, too_large
+from refbot.core.text import as_text, slug
 from refbot.core.wording import code_span
 from refbot.suite.case_files import MAX_CASES, too_many_cases
 from refbot.suite.folder import Folder
@@ -135,6 +136,7 @@ def _cases(source: Source, targets: list[Json], carried: list[Json], tools: list
     parses = _parses_replies(source, targets)
     trial = CheckTrial(source.draft, {tool["name"]: Tool(**tool).parameters for tool in tools})
     cases: dict[str, Json] = {}
+    size = 0
     for number, test in enumerate(all_tests(source), 1):
         name = slug(str(test.get("description") or "")) or f"test-{number}"
         options = default_options | _options(source, test, name)
@@ -146,6 +148,9 @@ def _cases(source: Source, targets: list[Json], carried: list[Json], tools: list
             checks = CaseChecks(source, trial, targets, case, options.get("provider"), transforms, parses)
             case["checks"] = [*checks.convert(inherited), *checks.convert(test.get("assert"))]
             cases[case["id"]] = case
+            size += len(as_text(case))
+            if size > MAX_FILE_BYTES:
+                raise too_large(f"{source.folder.suite_path}, with all of its cases written out")
             if len(cases) > MAX_CASES:
                 raise too_many_cases(source.folder.suite_path)
     if not cases:

@@ -7,13 +7,14 @@ from typing import Any
 from pydantic import ValidationError
 
 from refbot.authoring.draft import CannotCarry, Json
+from refbot.authoring.ended_models import ENDED, ENDING
 from refbot.authoring.promptfoo.code import script_target
+from refbot.authoring.promptfoo.services import compatible_target
 from refbot.authoring.promptfoo.source import FILE, Source, without_secrets
 from refbot.core.secrets import mask_known_keys
 from refbot.core.targets import ModelTarget
 from refbot.core.wording import code_span
 
-_OLLAMA = {"provider": "openai", "base_url": "http://localhost:11434/v1"}
 # By the start of the id, longest first.
 _KINDS: dict[str, Json] = {
     "openai:responses:": {"provider": "openai-responses"},
@@ -21,29 +22,18 @@ _KINDS: dict[str, Json] = {
     "openai:": {"provider": "openai"},
     "anthropic:messages:": {"provider": "anthropic"},
     "anthropic:": {"provider": "anthropic"},
-    "ollama:chat:": _OLLAMA,
-    "ollama:": _OLLAMA,
-    "openrouter:": {
-        "provider": "openai",
-        "base_url": "https://openrouter.ai/api/v1",
-        "api_key_env": "OPENROUTER_API_KEY",
-    },
-    "google:": {
-        "provider": "openai",
-        "base_url": "https://generativelanguage.googleapis.com/v1beta/openai",
-        "api_key_env": "GOOGLE_API_KEY",
-    },
 }
-_OWN_API = ("ollama:", "google:")  # promptfoo calls these through their own APIs.
+# promptfoo sends these the same defaults as OpenAI. The others have APIs or defaults of their own.
+_AS_OPENAI = ("openai:", "anthropic:", "openrouter:", "azure", "groq:", "togetherai:", "deepseek:", "litellm:")
 _REMEDIES = {
-    "bedrock": "refbot cannot sign AWS requests. For a model on Bedrock's OpenAI-compatible endpoint, add an `openai` "
-    "target with that `base_url` and a Bedrock API key. For any other, put a gateway in front of Bedrock.",
+    "bedrock": "Only OpenAI's models are on Bedrock's OpenAI-compatible endpoint. For another, use a gateway.",
+    "github": "GitHub Models has closed. Name the model at its own provider.",
     "http": "Write an `http` target for it: see docs/your-own-app.md.",
     "": "If it has an OpenAI-compatible endpoint, add a target for that: see docs/providers.md.",
 }
 _EMBEDDING = re.compile(r"openai:embeddings?:")
 _NO_CHAT = re.compile(
-    r"(completion|embeddings?|assistant|image|video|realtime|moderation|live|transcription|agents?|chatkit)\b|codex-|claude-(agent|code)|chat$|responses$"
+    r"(completion|embeddings?|assistant|image|video|realtime|moderation|live|transcription|agents?|chatkit|audio|rerank|text-|feature-|token-|sentence-|foundry-|voice|responses)\b|codex-|claude-(agent|code)|chat$|responses$"
 )
 _SETTINGS = {"apiBaseUrl": "base_url", "apiKeyEnvar": "api_key_env"}
 _CHAT_PARAMS = {"max_tokens", "seed", "stop", "response_format", "frequency_penalty", "presence_penalty"}
@@ -53,10 +43,14 @@ _PARAMS = {
     "anthropic": {"max_tokens", "top_k", "stop_sequences", "thinking"},
 }
 _REASONING_MODEL = re.compile(r"(.*/)?(o[134]|gpt-5)")
+_GPT_6 = re.compile(r"(.*/)?gpt-6")
 _NO_TEMPERATURE = re.compile(r"claude-(opus-4-[7-9]|[a-z]+-[5-9])")
 _FROM_ENV = re.compile(r"\{\{\s*env\.(\w+)\s*\}\}")
 _SECRET_NAME = re.compile(r"key$|token$|secret|password|authorization|cookie", re.IGNORECASE)
-_JUDGES = {"openai": ("gpt-4.1", "gpt-4o", "gpt-5"), "anthropic": ("claude-sonnet-4-5", "claude-opus-4-5")}
+_JUDGES = {
+    "openai": ("gpt-6-luna", "gpt-5.6-luna", "gpt-5.4-mini"),
+    "anthropic": ("claude-haiku-5-5", "claude-haiku-4-5"),
+}
 _DEFAULT_EMBEDDER = "text-embedding-3-large"  # promptfoo's own choice when it has a key for OpenAI
 
 
@@ -109,22 +103,36 @@ def model_target(source: Source, provider: Json, also: tuple[str, ...] = ()) -> 
     """Return the target for a chat model, or raise `CannotCarry`. `also` lists settings that are read elsewhere."""
     name, place = str(provider.get("id")), shown_id(provider)
     prefix = next((start for start in _KINDS if name.startswith(start)), None)
-    if prefix is None or _NO_CHAT.match(name.removeprefix(prefix)) or "{{" in name:
+    named = _KINDS[prefix] | {"model": name.removeprefix(prefix)} if prefix else compatible_target(name)
+    if (
+        named is None
+        or _NO_CHAT.match(name.removeprefix(prefix or "") if prefix else name.partition(":")[2])
+        or "{{" in name
+    ):
         raise CannotCarry(next(remedy for start, remedy in _REMEDIES.items() if name.startswith(start)))
-    connection, rest = _connection(provider.get("config") or {})
-    target: Json = _KINDS[prefix] | {"model": name.removeprefix(prefix)} | connection
+    config = dict(provider.get("config") or {})
+    if name.startswith("azure") and (host := config.pop("apiBaseUrl", None) or config.pop("apiHost", None)):
+        config["apiBaseUrl"] = f"https://{str(host).removeprefix('https://').rstrip('/')}/openai/v1"
+    connection, rest = _connection(config)
+    target: Json = named | connection
+    if "api_key_env" in connection:
+        target.pop("api_key_command", None)
+    if "base_url" not in target and target["model"] in ENDED:
+        raise CannotCarry("That model has been retired. Name a current one.")
+    if "base_url" not in target and (end := ENDING.get(target["model"])):
+        source.losses.add(f"{code_span(target['model'])} retires on {end}. `refbot migrate --to MODEL` tries another.")
     allowed = _PARAMS[target["provider"]] | {"temperature", "top_p", "tool_choice", "passthrough"}
     given = {key: source.loaded(value) for key, value in rest.items() if key in allowed}
     params = {key: value for key, value in given.items() if _is_plain(key, value)}
     source.losses.add_unknown(rest, [*params, *also], "setting", place)
     passed = params.pop("passthrough", {})
-    if prefix.startswith(_OWN_API):
+    if not name.startswith(_AS_OPENAI):
         source.losses.add(
             "A provider is now called through its OpenAI-compatible API, with that API's defaults.", place
         )
     else:
         params = _as_sent(target, params, source, place)
-    if "thinking" in params or prefix == "openrouter:":
+    if "thinking" in params or name.startswith("openrouter:"):
         source.losses.add("Checks no longer read the reasoning that a provider returns beside its answer.", place)
     if params | passed:
         target["params"] = params | passed
@@ -182,6 +190,13 @@ def _as_sent(target: Json, params: Json, source: Source, place: str) -> Json:
             defaults[limit] = 2048
         if params.keys() & {"thinking", "top_p"} or _NO_TEMPERATURE.match(target["model"]):
             dropped = {"temperature"}
+    elif _GPT_6.match(target["model"]):
+        if "max_tokens" in params:
+            params = {"max_completion_tokens": params["max_tokens"]} | {
+                k: params[k] for k in params if k != "max_tokens"
+            }
+        effort = params.get("reasoning_effort") or (params.get("reasoning") or {}).get("effort")
+        defaults, dropped = ({"temperature": 0}, set()) if effort == "none" else ({}, {"temperature", "top_p"})
     elif _REASONING_MODEL.match(target["model"]):
         defaults, dropped = {}, {"temperature", "max_tokens"}
     else:

@@ -21,9 +21,10 @@ class ToolCall(Struct, frozen=True):
 
 
 class Usage(Struct, frozen=True, omit_defaults=True, gc=False):
-    input: int = 0  # includes `cached`
+    input: int = 0  # includes `cached` and `written`
     output: int = 0
     cached: int = 0
+    written: int = 0  # to the provider's cache
 
 
 class Reply(Struct, frozen=True, omit_defaults=True, gc=False):

@@ -104,6 +104,7 @@ class Progress(Struct, frozen=True):
     needed: int
     passed_over: list[SkippedRun]
     state: Literal["CANDIDATE"] = "CANDIDATE"
+    is_worse: bool = False  # Its latest run on this machine shows a loss.
     expected: date | None = None  # When the scheduled job will make the rest of the runs.
 
     @property

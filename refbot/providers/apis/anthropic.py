@@ -4,14 +4,24 @@ from collections.abc import Sequence
 
 from refbot.checks.base import parse_json
 from refbot.core.calls import Attachment, Message
+from refbot.core.errors import CallError
 from refbot.core.records.replies import Reply, Usage
-from refbot.providers.apis.dialect import Dialect, Json, past_calls, system_text, text_of, tool_call, tool_definition
+from refbot.providers.apis.dialect import (
+    CUT_OFF,
+    Dialect,
+    Json,
+    finish_of,
+    past_calls,
+    system_text,
+    text_of,
+    tool_call,
+    tool_definition,
+)
 from refbot.suite.spec import Tool
 
 # Version 2026-10-21 rejects `temperature`. A suite can choose it under `headers`.
 VERSION = "2023-06-01"
 MAX_TOKENS = 4096
-_FINISH = {"end_turn": "stop", "stop_sequence": "stop", "max_tokens": "length", "tool_use": "tool_calls"}
 
 
 def _message(message: Message) -> Json:
@@ -52,10 +62,10 @@ def _parse(body: Json) -> Reply:
     usage = None
     if counts := body.get("usage"):
         cached = counts.get("cache_read_input_tokens") or 0
-        fresh = (counts.get("input_tokens") or 0) + (counts.get("cache_creation_input_tokens") or 0)
-        usage = Usage(fresh + cached, counts.get("output_tokens") or 0, cached)
+        fresh, written = counts.get("input_tokens") or 0, counts.get("cache_creation_input_tokens") or 0
+        usage = Usage(fresh + written + cached, counts.get("output_tokens") or 0, cached, written)
     reason = body.get("stop_reason") or "end_turn"
-    return Reply(text, calls, _FINISH.get(reason, reason), body.get("model") or "", usage)
+    return Reply(text, calls, finish_of(reason), body.get("model") or "", usage)
 
 
 def _join_stream(events: Sequence[Json]) -> Json:
@@ -78,7 +88,9 @@ def _join_stream(events: Sequence[Json]) -> Json:
                 body |= delta | {"usage": (body.get("usage") or {}) | counts}
             case "error":
                 return event
-    return body | {"content": list(blocks.values())} if body else {}
+    if not any(event["type"] == "message_delta" and event["delta"].get("stop_reason") for event in events):
+        raise CallError(CUT_OFF)
+    return body | {"content": list(blocks.values())}
 
 
 DIALECT = Dialect(

@@ -8,11 +8,21 @@ from msgspec import Struct
 
 from refbot.core.calls import Attachment, Message
 from refbot.core.errors import CallError
-from refbot.core.records.replies import Reply, ToolCall, Usage
+from refbot.core.records.replies import FILTERED, Reply, ToolCall, Usage
 from refbot.core.text import as_text, mend_surrogates, one_line
 from refbot.suite.spec import Tool
 
 Json = dict[str, Any]
+CUT_OFF = "the stream ended before the reply was finished"
+_FINISHES = {
+    "stop": ("end_turn", "stop_sequence", "eos", "eos_token", "end", "complete", "completed", "normal"),
+    "length": ("max_tokens", "max_output_tokens"),
+    "tool_calls": ("tool_use", "tool_call", "function_call"),
+    FILTERED: (
+        *("safety", "recitation", "blocklist", "prohibited_content", "spii", "image_safety"),  # Gemini
+        *("content_filtered", "guardrail_intervened", "sensitive"),  # Bedrock and GLM
+    ),
+}
 
 
 class Dialect(Struct, frozen=True):
@@ -66,11 +76,23 @@ def error_text(body: str) -> str:
         return one_line(body, 200)
 
 
-def usage_with_thinking(input_tokens: int | None, output: int | None, total: int | None, cached: int | None) -> Usage:
+def usage_with_thinking(input_tokens: int | None, output: int | None, total: int | None, details: Json | None) -> Usage:
     """Return the token counts. Gemini bills its thinking as output, but reports it only as part of the total."""
     if input_tokens and isinstance(total, int):
         output = max(output or 0, total - input_tokens)
-    return Usage(input_tokens or 0, output or 0, cached or 0)
+    cached, written = ((details or {}).get(name) or 0 for name in ("cached_tokens", "cache_write_tokens"))
+    return Usage(input_tokens or 0, output or 0, cached, written)
+
+
+def finish_of(reason: str) -> str:
+    """Return refbot's word for a reason to stop, or the reason itself if it has none."""
+    word = reason.partition(":")[0].lower()  # Gemini adds the filter's name, as in `content_filter: SPII`.
+    return next((own for own, words in _FINISHES.items() if word == own or word in words), reason)
+
+
+def has_refusal(content: Any) -> bool:
+    """Return True if the provider marks a part of a message's content as a refusal."""
+    return isinstance(content, list) and any(part.get("type") == "refusal" for part in content)
 
 
 def text_of(content: Any) -> str:

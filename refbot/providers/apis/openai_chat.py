@@ -3,11 +3,15 @@
 from collections.abc import Sequence
 
 from refbot.core.calls import Attachment, Message
-from refbot.core.records.replies import Reply, Usage
+from refbot.core.errors import CallError
+from refbot.core.records.replies import FILTERED, Reply, Usage
 from refbot.providers.apis.dialect import (
+    CUT_OFF,
     Dialect,
     Json,
     data_url,
+    finish_of,
+    has_refusal,
     past_calls,
     pdf_fields,
     system_text,
@@ -24,7 +28,9 @@ def _message(message: Message) -> Message:
         return message
     calls = [
         {"id": call_id, "type": "function", "function": {"name": call.name, "arguments": call.arguments}}
-        for call_id, call in past_calls(message)
+        | {key: given[key] for key in given if key == "extra_content"}  # Gemini wants its signature back.
+        for given in message["tool_calls"] or ()
+        for call_id, call in past_calls({"tool_calls": [given]})
     ]
     return message | {"tool_calls": calls} if calls else message
 
@@ -36,51 +42,67 @@ def _request(messages: Sequence[Message], tools: Sequence[Tool]) -> Json:
     return request
 
 
+def image_part(file: Attachment, base64: str) -> Json:
+    return {"type": "image_url", "image_url": {"url": data_url(file, base64)}}
+
+
 def _file_part(file: Attachment, base64: str) -> Json:
-    if file.is_image:
-        return {"type": "image_url", "image_url": {"url": data_url(file, base64)}}
-    return {"type": "file", "file": pdf_fields(file, base64)}
+    return image_part(file, base64) if file.is_image else {"type": "file", "file": pdf_fields(file, base64)}
 
 
 def usage_of(body: Json) -> Usage | None:
     """Return the token counts in a response body, or None if it has none."""
     if not (usage := body.get("usage")):
         return None
-    cached = (usage.get("prompt_tokens_details") or {}).get("cached_tokens")
-    return usage_with_thinking(
-        usage.get("prompt_tokens"), usage.get("completion_tokens"), usage.get("total_tokens"), cached
-    )
+    names = ("prompt_tokens", "completion_tokens", "total_tokens", "prompt_tokens_details")
+    return usage_with_thinking(*map(usage.get, names))
 
 
 def _parse(body: Json) -> Reply:
     choice = body["choices"][0]
     if choice.get("error") or choice.get("finish_reason") == "error":
         raise LookupError
-    message = choice["message"]
+    reason = finish_of(choice.get("finish_reason") or "")
+    message = (choice.get("message") or {}) if reason == FILTERED else choice["message"]
     calls = tuple(
         tool_call(c["function"]["name"], c["function"].get("arguments")) for c in message.get("tool_calls") or ()
     )
     text = text_of(message.get("content")) or message.get("refusal") or ""
-    finish = choice.get("finish_reason") or ("tool_calls" if calls else "stop")
+    finish = reason or ("tool_calls" if calls else "stop")
+    if message.get("refusal") or has_refusal(message.get("content")):
+        finish = "refusal"
     return Reply(text, calls, finish, body.get("model") or "", usage_of(body))
 
 
 def _join_stream(events: Sequence[Json]) -> Json:
     body: Json = {}
-    text, finish = "", None
-    calls: dict[int, Json] = {}
+    message, finish = {"content": "", "refusal": ""}, None
+    calls: list[Json] = []
+    latest: dict[int | None, Json] = {}  # Some servers give every call the same index, so a new id starts a new call.
     for event in events:
         body |= {key: event[key] for key in ("model", "usage", "error") if event.get(key)}
         for choice in event.get("choices") or ():
             delta = choice.get("delta") or {}
-            text += text_of(delta.get("content"))
+            message = {key: text + text_of(delta.get(key)) for key, text in message.items()}
             finish = choice.get("finish_reason") or finish
             for piece in delta.get("tool_calls") or ():
-                call = calls.setdefault(piece.get("index", len(calls)), {"name": "", "arguments": ""})
-                for key in call:
-                    call[key] += (piece.get("function") or {}).get(key) or ""
-    message = {"content": text, "tool_calls": [{"function": call} for call in calls.values()]}
-    return body | {"choices": [{"message": message, "finish_reason": finish}] if events else []}
+                call, function = latest.get(piece.get("index")), piece.get("function") or {}
+                if call is None or _starts_another(piece, call):
+                    calls.append(call := {"id": piece.get("id"), "name": "", "arguments": ""})
+                    latest[piece.get("index")] = call
+                for key in ("name", "arguments"):
+                    call[key] += function.get(key) or ""
+    if not (finish or "error" in body):
+        raise CallError(CUT_OFF)
+    whole = {**message, "tool_calls": [{"function": call} for call in calls]}
+    return body | {"choices": [{"message": whole, "finish_reason": finish}]}
+
+
+def _starts_another(piece: Json, call: Json) -> bool:
+    """Return True if a piece of a stream that names a tool belongs to another call than the one before it."""
+    if not (piece.get("function") or {}).get("name"):
+        return False
+    return piece["id"] != call["id"] if piece.get("id") else bool(call["arguments"])
 
 
 DIALECT = Dialect(

@@ -6,9 +6,11 @@ from refbot.core.calls import Attachment, Message
 from refbot.core.errors import CallError
 from refbot.core.records.replies import Reply
 from refbot.providers.apis.dialect import (
+    CUT_OFF,
     Dialect,
     Json,
     data_url,
+    has_refusal,
     past_calls,
     pdf_fields,
     system_text,
@@ -55,21 +57,25 @@ def _parse(body: Json) -> Reply:
     finish = "tool_calls" if calls else "stop"
     if messages and not (answers or calls):
         finish = "commentary"
+    if any(has_refusal(message["content"]) for message in answers):
+        finish = "refusal"
     if status == "incomplete":
         reason = (body.get("incomplete_details") or {}).get("reason") or "max_output_tokens"
         finish = {"max_output_tokens": "length", "content_filter": "content_filter"}.get(reason, "incomplete")
     usage = None
     if counts := body.get("usage"):
-        cached = (counts.get("input_tokens_details") or {}).get("cached_tokens")
-        usage = usage_with_thinking(
-            counts.get("input_tokens"), counts.get("output_tokens"), counts.get("total_tokens"), cached
-        )
+        names = ("input_tokens", "output_tokens", "total_tokens", "input_tokens_details")
+        usage = usage_with_thinking(*map(counts.get, names))
     return Reply(text, calls, finish, body.get("model") or "", usage)
 
 
 def _join_stream(events: Sequence[Json]) -> Json:
-    last: Json = [event["response"] for event in events if "response" in event][-1]
-    return last
+    ends = [
+        one for one in events if one.get("type") in ("response.completed", "response.incomplete", "response.failed")
+    ]
+    if not ends:
+        raise CallError(CUT_OFF)
+    return dict(ends[-1]["response"])
 
 
 def _system_prompt(request: Json) -> str:

@@ -10,6 +10,7 @@ from http import HTTPStatus
 from typing import Any
 
 import msgspec
+from msgspec.structs import replace
 
 from refbot.checks.base import NOT_JSON, parse_json
 from refbot.core.calls import LiveResponse, Meter
@@ -30,6 +31,7 @@ from refbot.providers.stand_ins import with_stand_ins
 _ROUTE = re.compile(r"/(\w+)(?:/~([\w.-]+))?(?:/v1)?((?:/[\w-][\w.:-]*)+)", re.ASCII)
 # These headers turn on API features. The app's other headers are not passed on, and no header is stored.
 _PASSED_ON = ("anthropic-version", "anthropic-beta", "openai-beta")
+_ONLY_USAGE = re.compile(r'^data:(?=.*"choices":\s*\[\])(?=.*"usage":\s*\{).*\n\r?\n?', re.MULTILINE)
 
 
 @dataclass
@@ -110,12 +112,13 @@ class ModelProxy:
             self.has_called_live = True
             hashes = None if calls.request.draw else hash_parts(parts)
             try:
-                response, latency = provider.connection.send(meter, method, address, body, headers)
+                response, latency, usage = _send(provider, meter, method, address, body, headers, dialect)
             except RequestRefused as refusal:
                 refused = LiveResponse(Reply(finish=REFUSED, usage=Usage()), 0, lambda _: 0.0, refusal.response, hashes)
                 return with_stand_ins(refused, calls.request.personal, text)
             with reading_answer(meter):
-                reply = msgspec.structs.replace(_read_reply(response, dialect), served=response.served)
+                reply = _read_reply(response, dialect)
+            reply = replace(reply, served=response.served, usage=usage or reply.usage)
             self.upstream_of_model[reply.model] = provider
             return with_stand_ins(
                 LiveResponse(reply, latency, provider.cost, response, hashes), calls.request.personal, text
@@ -141,6 +144,34 @@ class ModelProxy:
         elif isinstance(value, dict):
             return {key: self._without_ignored(item, ignored) for key, item in value.items()}
         return value
+
+
+def _send(
+    provider: BaseProvider,
+    meter: Meter,
+    method: str,
+    address: str,
+    body: bytes,
+    headers: Mapping[str, str],
+    dialect: Dialect | None,
+) -> tuple[RawResponse, int, Usage | None]:
+    """Send an app's request. A chat stream has no token counts unless they are asked for, so refbot asks for them.
+
+    They are returned apart, as the app does not expect the event that holds them.
+    """
+    asked = parse_json(body.decode(errors="replace")) if dialect is DIALECTS["openai"] else None
+    if isinstance(asked, dict) and asked.get("stream") and "stream_options" not in asked:
+        counted = msgspec.json.encode(asked | {"stream_options": {"include_usage": True}})
+        try:
+            response, latency = provider.connection.send(meter, method, address, counted, headers)
+        except RequestRefused as refusal:
+            if "stream_options" not in refusal.response.body:
+                raise
+        else:
+            with reading_answer(meter):
+                usage = _read_reply(response, dialect).usage
+            return replace(response, body=_ONLY_USAGE.sub("", response.body)), latency, usage
+    return *provider.connection.send(meter, method, address, body, headers), None
 
 
 def _is_api_path(path: str, dialect: Dialect) -> bool:

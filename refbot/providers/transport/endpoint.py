@@ -197,10 +197,10 @@ def proxy_for(endpoint: Endpoint) -> str | None:
     """Return the URL of the proxy that the environment sets for this endpoint, or None to connect directly."""
     if endpoint.loopback:
         return None
-    from urllib.request import getproxies, proxy_bypass
+    from requests.utils import get_environ_proxies  # Unlike urllib, it knows ranges of addresses in NO_PROXY.
 
-    proxies = getproxies()
+    proxies = get_environ_proxies(endpoint.url)
     proxy = proxies.get(urlsplit(endpoint.url).scheme) or proxies.get("all")
-    if not proxy or proxy_bypass(endpoint.host):
+    if not proxy:
         return None
     return proxy if "://" in proxy else f"http://{proxy}"

@@ -24,6 +24,10 @@ _LASTING_LIMIT = re.compile(
 _NO_SUCH_MODEL = re.compile(
     r'"code"\s*:\s*"(?:model_not_found|model_decommissioned|ModelDeprecated)"|"message"\s*:\s*"model: [\w.-]+"'
 )
+_WRONG_KEY = re.compile(
+    r'"reason"\s*:\s*"API_KEY_INVALID"|"message"\s*:\s*"(API key not valid|Please pass a valid API key)'
+)  # Gemini
+_STATUS_OF_TYPE = {"overloaded_error": 529, "api_error": 500, "server_error": 500, "rate_limit_error": 429}
 _TOO_LARGE = re.compile(r"\brequest (is )?too large\b", re.IGNORECASE)
 _GATEWAY_GAVE_UP = (408, 502, 504, 524)  # The model behind the gateway may have answered all the same.
 
@@ -53,16 +57,18 @@ def error_for_status(
     too_large = status == 429 and _TOO_LARGE.search(error_text(body))
     if not too_large and _is_out_of_quota(status, body):
         return FatalProviderError(f"the quota is spent, so no further call was made. {detail}")
+    if headers.get("x-should-retry") == "false" and (status >= 500 or status in (408, 409, 429)):
+        return CallError(detail)
     if status == 429 and not too_large:
         return RetryableError(f"rate limited. {detail}", rate_limited=True, retry_after=_retry_after(headers))
-    if status >= 500 or status in (408, 409):
+    if status >= 500 or status in (408, 409) or headers.get("x-should-retry") == "true":
         return RetryableError(
             f"the provider is out of service. {detail}",
             retry_after=_retry_after(headers),
             may_be_billed=status in _GATEWAY_GAVE_UP,
         )
     # After a success, a 403 or 404 is about this request, such as one that a content filter stopped.
-    if status == 401 or (status == 403 and not has_answered):
+    if status == 401 or (status == 403 and not has_answered) or (status == 400 and _WRONG_KEY.search(body)):
         fix = (
             f"check {endpoint.key_name}"
             if endpoint.key_name
@@ -73,6 +79,8 @@ def error_for_status(
         return FatalProviderError(
             f"the model has been retired, or its name is wrong; `refbot migrate` moves to another. {detail}"
         )
+    if status in (307, 308):
+        return FatalProviderError(f"the address redirects to another host, which gets no key; use that one. {detail}")
     if (status == 404 or 300 <= status < 400) and not has_answered:
         return FatalProviderError(f"check the model's name, and the URL, which often ends in /v1. {detail}")
     if status in (400, 413, 422) or too_large:
@@ -81,11 +89,14 @@ def error_for_status(
 
 
 def status_in_body(body: str) -> int | None:
-    """Return the status of a passing fault that a gateway reports inside a successful response, if there is one."""
-    if '"error"' in body:
-        with suppress(msgspec.DecodeError, LookupError, TypeError, ValueError, RecursionError):
-            data = msgspec.json.decode(body)
-            status = int((data["error"] if "error" in data else data["choices"][0]["error"])["code"])
+    """Return the status of a passing fault that is reported inside a successful response or stream, if there is one."""
+    for text in (re.findall(r'^data:(.*"error".*)', body, re.MULTILINE) or [body]) if '"error"' in body else ():
+        with suppress(
+            msgspec.DecodeError, LookupError, TypeError, ValueError, AttributeError, OverflowError, RecursionError
+        ):
+            data = msgspec.json.decode(text)
+            error = data["error"] if "error" in data else data["choices"][0]["error"]
+            status = _STATUS_OF_TYPE.get(error.get("type")) or int(error["code"])
             return status if status in (408, 429) or 500 <= status < 600 else None
     return None
 

@@ -73,6 +73,11 @@ def choose_next_step(status: TargetStatus, now: datetime) -> NextStep:
         return NextStep(text, f"git add {shlex.quote(folder)}")
     if promotion:
         return NextStep("Review and merge the promotion pull request.", url=promotion)
+    if any(one and one.is_worse for one in (candidate, status.local_candidate)):
+        return NextStep(
+            "These runs are worse than the reference. See which cases broke.",
+            _command(status, "compare reference latest"),
+        )
     if any(one and one.ready for one in (candidate, status.local_candidate)):
         return NextStep("Promote the median run, and merge the files that this writes.", _command(status, "promote"))
     if status.latest_run and status.latest_run.status != "succeeded":

@@ -92,6 +92,7 @@ def _when(at: datetime, now: datetime | None) -> str:
 
 def describe_progress(candidate: Progress) -> str:
     ready = ", ready to promote" if candidate.ready else ""
+    ready = ", worse than the reference" if candidate.is_worse else ready
     return f"{candidate.qualifying_runs}/{candidate.needed} qualifying runs{ready}"
 
 

@@ -1,5 +1,6 @@
 """Renders the pull request comment, which is also the step summary."""
 
+import re
 from datetime import datetime
 
 from refbot.core.text import clip
@@ -84,9 +85,20 @@ def _target(target: TargetReport, sizes: SizeLimits, now: datetime) -> str:
     parts.append(render_sections(target, sizes))
     if target.next_step:
         parts.append(f"**Next:** {target.next_step}")
-    if target.reference:
-        parts.append(small_print([*_describe_reference(target.reference, now), *target.detection_limits]))
+    about_reference = (
+        [*_describe_reference(target.reference, now), *target.detection_limits] if target.reference else []
+    )
+    parts.append(small_print([*_explain_counts(target), *about_reference]))
     return blocks(*parts)
+
+
+def _explain_counts(target: TargetReport) -> list[str]:
+    """Return a phrase that explains the first pair of counts in the score diff, such as 6/7 → 0/5."""
+    rows = (row for rows in target.diff.scores.cases.values() for row in rows) if target.diff.scores else ()
+    counts = next(filter(None, (re.fullmatch(r"(\d+)/(\d+) +→ (\d+)/(\d+)", row.value) for row in rows)), None)
+    if counts is None:
+        return []
+    return [counts.expand(r"\1/\2 → \3/\4 means that it passed \1 of \2 times before, and \3 of \4 times now")]
 
 
 def _patch(blame: BlameReport, sizes: SizeLimits) -> str:
