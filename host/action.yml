@@ -18,10 +18,10 @@ inputs:
     description: The App's private key. If it is empty, as it is for forks and Dependabot, `github_token` is used.
     default: ''
   live:
-    description: When to call the live provider (Lane B). Use `auto`, `always` or `never`. With `never`, the job also does not record the replies that Lane A lacks.
+    description: When to call the provider. Use `auto`, `on_request`, `always` or `never`. With `on_request`, a pull request's calls wait for the comment `/refbot run SHA`.
     default: auto
   runs:
-    description: How many live runs to make on the default branch. By default, refbot makes as many as the next promotion needs.
+    description: How many live runs to make on the default branch. By default, the scheduled job spreads a promotion's runs over a few nights.
     default: ''
   blame:
     description: With auto, a change that breaks cases is asked again to find the hunk that did it. never turns that off.

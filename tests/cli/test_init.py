@@ -1,5 +1,6 @@
 import json
 import os
+import re
 
 import pytest
 import yaml
@@ -92,7 +93,7 @@ def at_a_terminal(project, typed, *flags):
 def test_init_offers_the_repositorys_own_files_before_its_sample(empty, model):
     empty.git("init")
     empty.write(OWN_FILES)
-    shown = at_a_terminal(empty, "\n", "--base-url", "${LLM_URL}", "--action", "acme/refbot@v1")
+    shown = at_a_terminal(empty, "\n\n", "--base-url", "${LLM_URL}", "--action", "acme/refbot@v1")
     assert [line.strip() for line in shown.splitlines() if line.startswith("  ")][:3] == [
         "1. app/prompts.py:TRIAGE_PROMPT, with the cases in evals/tickets.csv",
         "2. app/prompts.py:SYSTEM_PROMPT, with the cases in evals/questions.jsonl",
@@ -186,8 +187,14 @@ def test_an_install_from_a_clone_names_its_last_pushed_commit(empty, monkeypatch
 def test_init_asks_for_an_address_that_it_cannot_tell(empty, monkeypatch):
     install_from(empty.folder / "packages", monkeypatch, {"url": "file:///refbot.whl"})
     monkeypatch.setenv("PYTHONPATH", str(empty.folder / "packages"), prepend=os.pathsep)
-    assert "Which repository holds refbot" in at_a_terminal(empty, "acme/refbot@v2\n")
+    assert "Which repository holds refbot" in at_a_terminal(empty, "acme/refbot@v2\n", "--live", "auto")
     assert step(empty)["uses"] == "acme/refbot@v2"
+
+
+def test_init_asks_when_to_pay_and_gives_the_size_of_a_run(empty):
+    shown = at_a_terminal(empty, "2\n", "--action", "acme/refbot@v1")
+    assert re.search(r"One run makes \d+ calls.* When should a pull request pay", shown)
+    assert step(empty)["with"]["live"] == "on_request"
 
 
 @pytest.mark.parametrize(

@@ -63,7 +63,7 @@ def test_the_comment_marks_the_hunk_and_its_patch_turns_the_pull_request_green(p
     assert "@@ hunk 2: fixed 0 · broke 4 @@\n- Money back" in comment
     assert "@@ hunk 3: no effect seen @@" in comment
     assert "Without hunk 2: accuracy 1.00, 1 fixed, nothing broken" in comment
-    assert f"{paid} live calls in all, which cost ${paid * 0.0011:.4f}".rstrip("0")[:-1] in comment
+    assert f"this job made {paid} live calls at ${paid * 0.0011:.4f}".rstrip("0")[:-1] in comment
 
     before = model.calls
     repo.on_pull(number, live="never")

@@ -177,7 +177,7 @@ def test_drift_makes_the_reference_stale(seen, active, model, pinned):
     seen.ledger(active)
     seen.text_and_json("status")
     seen.pull(active, story.worse_pull(active), "while stale")
-    seen.job("next night", active.event("schedule"), reports=())
+    seen.job("started by hand", active.event("workflow_dispatch"), reports=())
     seen.thread("promotion", active.promotions()[0])
     assert seen.text == pinned
 

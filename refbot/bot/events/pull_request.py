@@ -165,7 +165,8 @@ def _run_lane_b(
         if not _needs_whole_run(services, base, checked) and (cases := cases_to_witness(checked, paid, commit)):
             sample, agrees = sample_lane_a(runner, checked, cases, paid)
             if agrees:
-                return replace(sample.lane, decision=GateDecision(verdict_of_scores=checked.outcome.decision.verdict))
+                of_scores = checked.outcome.decision.verdict_of_scores
+                return replace(sample.lane, decision=GateDecision(verdict_of_scores=of_scores))
             paid = [*paid, *sample.replies]
         accepted = list(read_acceptances(workspace.checkout.files, target.paths).values())
         stale, prepaid = bool(recorded.checked.outcome.drift), services.prepaid_with(target, commit, paid)
