@@ -70,7 +70,7 @@ def test_the_comment_marks_the_hunk_and_its_patch_turns_the_pull_request_green(p
     assert ("@@ hunk 2: fixed 0 · broke 4 @@" in repo.report(number), model.calls) == (True, before)
     repo.on_pull(number)
     assert all((WORSE in said(request)) == ("Mind" in said(request)) for request in model.requests[before:])
-    assert "0 of them for blame" in repo.report(number)
+    assert "for blame" not in repo.report(number)
     redacted = repo.on_pull(number, redact="true", live="never").summary
     assert ("broke 4" in redacted, WORSE[:20] in redacted, "git apply" in redacted) == (True, False, False)
     assert "hunk" not in repo.on_pull(number, blame="never", live="never").summary
