@@ -12,7 +12,7 @@ import msgspec
 from bench.speed import timed
 from refbot.store.recordings import parse_recordings
 from tests.support.frameworks import APPS, AgentModel, python_packages
-from tests.support.project import ROOT, cases
+from tests.support.project import cases
 
 CASES, SIZE_CASES = 200, 10
 LONG_PROMPT = "\n".join(f"Rule {number}: treat orders of kind {number} with care." for number in range(500))
@@ -32,12 +32,11 @@ print(asyncio.run(result).model_dump_json() if inspect.isawaitable(result) else 
 """
 
 
-def refbot(source: Path, *arguments: object) -> list[object]:
-    """Return the command that runs the refbot whose source is in this folder."""
-    return ["env", f"PYTHONPATH={source}", sys.executable, "-m", "refbot", *arguments]
+def refbot(*arguments: object) -> list[object]:
+    return [sys.executable, "-m", "refbot", *arguments]
 
 
-def recorded(scratch: Path, source: Path, app: str, size: int, prompt: str, *, as_function: bool) -> Path:
+def recorded(scratch: Path, app: str, size: int, prompt: str, *, as_function: bool) -> Path:
     """Return a new folder with an app, its cases and their recordings."""
     folder, python = Path(tempfile.mkdtemp(dir=scratch)), python_packages() / "bin/python"
     program = f"function: 'app.py:answer', python: '{python}'" if as_function else f"run: ['{python}', one_case.py]"
@@ -50,7 +49,7 @@ def recorded(scratch: Path, source: Path, app: str, size: int, prompt: str, *, a
     }
     for name, text in files.items():
         (folder / name).write_text(text)
-    timed(folder, refbot(source, "record", "--concurrency", 4 if as_function else 8))
+    timed(folder, refbot("record", "--concurrency", 4 if as_function else 8))
     return folder
 
 
@@ -58,12 +57,12 @@ def recordings(folder: Path) -> bytes:
     return next(folder.glob(".refbot/*/recordings/*/*.jsonl")).read_bytes()
 
 
-def measure_time(scratch: Path, other: Path, sample: int) -> bool:
+def measure_time(scratch: Path, sample: int) -> bool:
     """Print both times of Lane A, and return True if `function:` takes at most a tenth."""
-    fast = recorded(scratch, ROOT, "langgraph_app.py", CASES, "Sort the message.", as_function=True)
-    slow = recorded(scratch, other, "langgraph_app.py", sample, "Sort the message.", as_function=False)
-    ours = timed(fast, refbot(ROOT, "check"), repeats=3).seconds
-    sampled = timed(slow, refbot(other, "check")).seconds
+    fast = recorded(scratch, "langgraph_app.py", CASES, "Sort the message.", as_function=True)
+    slow = recorded(scratch, "langgraph_app.py", sample, "Sort the message.", as_function=False)
+    ours = timed(fast, refbot("check"), repeats=3).seconds
+    sampled = timed(slow, refbot("check")).seconds
     scaled = sampled * CASES / sample
     print(f"Lane A, {CASES} cases, with `function:`: {ours:.1f} s")
     print(f"With a process for each case: {sampled:.1f} s for {sample} cases, so {scaled:.0f} s for {CASES}")
@@ -71,27 +70,23 @@ def measure_time(scratch: Path, other: Path, sample: int) -> bool:
     return ours <= scaled / 10
 
 
-def measure_size(scratch: Path, other: Path, app: str) -> None:
-    shared = recordings(recorded(scratch, ROOT, app, SIZE_CASES, LONG_PROMPT, as_function=True))
+def measure_size(scratch: Path, app: str) -> None:
+    shared = recordings(recorded(scratch, app, SIZE_CASES, LONG_PROMPT, as_function=True))
     whole = msgspec.json.Encoder().encode_lines(parse_recordings(shared, app, ""))
     sizes = f"{len(shared) / 1000:.0f} kB, or {len(whole) / 1000:.0f} kB without sharing"
-    if other != ROOT:
-        theirs = recordings(recorded(scratch, other, app, SIZE_CASES, LONG_PROMPT, as_function=False))
-        sizes += f"; {len(theirs) / 1000:.0f} kB from the other refbot"
     print(f"Recordings of {SIZE_CASES} cases of {app}: {sizes}", flush=True)
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--sample", type=int, default=16, help="how many cases to time with a process for each")
-    parser.add_argument("--other", type=Path, default=ROOT, help="another checkout of refbot, for the slow side")
     options = parser.parse_args()
     os.environ.pop("OPENAI_API_KEY", None)
     with AgentModel() as provider, tempfile.TemporaryDirectory() as scratch:
         os.environ["LLM_URL"] = f"{provider.url}/v1"
-        is_met = measure_time(Path(scratch), options.other.absolute(), options.sample)
+        is_met = measure_time(Path(scratch), options.sample)
         for app in ("pydantic_ai_app.py", "langgraph_app.py"):
-            measure_size(Path(scratch), options.other.absolute(), app)
+            measure_size(Path(scratch), app)
     if not is_met:
         raise SystemExit("Lane A with `function:` took more than a tenth of the time with a process for each case.")
 

@@ -1,6 +1,7 @@
 """`make screenshots`: the manual's pictures of the report, the dashboard and the References page.
 
 Every reply is one of the demo's real recordings. The dates, the model's versions and the fall are staged.
+`python -m bench.screenshots docs comment.md` draws the README's comment instead.
 """
 
 import csv
@@ -25,6 +26,12 @@ from tests.support.model import FakeModel
 from tests.support.project import ROOT, Project
 
 EXAMPLE = ROOT / "examples/triage"
+# GitHub gives the lines of a diff these classes. Its Markdown parser alone does not.
+COLOUR_DIFFS = """() => document.querySelectorAll("pre[lang=diff] code, code.language-diff").forEach((code) => {
+  const classes = { "+": "pl-mi1", "-": "pl-md", "@": "pl-mdr" };
+  code.replaceChildren(...code.textContent.split(/(?<=\\n)/).map((textContent) =>
+    Object.assign(document.createElement("span"), { textContent, className: classes[textContent[0]] ?? "" })));
+})"""
 
 
 class RecordedModel(FakeModel):
@@ -110,6 +117,17 @@ def open_a_broken_case(page: Page) -> None:
     page.mouse.move(0, 0)
 
 
+def draw_comment(output: Path, markdown: Path) -> None:
+    """Draw a comment down to its patch. The test of blame in tests/real/test_forge.py writes such a file."""
+    with chromium() as browser:
+        page = browser.new_page(viewport={"width": 1000, "height": 600})
+        page.set_content(as_on_github(markdown.read_text()))
+        page.evaluate(COLOUR_DIFFS)
+        box = page.locator("body > pre").first.bounding_box()
+        clip = {"x": 0, "y": 0, "width": 1000, "height": box["y"] + box["height"] + 12}
+        page.screenshot(path=output / "comment.png", full_page=True, clip=clip)
+
+
 def main(output: Path) -> None:
     os.environ |= {"GIT_CONFIG_GLOBAL": os.devnull, "GIT_CONFIG_NOSYSTEM": "1"}
     with tempfile.TemporaryDirectory() as scratch:
@@ -137,4 +155,7 @@ def main(output: Path) -> None:
 
 
 if __name__ == "__main__":
-    main(Path(sys.argv[1]))
+    if len(sys.argv) > 2:
+        draw_comment(Path(sys.argv[1]), Path(sys.argv[2]))
+    else:
+        main(Path(sys.argv[1]))

@@ -22,6 +22,7 @@ from refbot.store.references import list_acceptances, read_acceptances
 from refbot.suite.model import Target
 from refbot.suite.prompt_settings import same_model
 from refbot.suite.versions import redefined_rules, under_todays_names
+from refbot.verdict.gate.findings import NotTested
 
 
 def analyse_change(base: BaseBranch, target: Target, reference: Reference | None, replay: Run) -> ChangeSummary:
@@ -112,21 +113,20 @@ def program_edited(base: BaseBranch, target: Target) -> bool:
     )
 
 
-def find_untested(earlier: Target | None, target: Target, reference: Reference | None, now: Evaluation) -> list[str]:
-    """Return a message, with the fix, for each such part. `earlier` is the target on the base branch."""
-    messages, suite, model = [], target.suite, target.spec.model
+def find_untested(
+    earlier: Target | None, target: Target, reference: Reference | None, now: Evaluation
+) -> list[NotTested]:
+    """Return the parts of the change that no run tests. `earlier` is the target on the base branch."""
+    found, suite, model = [], target.suite, target.spec.model
     old_settings = earlier.suite.file_settings if earlier else suite.file_settings
     if overridden := sorted(name for name in suite.overridden if old_settings.get(name) != suite.file_settings[name]):
-        messages.append(
-            f"This change edits {format_names(overridden)} in the prompt file, but the target sends its own, so the "
-            f"edit was not tested. Take {format_names(overridden)} out of the target, or make the same edit there."
-        )
+        names = format_names(overridden)
+        message = f"This change edits {names} in the prompt file, but the target sends its own, so that was not tested."
+        found.append(NotTested(message=message, next_step=f"take {names} out of the target."))
     old_model = earlier.spec.model if earlier else reference and reference.setup.key.model_id
     is_switch = model != old_model if old_model is not None else len(suite.spec.targets) > 1
     asked = sorted({sent["model"] for own in now.runner.requests.values() for sent in own if "model" in sent})
     if model and is_switch and asked and not now.run.errors and not any(same_model(model, one) for one in asked):
-        messages.append(
-            f"The target names the model {code_span(model)}, but the app asked for {format_names(asked)}. "
-            "Let the app read its model from `REFBOT_MODEL`, or name the model that it really asks for."
-        )
-    return messages
+        message = f"The target names the model {code_span(model)}, but the app asked for {format_names(asked)}."
+        found.append(NotTested(message=message, next_step="let the app read its model from `REFBOT_MODEL`."))
+    return found

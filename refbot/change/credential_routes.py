@@ -76,10 +76,7 @@ def unapproved_routes(base: BaseBranch, target: Target, env: Mapping[str, str]) 
     return sorted(route for route in own - known if route[0] in keys and not base.ci_recordings.is_approved(route))
 
 
-def describe_unapproved(routes: Sequence[tuple[str, str]], commit: str) -> str:
-    """Return the sentences that say why no call was made, and what to type."""
+def describe_unapproved(routes: Sequence[tuple[str, str]]) -> str:
+    """Return the sentence that says why no call was made."""
     listed = ", and ".join(f"{code_span(name, 300)} to {code_span(origin)}" for name, origin in routes)
-    return (
-        f"This change would send {listed}, where the base branch does not, so no call was made. "
-        f"If that is meant, somebody with write access can comment `/refbot run {commit[:12]}`."
-    )
+    return f"This change would send {listed}, where the base branch does not, so no call was made."

@@ -108,7 +108,7 @@ def _output_of(argv: Sequence[str], given: bytes, folder: str, timeout: float) -
 
 def _how_to_start() -> str:
     if "REFBOT_CONTAINER" in os.environ:
-        return "the action's container has only Python, so install refbot in your job, as docs/your-own-app.md shows"
+        return "the action's container has only Python, so use the host action, as docs/action.md shows"
     return "install it, and write `run` as a list of the program and its arguments"
 
 

@@ -15,6 +15,7 @@ from refbot.verdict.gate.findings import (
     EffectHidden,
     Kind,
     MustPassFails,
+    NothingToJudge,
     NotTested,
     ReferenceRepaired,
     ScoresWorse,
@@ -153,8 +154,8 @@ def next_step(target: TargetOutcome, context: ReportContext, *, in_terminal: boo
     if target.blame and target.blame.fix and target.blame.fix.passes and target.blame.fix.patch:
         place = "in the job's summary" if in_terminal else "above"
         fix = f"apply the patch {place}, or fix the cause in another way, and push."
-    if any(isinstance(finding, NotTested) for finding in target.decision.blocking):
-        return ""  # Its own message says what to do.
+    if untested := [finding for finding in target.decision.blocking if isinstance(finding, NotTested)]:
+        return untested[0].next_step
     if "reference" in blocking:
         return "restore the reference file from the base branch. Only a promotion may change it."
     if any(isinstance(f, TargetRemoved) and f.moved_to is not None for f in target.decision.blocking):
@@ -180,8 +181,10 @@ def next_step(target: TargetOutcome, context: ReportContext, *, in_terminal: boo
         if any(isinstance(f, EffectHidden) and f.measured for f in target.decision.blocking):
             undo = "fix what broke, and leave those tests as they were"
         return f"{undo}. If it is intended, {accept}."
+    if any(isinstance(finding, NothingToJudge) for finding in target.decision.blocking):
+        return "add a case, or lift a suspension."
     if blocking:
-        return "fix what stopped the judging, and run again."
+        return "fix the cause that is named above, and run this again."
     if url := context.promotions.get(target.target_id):
         return f"review and merge the promotion pull request, {url}"
     if target.reference is None and not (target.removed or target.change.promoted):

@@ -86,7 +86,7 @@ def describe_finding(finding: Finding) -> str:
                 "Use `refbot run` to compare the replies with what is expected."
             )
         case NothingToJudge():
-            return "There is no case to judge. Add one, or lift a suspension."
+            return "There is no case to judge."
         case BaseUnknown(cause=cause):
             return (
                 f"refbot cannot tell whether this change broke {format_names(cases)}, as no score is stored for that "
@@ -100,7 +100,7 @@ def describe_finding(finding: Finding) -> str:
                 "The scores are compared with the last version in git that can be read, if there is one."
             )
         case MustPassFails():
-            return f"The tag `{MUST_PASS}` is on {format_names(cases)}, which failed in most looks."
+            return f"The tag `{MUST_PASS}` is on {format_names(cases)}, which failed most times that it was asked."
         case ScoresWorse():
             return _describe_worse(finding)
         case TargetRemoved(target=target, moved_to=str(folder)):

@@ -109,7 +109,7 @@ def _lane_result(decision: GateDecision, failure_icon: str) -> str:
     if "worse" in decision.blocking_kinds:
         return f"{failure_icon} worse"
     if decision.blocking_kinds == {"outdated"}:
-        return f"{failure_icon} outdated"
+        return f"{failure_icon} needs recordings"
     if decision.blocking:
         return f"{failure_icon} {'could not judge' if decision.verdict == 'unjudged' else 'failed'}"
     if decision.verdict in ("worse", "unjudged"):

@@ -121,7 +121,7 @@ def load_function(root: str, path: str, source: str, name: str) -> Callable[...,
             exec(compile(source, str(file), "exec"), module.__dict__)
     except (Exception, SystemExit) as error:
         missing = isinstance(error, ImportError)
-        fix = "Run refbot where that module is installed: see docs/your-own-app.md." if missing else "Correct it."
+        fix = "Run refbot where that module is installed. In CI, use the host action." if missing else "Correct it."
         raise UsageError(
             f"{path}: loading it raised {code_span(f'{type(error).__name__}: {error}', 300)}. {fix}"
         ) from None

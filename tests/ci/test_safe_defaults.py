@@ -135,7 +135,7 @@ def test_a_key_goes_to_no_other_origin_until_somebody_names_the_commit(active, m
         active.project.edit("refbot.yml", *REROUTES[how](f"{other.url}/v1"))
         number = active.open_pull()
         commit = active.tip("edit")
-        assert (active.on_pull(number).code, f"`/refbot run {commit[:12]}`" in active.report(number)) == (2, True)
+        assert (active.on_pull(number).code, f"`/refbot run {commit}`" in active.report(number)) == (2, True)
         for command, token in (
             ("/refbot record", None),
             ("/refbot run 0123abc", None),

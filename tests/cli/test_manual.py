@@ -16,7 +16,7 @@ from refbot.github.settings import Inputs
 from refbot.suite.spec import SuiteFile
 from tests.support.project import ROOT, Project
 
-PAGES = [*ROOT.glob("*.md"), *ROOT.glob("docs/*.md"), ROOT / "examples/README.md"]
+PAGES = [*ROOT.glob("*.md"), *ROOT.glob("docs/*.md"), ROOT / "examples/README.md", ROOT / "bench/README.md"]
 BLOCKS = [
     (page.name, text)
     for page in sorted(PAGES)
@@ -51,6 +51,7 @@ def test_a_suite_in_the_manual_loads_and_fits_the_schema(tmp_path, name, text):
             "checks.py": source,
             "lunch.png": b"\x89PNG",
             "brief.cjs": "",
+            "system.md": "Be brief.",
             **dict.fromkeys(["src/app.py", "prompts/sort.md", "evals/test_sort.py"], ""),
         }
     )

@@ -28,7 +28,7 @@ _AS_OPENAI = ("openai:", "anthropic:", "openrouter:", "azure", "groq:", "togethe
 _REMEDIES = {
     "bedrock": "Only OpenAI's models are on Bedrock's OpenAI-compatible endpoint. For another, use a gateway.",
     "github": "GitHub Models has closed. Name the model at its own provider.",
-    "http": "Write an `http` target for it: see docs/your-own-app.md.",
+    "http": "Write an `http` target for it: see docs/targets.md.",
     "": "If it has an OpenAI-compatible endpoint, add a target for that: see docs/providers.md.",
 }
 _EMBEDDING = re.compile(r"openai:embeddings?:")
@@ -81,7 +81,7 @@ def tested_target(source: Source, provider: Json) -> Json:
         source.losses.add_unknown(config, plain, "setting", place)
         source.losses.add(
             "A script now gets only `vars` as its context, and its model calls must go through refbot: see "
-            "docs/your-own-app.md. Give its target a `model`, or `calls_model: false` if it calls none.",
+            "docs/targets.md. Give its target a `model`, or `calls_model: false` if it calls none.",
             place,
         )
         return script

@@ -171,7 +171,7 @@ def _commit_to_pull(
         base = services.repository.base_branch(pull.base.ref, pull.head.sha, checkout, on_pull.suites)
         require_up_to_date(base, on_pull.targets(), pull.base.ref)
         if routes := [route for one in on_pull.targets() for route in unapproved_routes(base, one, on_pull.env)]:
-            raise CommandDeclined(describe_unapproved(routes, pull.head.sha))
+            raise CommandDeclined(f"{describe_unapproved(routes)} To allow it, comment `/refbot run {pull.head.sha}`.")
         written = _accept_losses(on_pull, base, accepted) if accepted else _record_replies(on_pull, base)
     if not written:
         why = "no loss blocks this pull request" if accepted else "the recordings are up to date"

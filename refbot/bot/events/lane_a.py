@@ -48,17 +48,19 @@ def record_and_check(
     if result.checked.outcome.ci_recording.error:
         services.step.warn(result.checked.outcome.ci_recording.error)
     if routes:
-        return _held(result, describe_unapproved(routes, unmerged), "it waits for approval")
+        return _held(result, describe_unapproved(routes), unmerged, "it waits for approval")
     if waits_for_request and _lacks_replies(result.checked, base):
-        return _held(result, _describe_request(workspace, result.checked, unmerged), "it runs on request")
+        return _held(result, _describe_request(workspace, result.checked), unmerged, "it runs on request")
     return result
 
 
-def _held(result: RecordedCheck, message: str, why: str) -> RecordedCheck:
+def _held(result: RecordedCheck, message: str, commit: str, why: str) -> RecordedCheck:
     """Return the result with this message in place of the findings about missing recordings."""
     outcome = result.checked.outcome
     others = (finding for finding in outcome.decision.findings if finding.kind != "outdated")
-    outcome = replace(outcome, decision=replace(outcome.decision, findings=(NotTested(message=message), *others)))
+    step = f"to allow the calls, somebody with write access comments `/refbot run {commit}`."
+    held = NotTested(message=message, next_step=step)
+    outcome = replace(outcome, decision=replace(outcome.decision, findings=(held, *others)))
     return replace(result, checked=replace(result.checked, outcome=outcome), on_hold=why)
 
 
@@ -70,16 +72,13 @@ def _lacks_replies(checked: CheckedTarget, base: BaseBranch) -> bool:
     return "outdated" in outcome.decision.blocking_kinds
 
 
-def _describe_request(workspace: Workspace, checked: CheckedTarget, commit: str) -> str:
+def _describe_request(workspace: Workspace, checked: CheckedTarget) -> str:
     target = checked.target
     cases = [target.suite.cases[case] for case in {key[0] for key in checked.missed} if case in target.suite.cases]
     estimate = estimate_cost(target, cases, 1, workspace.recordings, workspace.providers)
     calls = max(estimate.calls, count_missing_calls(target, checked.missed))
     price = "an unknown cost" if not estimate.cost else f"about {money(estimate.cost * calls / estimate.calls)}"
-    return (
-        f"Judging this change takes {pluralize(calls, 'live call')} at {price}, and more if scores move. "
-        f"To have them made, somebody with write access can comment `/refbot run {commit}`."
-    )
+    return f"Judging this change takes {pluralize(calls, 'live call')} at {price}, and more if scores move."
 
 
 def on_other_event(services: Services, workspace: Workspace) -> JobResult:

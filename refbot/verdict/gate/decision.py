@@ -22,7 +22,6 @@ from refbot.verdict.gate.findings import (
     Loss,
     MustPassFails,
     NothingToJudge,
-    NotTested,
     Outage,
     RecordingsMissing,
     ReferenceInvalid,
@@ -99,11 +98,7 @@ def decide(given: GateInput) -> GateDecision:
     ):
         return GateDecision((Outage(cases=tuple(down)),))
     cleared = clear_floors(given.side) if _asks_again(given) else frozenset()
-    findings = [
-        *(NotTested(message=one) for one in given.untested),
-        *_faults(given, cleared),
-        *_unanswered_on_base(given),
-    ]
+    findings = [*given.untested, *_faults(given, cleared), *_unanswered_on_base(given)]
     if given.is_change and _asks_again(given) and not given.promotion:
         failing, lacking = failing_must_pass(given.side)
         told = {case for finding in scores.findings if finding.effect == "blocks" for case in finding.cases}

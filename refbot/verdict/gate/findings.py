@@ -138,7 +138,8 @@ class NotTested(Finding, frozen=True, kw_only=True):
     """Part of the change was not tested, or may not be yet."""
 
     kind = "unjudged"
-    message: str  # It holds the fix.
+    message: str
+    next_step: str
 
 
 class Outage(Finding, frozen=True, kw_only=True):

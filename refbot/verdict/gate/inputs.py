@@ -8,6 +8,7 @@ from refbot.core.records.reference import AcceptedLosses, Edit, Reference
 from refbot.core.records.runs import CaseResult
 from refbot.references.validity import InvalidPromotion
 from refbot.verdict.gate.balance import Labels
+from refbot.verdict.gate.findings import NotTested
 from refbot.verdict.sides import Ask, Side, cannot_ask
 
 
@@ -42,7 +43,7 @@ class GateInput(Struct, frozen=True):
     promotion: Reference | None = None  # The new reference that the change brings.
     on_promoted_tests: Side | None = None  # For a promotion: the system on the old reference's checks, if they differ.
     invalid_promotion: InvalidPromotion | None = None
-    untested: Sequence[str] = ()  # A message for each part of the change that no run tests.
+    untested: Sequence[NotTested] = ()
     repairs_reference: bool = False
     is_change: bool = False  # A pull request or a push is judged, and not only a run.
     repeats_faults: bool = True  # Ask again before a floor or a contract blocks.
