@@ -116,7 +116,7 @@ def test_the_commands_of_a_reference_page_run_in_order(guarded, page):
 def test_every_command_and_flag_that_the_manual_names_exists():
     context, unknown = click.Context(refbot), []
     for page in PAGES:
-        for name, rest in re.findall(r"(?:`|^)refbot ([a-z]+)( [^`#\n]*)?(?=`)", page.read_text(), re.M):
+        for name, rest in re.findall(r"`refbot ([a-z]+)( [^`]*)?`", page.read_text()):
             command = refbot.get_command(context, name)
             flags = {flag for one in command.get_params(context) for flag in one.opts} if command else set()
             if not command or set(re.findall(r" (--[a-z-]+)", re.sub('".*"', "", rest))) - flags:
