@@ -112,7 +112,7 @@ def _try_first_case(workspace: Workspace) -> str:
     if result.unrecorded:
         return f"The app starts, and its model call reaches refbot. It was not sent on, because {why}."
     if result.error:
-        return f"The first case failed, so edit the adapter and try `refbot run`: {result.error}"
+        return f"The first case failed, so fix this first: {result.error}"
     return f"The first case ran, and the app answered: {one_line(result.reply, 200)}"
 
 
@@ -209,7 +209,7 @@ def _draft_workflows(
             if draft.read(name) is None:
                 draft.new[name] = text
         if action.uses == PLACEHOLDER:
-            notes.append(f"In both workflows, replace `{PLACEHOLDER}` with the repository that holds refbot.")
+            notes.append("In both workflows, replace `your-org/refbot` with the repository that holds refbot.")
         if is_local:
             notes.append(
                 "The model is on localhost, which the action's container cannot reach, so the workflows use the "

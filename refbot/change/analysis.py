@@ -60,7 +60,7 @@ def analyse_change(base: BaseBranch, target: Target, reference: Reference | None
     return replace(
         summary,
         touched=touched,
-        adopting=adopting,
+        adopting=adopting and (earlier is None or not touched),
         repairs_reference=base.repairs_reference(target.paths),
         edits_program=edits_program,
         acceptances=acceptances,
@@ -98,7 +98,7 @@ def validate_reference_change(
 def never_recorded(base: BaseBranch, target: Target) -> bool:
     """Return True if the target has no committed recordings, here or on the base branch.
 
-    With no reference either, missing replies do not block, so that a team can add refbot without a local API key.
+    With no reference either, the change that adds it is not gated, so that a team can add refbot with no local key.
     """
     return not any(RecordingStore(files).exists(target.paths) for files in (base.tip, base.head.files))
 

@@ -178,6 +178,8 @@ def local_base_branch(checkout: Checkout, revision: str, head: LoadedSuites, loa
     if git is None:
         raise UsageError("`--base` needs a git repository. Run this inside one, or leave it out.")
     commit = git.resolve(revision) or git.resolve(f"origin/{revision}")
+    if not commit and not git.resolve("HEAD"):
+        raise UsageError(f"This repository has no commit yet. Commit your files on {code_span(revision)} first.")
     if not commit:
         raise UsageError(
             f"git knows no commit {code_span(revision)}. Fetch it, or name another, such as `origin/main`."

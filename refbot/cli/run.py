@@ -56,7 +56,7 @@ def record(base: str, everything: bool, dry_run: bool, as_json: bool, **flags: A
     for error in result.errors:
         workspace.console.log(error)
     command = f"refbot check --base {base}" if base else "refbot check"
-    next_step = "" if result.errors else f"Next: run `{command}`, and commit the recordings."
+    next_step = "" if result.errors else f"Next: run `{command}`. Commit the recordings if CI should replay them."
     options.show_data({"written": list(result.written), "errors": result.errors}, next_step, as_json)
     return Exit.UNJUDGED if result.errors else Exit.FINE
 

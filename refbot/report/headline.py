@@ -193,6 +193,12 @@ def next_step(target: TargetOutcome, context: ReportContext, *, in_terminal: boo
                 f"every case fails {format_names(at_zero)}, so compare the replies with what is expected. "
                 "If the answer is one field of a JSON reply, name it in the check, as in `path: $.label`."
             )
+        if base and not (context.commit or target.change.touched):
+            if target.change.adopting:
+                return f"{record}, to get the replies that are to be compared."
+            return f"make an edit. Nothing that the suite tests differs from {code_span(base)}."
+        if base and not context.commit and target.change.adopting:
+            return f"get the suite onto {code_span(base)}, which lacks it. Later changes are then compared with it."
         if base:
             return "merge this. refbot then collects runs on the default branch, and proposes a reference."
         return f"{code_span('refbot promote' + flags, 300)} makes a reference of three or more runs. So will the bot."

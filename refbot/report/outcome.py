@@ -103,7 +103,7 @@ class ChangeSummary(Struct, frozen=True):
     """What a change does to a target, apart from moving its scores."""
 
     touched: bool = True  # It alters something that the suite depends on.
-    adopting: bool = False  # It first adds the target, with no recordings and no reference.
+    adopting: bool = False  # The target has no replies and no reference, and the change adds it or leaves it alone.
     edits_program: bool = False  # It edits the application's own code.
     promoted: Reference | None = None  # The valid promotion that it carries.
     invalid_promotion: InvalidPromotion | None = None

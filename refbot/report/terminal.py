@@ -107,8 +107,8 @@ def _side_by_side(target: TargetReport) -> Iterator[str]:
 
 def _cases(rows: Sequence[CaseRow]) -> Iterator[str]:
     for row in rows[:MAX_CASES]:
-        case = style(one_line(row.case, 30), bold=True)
-        yield f"  {case} {one_line(row.input, WIDTH - 3 - min(30, len(row.case)))}"
+        case = style(one_line(row.case, 30 if row.input else 300), bold=True)
+        yield f"  {case} {one_line(row.input, WIDTH - 3 - min(30, len(row.case)))}".rstrip()
         old, new = from_first_difference("" if row.expected else row.old_answer, row.new_answer, 160)
         facts = (("expected", row.expected), ("was", old), ("got", new), ("why:", row.reason))
         described = ", ".join(f"{word} {one_line(text, 160)}" for word, text in facts if text)

@@ -22,6 +22,7 @@ from refbot.report.messages import describe_finding
 from refbot.report.redaction import RedactionPolicy, redact
 from refbot.store.recordings import RecordingStore
 from refbot.suite.model import Case, Target
+from refbot.verdict.gate.findings import NotTested
 from refbot.workspace import Workspace
 
 
@@ -151,6 +152,8 @@ def _errors(made: CheckedTarget, redaction: RedactionPolicy) -> Iterator[str]:
     target, decision = made.target, made.outcome.decision
     if redaction.applies_to(target):
         decision = redact(decision, target.suite.tags)
-    causes = [describe_finding(finding) for finding in decision.findings if finding.kind == "unjudged"]
-    if causes:
-        yield f"{formatting.title(target.setup.slot)} is not fully recorded. {' '.join(causes)}"
+    if found := [finding for finding in decision.findings if finding.kind == "unjudged"]:
+        steps = (finding.next_step for finding in found if isinstance(finding, NotTested))
+        step = next(steps, "fix that, and run `refbot record` again. It keeps the replies that it has.")
+        causes = " ".join(map(describe_finding, found))
+        yield f"{formatting.title(target.setup.slot)} is not fully recorded. {causes}\nNext: {step}"

@@ -94,6 +94,7 @@ def test_accepting_a_removed_case_needs_no_run(active, model):
     assert "Accepted: The suite is weaker: case `refund-1`: removed" in active.report(number)
 
 
+@pytest.mark.slow
 def test_two_steps_both_carry_out_one_command(repo):
     repo.project.write({"other.yml": repo.project.read("refbot.yml").replace("name: triage", "name: other")})
     repo.push()

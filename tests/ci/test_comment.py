@@ -45,6 +45,7 @@ def test_a_long_thread_in_which_somebody_copies_the_marker_keeps_one_comment_of_
     assert "got worse" in ours["body"]
 
 
+@pytest.mark.slow
 def test_an_older_run_that_finishes_later_leaves_the_newer_comment(active):
     number = worse_pull(active)
     older = active.prepare_pull(number)
@@ -75,6 +76,7 @@ def test_a_change_to_where_a_key_goes_is_stated_first(active):
     assert "`api_key_env` was the default and is `DEPLOY_KEY`" in active.report(number)
 
 
+@pytest.mark.slow
 def test_no_secret_reaches_a_log_comment_or_file(repo, model):
     key, pasted = "plain-secret-value", "sk-" + "a1" * 20
     repo.project.set_target("api_key_env: LLM_KEY")

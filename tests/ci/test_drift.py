@@ -1,3 +1,5 @@
+import pytest
+
 from tests.support.actions import Repository
 from tests.support.model import said, sorts
 
@@ -30,6 +32,7 @@ def test_a_few_replies_from_another_version_are_not_drift(active, model):
     assert '"canary":4' in active.ledger(active.ledger().split("\n")[1])
 
 
+@pytest.mark.slow
 def test_drift_ends_when_the_old_version_returns(active, model):
     model.version = "tiny-2"
     assert after_a_night(active) == ("STALE", "`tiny-2` answers now, where `tiny-1` did")

@@ -149,6 +149,7 @@ def test_several_suites_share_a_comment_and_separate_steps_keep_their_own(active
     assert len(active.comments(number)) == 2
 
 
+@pytest.mark.slow
 def test_shards_and_their_merge_give_one_comment(active, model):
     number = worse_pull(active)
     merge = active.prepare_pull(number, merge="refbot-parts")

@@ -128,6 +128,7 @@ REROUTES = {
 @pytest.mark.parametrize(
     "how", ["base_url", *(pytest.param(how, marks=pytest.mark.slow) for how in list(REROUTES)[1:])]
 )
+@pytest.mark.slow
 def test_a_key_goes_to_no_other_origin_until_somebody_names_the_commit(active, monkeypatch, how):
     monkeypatch.setenv("OPENAI_API_KEY", "the-real-key-1")
     with FakeModel() as other:
@@ -150,6 +151,7 @@ def test_a_key_goes_to_no_other_origin_until_somebody_names_the_commit(active, m
             assert active.on_pull(number).code == 0
 
 
+@pytest.mark.slow
 def test_a_redacted_report_shows_nothing_that_a_user_wrote_but_names(project, model):
     model.answer = lambda text: trades.obeys_the_list(text).replace('": "', '": "MARK').replace("other", "delivery")
     rows = "".join(row.replace(",Question", ",MARK Question") + "\n" for row in cases(5, 12).splitlines())
@@ -193,7 +195,7 @@ def test_the_model_in_a_prompt_file_is_used_or_its_change_is_refused(project, mo
     assert model.requests[-1].body["temperature"] == 0.5
     project.edit(name, "tiny", "large")
     result = project.recorded_gate()
-    assert (result.code, "the target sends its own, so the edit was not tested" in result.text) == (2, True)
+    assert (result.code, "the target sends its own, so that was not tested" in result.text) == (2, True)
     project.edit("refbot.yml", " model: tiny,", "")
     assert project.gate().findings() == {"outdated"}
     assert (project.recorded_gate().code, model.requests[-1].body["model"]) == (0, "large")
@@ -245,6 +247,7 @@ def test_every_suite_in_the_repository_runs_by_default(active):
         assert [target["suite"] for target in report["targets"]] == ["triage", "support"]
 
 
+@pytest.mark.slow
 def test_switching_a_model_that_the_app_ignores_is_not_judged(project):
     plain(project, ASK)
     on_a_branch(project)

@@ -12,6 +12,7 @@ def test_drift(active, model):
     story.from_active_through_stale_to_retired(active, model)
 
 
+@pytest.mark.slow
 def test_the_two_commands(active):
     story.record_then_accept(active)
     assert "Accepted by `maintainer`" in active.report(1)

@@ -119,6 +119,7 @@ def test_the_written_file_starts_with_split_replies_holds_no_formula_and_reads_b
     assert model.calls == before
 
 
+@pytest.mark.slow
 def test_a_pull_request_that_edits_the_rubric_shows_agreement_before_and_after(active, model):
     active.branch("edit")
     active.project.edit("refbot.yml", "Be kind.", "Anything goes.")

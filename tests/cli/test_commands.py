@@ -66,6 +66,7 @@ def test_the_example_app_passes_offline_and_its_edits_are_caught(tmp_path, githu
 
 
 @pytest.mark.parametrize("no_color", ["", "1"])
+@pytest.mark.slow
 def test_a_terminal_gets_a_progress_bar_and_colour_unless_told_otherwise(guarded, no_color):
     guarded.worsen()
     ours, theirs = pty.openpty()

@@ -81,7 +81,7 @@ def with_app(reader):
 def test_the_guide_for_an_app_ends_in_a_blocked_regression(with_app):
     start, regression = blocks("your-own-app.md", "sh")
     with_app.ok(*commands(start)[0], "--base-url", "${LLM_URL}")
-    suite = blocks("your-own-app.md", "yaml")[0].replace("command,", 'command, base_url: "${LLM_URL}",')
+    suite = with_app.read("refbot.yml").partition("checks:")[0] + blocks("your-own-app.md", "yaml")[0]
     with_app.write({"refbot.yml": suite, "cases.csv": blocks("your-own-app.md", "csv")[0]})
     sees_a_regression(with_app, regression, "late-parcel")
     assert "Always answer billing" in with_app.ok("show", "late-parcel").text

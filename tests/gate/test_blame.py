@@ -49,6 +49,7 @@ def apply(project, patch):
     subprocess.run(["git", "apply"], input=patch.encode(), cwd=project.folder, check=True)
 
 
+@pytest.mark.slow
 def test_the_comment_marks_the_hunk_and_its_patch_turns_the_pull_request_green(project, model, github):
     project.set_target("price: {input: 10, output: 10}")
     repo = Repository(promoted(project, model, {"prompt.md": OLD}), github.forge)

@@ -123,9 +123,14 @@ def test_a_checkout_with_windows_line_ends_changes_nothing(guarded):
     assert (result.code, result.json["verdict"], result.target["findings"]) == (0, "unchanged", [])
 
 
-def test_the_change_that_adds_refbot_passes_with_no_recordings_and_no_call(project, model):
-    assert "Lane A is not gating yet" in project.ok("check", "--base", "main").text
+def test_with_no_recordings_only_adding_refbot_or_leaving_the_suite_alone_passes(project, model):
+    assert "Next: run `refbot record --base main`" in project.ok("check", "--base", "main").text
     assert project.refbot("check").code == 2
+    project.worsen()
+    assert project.refbot("check", "--base", "main").code == 2
+    project.git("rm", "-q", "--cached", "refbot.yml")
+    project.git("commit", "-qm", "Take the suite out")
+    assert "Next: get the suite onto `main`" in project.ok("check", "--base", "main").text
     assert model.calls == 0
 
 

@@ -51,6 +51,13 @@ def test_a_regression_is_red_and_only_the_moved_tests_run_again(evals, model):
     assert ("4 tests broke" in text, "got delivery" in text, "case" in text) == (True, True, False)
 
 
+def test_the_projects_own_virtual_environment_comes_first_on_the_path(project):
+    project.write({".venv/bin/own-python": f'#!/bin/sh\nexec {sys.executable} "$@"\n'})
+    (project.folder / ".venv/bin/own-python").chmod(0o755)
+    with_evals(project).edit("refbot.yml", sys.executable, "own-python")
+    assert project.ok("run", "--json").lane["figures"][0]["value"] == 1
+
+
 def test_a_change_outside_depends_runs_no_test_even_with_nothing_stored(hosted, model):
     hosted.project.write({"README.md": "Hello"})
     assert (hosted.on_pull(hosted.open_pull()).code, model.calls) == (0, 0)
@@ -165,6 +172,7 @@ def test_after_a_lock_file_changes_the_base_is_not_run_and_its_stored_results_st
     assert all("is delivery" in str(request.body) for request in model.requests)
 
 
+@pytest.mark.slow
 def test_the_whole_life_of_a_reference(hosted, model):
     hosted.back_to()
     hosted.event("workflow_dispatch")

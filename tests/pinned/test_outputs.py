@@ -129,7 +129,7 @@ def test_weaker_suite(seen, active, project, pinned):
     project.drop_lines("cases.csv", "refund-1")
     project.edit("refbot.yml", "threshold: 0.3", "threshold: 0.2")
     seen.command("check --base main")
-    seen.pull(active, active.open_pull())
+    seen.pull(active, active.open_pull(), live="always")  # A sample's cases would depend on the commit's hash.
     assert seen.text == pinned
 
 

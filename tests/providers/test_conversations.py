@@ -102,6 +102,7 @@ def uses_the_result(text):
     return json.dumps({"label": text.split()[-1]}) if "the order is" in text else Calls([("lookup", {"id": 7})])
 
 
+@pytest.mark.slow
 def test_the_comment_gives_the_step_the_tools_diff_and_no_edit_of_a_comment(repo, model):
     project, model.answer = repo.project, uses_the_result
     plain(project, AGENT, size=(2, 0))

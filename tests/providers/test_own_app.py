@@ -108,10 +108,12 @@ def test_tool_loops_embeddings_and_streams_are_recorded_with_the_real_key_added_
     [
         ("time.time_ns()", r"ignore: ['\d{9,}(?:\.\d+)?']"),
         ("time.strftime('%Y-%m-%d')", r"ignore: ['\d{4}-\d\d-\d\d']"),
+        ("__import__('datetime').datetime.now()", r"ignore: ['\d{4}-\d\d-\d\d[T ][\d:.]+']"),
         ("os.urandom(6).hex().translate(str.maketrans('0123456789', 'ghijklmnop')) + 'z'", "replay: false"),
     ],
-    ids=["time", "date", "random"],
+    ids=["time", "date", "date and time", "random"],
 )
+@pytest.mark.slow
 def test_an_app_that_cannot_be_replayed_is_told_so_before_any_call(project, model, changing, setting):
     plain(project, f"print(text(chat('at ' + str({changing}), case['message'])))", size=(3, 3))
     for command in ("check", "record"):
@@ -126,7 +128,7 @@ def test_an_app_that_cannot_be_replayed_is_told_so_before_any_call(project, mode
 def test_a_later_request_that_changes_stops_seven_runs_after_three_cases_and_the_bot_goes_on_once_it_is_fixed(
     repo, model
 ):
-    project, setting = repo.project, r"ignore: ['\d\d?:\d\d(?::\d\d)?']"
+    project, setting = repo.project, r"ignore: ['\d\d?:\d\d(?::[\d.]+)?']"
     plain(project, "chat(case['message'])\nprint(text(chat(time.strftime('%H:%M:%S'), case['message'])))", size=(5, 5))
     assert setting in project.refbot("run", "--runs", 7).text
     assert model.calls == 3 * 2
@@ -231,6 +233,7 @@ def test_an_http_target_is_recorded_at_its_own_boundary(project, model):
     assert (project.ok("check", "--json").lane["figures"][0]["value"], model.calls) == (1, 12)
 
 
+@pytest.mark.slow
 def test_without_replay_an_apps_answers_are_stored_under_its_files(project, model):
     source = "print(text(chat(str(time.time()), open('rule.txt').read(), case['message'])))"
     project.write({"rule.txt": "Sort it."})

@@ -19,6 +19,7 @@ def test_a_git_lfs_pointer_is_named_and_nothing_is_paid_for(guarded, model, name
     assert f"{name}: this is a Git LFS pointer" in result.text
 
 
+@pytest.mark.slow
 def test_two_records_at_once_lose_nothing(guarded, model):
     asked, go_on = threading.Event(), threading.Event()
 

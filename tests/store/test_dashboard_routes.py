@@ -6,6 +6,7 @@ import signal
 from pathlib import Path
 
 import httpx
+import pytest
 
 from tests.support.actions import Repository
 from tests.support.compatibility import field_types
@@ -32,6 +33,7 @@ def with_every_field(project, github, model):
     repo.ledger()
 
 
+@pytest.mark.slow
 def test_the_released_routes_answer_with_every_released_field(project, github, model):
     with_every_field(project, github, model)
     process = project.start("dashboard", "--serve", "--port", 0)

@@ -33,6 +33,7 @@ def test_a_corrected_score_does_not_block_the_next_pull_request(upgraded):
     assert upgraded.on_pull(upgraded.open_pull(), suite="thinks.yml").code == 0
 
 
+@pytest.mark.slow
 def test_a_corrected_score_reaches_a_new_reference_through_the_issue(upgraded):
     upgraded.event("schedule", suite="plain.yml")
     assert ("ACTIVE" in upgraded.ledger("README.md"), upgraded.issues(), upgraded.promotions()) == (True, [], [])

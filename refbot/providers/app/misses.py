@@ -21,7 +21,7 @@ _VOLATILE = (
     r"\d{4}-\d\d-\d\d",
     rf"\d\d? {_MONTH}",
     rf"{_MONTH} \d\d?",
-    r"\d\d?:\d\d(?::\d\d)?",
+    r"\d\d?:\d\d(?::[\d.]+)?",
     r"\d{9,}(?:\.\d+)?",
     r"[0-9a-f]{12,}",
 )
@@ -103,13 +103,13 @@ def describe_replay_fault(first: Requests, again: Requests, personal: PersonalDa
     if found := _difference(first, again):
         place, was, now = found
         cause = f"{code_span(place, 40)} was {code_span(was)} in one run and {code_span(now)} in the next"
-        changed = " ".join(word for word in now.split() if word not in was.split())
-        pattern = _pattern_for(changed)[1] if _ANY_VOLATILE.sub("", was) == _ANY_VOLATILE.sub("", now) else ""
+        volatile = now if _ANY_VOLATILE.sub("", was) == _ANY_VOLATILE.sub("", now) else ""
     elif any(today in text for request in first for text in request.values()) and not personal.in_repository([today]):
-        cause, pattern = f"its requests hold today's date, {today}", _pattern_for(today)[1]
+        cause, volatile = f"its requests hold today's date, {today}", today
     else:
         return ""
-    fix = f"`ignore: ['{pattern}']`" if pattern else "`replay: false`"
+    patterns = dict.fromkeys(f"'{_pattern_for(text)[1]}'" for text in _ANY_VOLATILE.findall(volatile))
+    fix = f"`ignore: [{', '.join(patterns)}]`" if patterns else "`replay: false`"
     return personal.replace(f"the app cannot be replayed until its target has {fix}, because {cause}")
 
 

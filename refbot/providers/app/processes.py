@@ -79,6 +79,14 @@ class AppFolder(Struct, frozen=True):
     path: Path  # The suite's folder.
     env: Mapping[str, str]  # Variables that make it use these files and not an installed copy.
 
+    def search_path(self, env: Mapping[str, str]) -> str:
+        """Return `PATH` with the project's own virtual environments in front, the nearest first."""
+        inside = [parent for parent in (self.path, *self.path.parents) if parent.is_relative_to(self.root)]
+        own = [
+            str(found) for parent in inside for name in (".venv", "venv") if (found := parent / name / "bin").is_dir()
+        ]
+        return os.pathsep.join([*own, env.get("PATH", os.defpath)])
+
 
 class Processes:
     """The running processes of one program. Each has its own process group, which is killed as a whole."""

@@ -67,11 +67,7 @@ def worker_command(spec: CommandTarget, folder: AppFolder, env: Mapping[str, str
     """Return the program and arguments that start one worker."""
     if not spec.function:
         return spec.run
-    inside = [parent for parent in (folder.path, *folder.path.parents) if parent.is_relative_to(folder.root)]
-    own = (
-        str(file) for parent in inside for name in (".venv", "venv") if (file := parent / name / "bin/python").exists()
-    )
-    python = spec.python or next(own, None) or shutil.which("python", path=env.get("PATH")) or "python3"
+    python = spec.python or shutil.which("python", path=folder.search_path(env)) or "python3"
     return [python, str(Path(__file__).with_name("python_worker.py")), spec.function]
 
 

@@ -62,7 +62,7 @@ class SideCommand:
 
     @cached_property
     def _env(self) -> dict[str, str]:
-        return without_github(self.env) | dict(self._folder.env)
+        return without_github(self.env) | {"PATH": self._folder.search_path(self.env)} | dict(self._folder.env)
 
     @cached_property
     def _setup_failure(self) -> str:

@@ -77,7 +77,8 @@ def _read_test(test: ElementTree.Element, suite: ElementTree.Element, runner: st
     if message in ("", "Failed"):
         message = _plain(_GO_CHATTER.sub("", fault.text or "")).partition("\n    at ")[0] or outcome.output
     if _is_about_a_file(group, name, message, suite.get("name", ""), runner):
-        cause = one_line(_plain(fault.text or "")[-300:] if runner == "pytest" else message, 300)
+        raised = re.findall(r"^E +(.*)", _plain(fault.text or ""), re.MULTILINE)  # pytest marks the exception's lines.
+        cause = one_line(" ".join(raised) or message, 300)
         raise CallError(f"{one_line(name, 100)} could not be loaded or did not finish: {cause}")
     return full_name, replace(outcome, status="failed", message=clip(message, MAX_MESSAGE))
 
