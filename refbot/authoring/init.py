@@ -16,6 +16,7 @@ from refbot.authoring.own_app import draft_app_suite
 from refbot.authoring.own_tests import draft_test_suite
 from refbot.authoring.packages import install_steps
 from refbot.authoring.workflows import (
+    NIGHTLY_WORKFLOW,
     PLACEHOLDER,
     WORKFLOW,
     ActionAddress,
@@ -85,7 +86,7 @@ def init(workspace: Workspace, starter: Starter, typed: Choice | None, questions
     if checkout.files.read(path) is None:
         choice, hints = (_in_repository(checkout, typed), []) if typed else _offer_own_files(checkout, path, questions)
         drafted = _draft_suites(draft, choice, starter)
-    elif typed or checkout.files.read(WORKFLOW) is not None:
+    elif typed or not _lacks_a_workflow(draft):
         raise UsageError(f"{path} exists already, and nothing was written. For a second suite, give `--suite PATH`.")
     try:
         suites = [workspace.loader.load(draft, suite) for suite in drafted.paths]
@@ -193,6 +194,12 @@ def _draft_starter(draft: Draft, starter: Starter) -> DraftedSuites:
     return DraftedSuites([draft.suite_path], [])
 
 
+def _lacks_a_workflow(draft: Draft) -> bool:
+    """Return True if the gate's workflow is missing, or if nothing runs refbot on a schedule."""
+    gate = draft.read(WORKFLOW)
+    return gate is None or not (b"schedule:" in gate or draft.read(NIGHTLY_WORKFLOW))
+
+
 def _draft_workflows(
     workspace: Workspace, draft: Draft, suites: list[Suite], starter: Starter, questions: Questions | None
 ) -> list[str]:
@@ -200,11 +207,12 @@ def _draft_workflows(
     checkout, paths, notes = workspace.checkout, [suite.path for suite in suites], []
     variables = sorted({name for suite in suites for name in _variables(suite)})
     is_local, has_programs = any(map(asks_localhost, suites)), any(map(runs_programs, suites))
-    if draft.read(WORKFLOW) is None:
+    gate = draft.read(WORKFLOW)
+    if _lacks_a_workflow(draft):
         action = _action_address(checkout, starter, questions)
         installs = install_steps(draft, suites[0].folder) if has_programs else []
         step = RefbotStep(action, paths, variables, is_local or has_programs, installs)
-        live = starter.live or (_ask_when_to_call(workspace, suites, questions) if questions else "auto")
+        live = starter.live or (_ask_when_to_call(workspace, suites, questions) if questions and not gate else "auto")
         for name, text in starter_workflows(checkout.git, step, live).items():
             if draft.read(name) is None:
                 draft.new[name] = text
@@ -216,7 +224,7 @@ def _draft_workflows(
                 "host action. In both, start the model in a step before refbot's, or set `runs-on` to a "
                 "self-hosted runner on which it is running."
             )
-    elif b"suite:" in (draft.read(WORKFLOW) or b"").lower() or not all(matches(path, EVERY_SUITE) for path in paths):
+    if gate is not None and (b"suite:" in gate.lower() or not all(matches(path, EVERY_SUITE) for path in paths)):
         notes.append(f"{WORKFLOW} exists and was left alone. Add {format_names(paths)} to its `suite` input.")
     if has_programs and WORKFLOW in draft.new:
         notes.append(

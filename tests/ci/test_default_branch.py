@@ -86,6 +86,8 @@ def test_a_push_that_brings_a_loss_is_red_and_gets_an_issue_in_place_of_a_promot
     active.push()
     assert active.event("push", {"before": before}).code == 1
     active.event("schedule")
+    assert "latest live run is worse" in active.issues()[0]["body"]
+    active.event("schedule")
     (issue,) = active.issues()
     assert ("cannot be promoted without a reason" in issue["body"], active.promotions()) == (True, [])
 

@@ -191,6 +191,16 @@ def test_init_asks_for_an_address_that_it_cannot_tell(empty, monkeypatch):
     assert step(empty)["uses"] == "acme/refbot@v2"
 
 
+def test_init_adds_a_missing_nightly_workflow_and_changes_nothing_else(empty):
+    empty.ok("init")
+    empty.append(WORKFLOW, "# ours\n")
+    nightly = ".github/workflows/refbot-nightly.yml"
+    written = empty.read(nightly)
+    (empty.folder / nightly).unlink()
+    assert empty.ok("init").out.count("Wrote ") == 1
+    assert (empty.read(nightly), empty.read(WORKFLOW).endswith("# ours\n")) == (written, True)
+
+
 def test_init_asks_when_to_pay_and_gives_the_size_of_a_run(empty):
     shown = at_a_terminal(empty, "2\n", "--action", "acme/refbot@v1")
     assert re.search(r"One run makes \d+ calls.* When should a pull request pay", shown)

@@ -146,6 +146,8 @@ def _needs_whole_run(services: Services, base: BaseBranch, checked: CheckedTarge
         return True
     if any(rule.type == "latency" for rule in target.setup.rules):
         return True
+    if checked.judged.app_changed and getattr(target.spec, "ignore", None):
+        return True  # Lane A cannot see an edit inside the ignored text.
     return start is None or not RecordingStore(base.head.files).same_in(start, target.paths)
 
 

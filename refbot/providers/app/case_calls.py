@@ -69,7 +69,9 @@ class CaseCalls:
         first_key = call.hash + self.chain
         step = 1 + max(self._steps.copy().values(), default=0)
         key = self._take_key(call, first_key)
-        waiting = Waiting((step, bool(call.tools), len(call.text), key))
+        # A call that the app did not wait for has no step of its own, so the case's other calls must tell.
+        had_company = any(one.step for one in self.replies.recorded_for(self.request.case))
+        waiting = Waiting((step, bool(call.tools), len(call.text), key), had_company)
         with self.order.lock:
             self.order.waiting.append(waiting)
         try:
@@ -82,7 +84,7 @@ class CaseCalls:
                 raise
             return None
         else:
-            waiting.had_company = bool(recording.step)
+            waiting.had_company |= bool(recording.step)
             if not self.order.wait_for_turn(waiting):
                 return None
             self._steps[recording.request] = recording.step or step

@@ -6,8 +6,8 @@ time, live and in a replay, and each only once the app has finished reacting to 
 
 import threading
 import time
-from collections.abc import Callable
-from contextlib import suppress
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -22,19 +22,29 @@ class Waiting:
     """One call that the app has made and not yet had the reply to."""
 
     rank: tuple[int, bool, int, str]  # its step, whether it offers tools, its length and its hash
+    had_company: bool  # When its case was recorded, the app made calls in parallel.
     has_failed: bool = False  # A failure comes last, as the app may not even wait for this call.
-    had_company: bool = False  # When it was recorded, the app made calls in parallel.
 
 
 @dataclass
 class ReplyOrder:
-    is_busy: Callable[[], bool] = lambda: (
-        False
-    )  # The runner sets this. It is true while the app computes or has answered.
+    is_busy: Callable[[], bool] = lambda: False  # The runner sets this: the app computes, or has answered.
     lock: threading.RLock = field(default_factory=threading.RLock)
     is_over: bool = False
     waiting: list[Waiting] = field(default_factory=list)
     _gathered: int = 0  # The last step whose calls are all known.
+    _being_served: int = 0  # The waiting calls, and those whose request is being read or whose reply is being written.
+
+    @contextmanager
+    def serving(self) -> Iterator[None]:
+        """Count a call from its arrival until its reply is written. The app is idle, but not finished, meanwhile."""
+        with self.lock:
+            self._being_served += 1
+        try:
+            yield
+        finally:
+            with self.lock:
+                self._being_served -= 1
 
     def wait_for_turn(self, call: Waiting) -> bool:
         """Wait until this call's reply is due. Return False if the app finished without it."""
@@ -46,7 +56,7 @@ class ReplyOrder:
                     return False
                 if min(self.waiting, key=lambda one: (one.has_failed, one.rank)) is not call:
                     started = idle_since = now
-                elif self.is_busy():
+                elif self._being_served > len(self.waiting) or self.is_busy():
                     idle_since = now
                 has_company = call.had_company or len(self.waiting) > 1
                 pause = GATHER_SECONDS if has_company and call.rank[0] > self._gathered else PAUSE_SECONDS

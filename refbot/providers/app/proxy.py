@@ -3,8 +3,8 @@
 import re
 import secrets
 from base64 import b64decode
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager, suppress
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager, nullcontext, suppress
 from dataclasses import dataclass
 from http import HTTPStatus
 from typing import Any
@@ -69,24 +69,26 @@ class ModelProxy:
     def close(self) -> None:
         self._server.close()
 
-    def _serve(self, environ: dict[str, Any], start: Callable[..., Any]) -> Iterable[bytes]:
-        body = environ["wsgi.input"].read()
+    def _serve(self, environ: dict[str, Any], start: Callable[..., Any]) -> Iterator[bytes]:
         route = _ROUTE.fullmatch(environ["PATH_INFO"])
         address = self._addresses.get(route[1]) if route else None
         calls = address.calls if address else None
-        response = _error(404, "no such route, or no case is running")
-        if route and calls and (route[2] or "") in self._upstreams:
-            try:
-                call = self._read_call(route[2] or "", route[3], environ, body, calls)
-                recording = calls.respond(call)
-                response = (recording and recording.raw) or _error(400, "there is no response to this request")
-            except CallError as error:
-                calls.errors.append(error)
-                response = _error(400, str(error))  # a status that no SDK retries
-        content = b64decode(response.body) if response.base64 else response.body.encode()
-        headers = [("Content-Type", response.content_type or "application/json"), ("Content-Length", str(len(content)))]
-        start(f"{response.status} {HTTPStatus(response.status).phrase}", headers)
-        return [content]
+        with calls.order.serving() if calls else nullcontext():
+            body = environ["wsgi.input"].read()
+            response = _error(404, "no such route, or no case is running")
+            if route and calls and (route[2] or "") in self._upstreams:
+                try:
+                    call = self._read_call(route[2] or "", route[3], environ, body, calls)
+                    recording = calls.respond(call)
+                    response = (recording and recording.raw) or _error(400, "there is no response to this request")
+                except CallError as error:
+                    calls.errors.append(error)
+                    response = _error(400, str(error))  # a status that no SDK retries
+            content = b64decode(response.body) if response.base64 else response.body.encode()
+            kind = response.content_type or "application/json"
+            status = f"{response.status} {HTTPStatus(response.status).phrase}"
+            start(status, [("Content-Type", kind), ("Content-Length", str(len(content)))])
+            yield content
 
     def _read_call(self, upstream: str, path: str, environ: dict[str, Any], body: bytes, calls: CaseCalls) -> ModelCall:
         method, query, headers = environ["REQUEST_METHOD"], environ.get("QUERY_STRING"), _feature_headers(environ)
