@@ -26,6 +26,7 @@ from tests.support.model import FakeModel
 from tests.support.project import ROOT, Project
 
 EXAMPLE = ROOT / "examples/triage"
+REMOVED_EXAMPLE = "Can i cancel this purchase?"  # The demo's worse prompt lacks it.
 # GitHub gives the lines of a diff these classes. Its Markdown parser alone does not.
 COLOUR_DIFFS = """() => document.querySelectorAll("pre[lang=diff] code, code.language-diff").forEach((code) => {
   const classes = { "+": "pl-mi1", "-": "pl-md", "@": "pl-mdr" };
@@ -83,7 +84,10 @@ def stage(folder: Path, model: RecordedModel, github: FakeGitHub, clock: time_ma
     nights(9)
 
     repo.branch("fewer-examples")
+    to_the_base = model.answer
     model.play("worse-recordings.jsonl")
+    to_the_edit = model.answer
+    model.answer = lambda sent: to_the_base(sent) if REMOVED_EXAMPLE in sent else to_the_edit(sent)
     shutil.copy(EXAMPLE / "demo/worse-prompt.yml", project.folder / "prompt.yml")
     project.refbot("record", "--base", "main")
     project.commit()
@@ -123,7 +127,7 @@ def draw_comment(output: Path, markdown: Path) -> None:
         page = browser.new_page(viewport={"width": 1000, "height": 600})
         page.set_content(as_on_github(markdown.read_text()))
         page.evaluate(COLOUR_DIFFS)
-        box = page.locator("body > pre").first.bounding_box()
+        box = page.locator("details[open] pre").first.bounding_box()
         clip = {"x": 0, "y": 0, "width": 1000, "height": box["y"] + box["height"] + 12}
         page.screenshot(path=output / "comment.png", full_page=True, clip=clip)
 

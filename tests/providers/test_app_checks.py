@@ -1,6 +1,7 @@
 """Checks on what an application did on the way to its answer."""
 
 import json
+import time
 
 from tests.providers.test_own_app import plain
 from tests.support.model import Calls
@@ -44,6 +45,22 @@ print("Done")
     project.ok("record", env={"THREADS": "2", "TOOLS": "a b"})
     first = scores(project, THREADS="1", TOOLS="a b")
     assert (scores(project, THREADS="1", TOOLS="b a"), sorted(first.values())) == (first, [0, 1])
+
+
+def test_a_call_that_the_app_abandoned_waits_for_its_late_guardrail_in_a_replay(project, model):
+    model.answer = lambda text: time.sleep(0.3) or text
+    source = """
+import encodings.idna, threading
+urllib.request.install_opener(urllib.request.build_opener())
+threading.Thread(target=chat, args=["the main call, which is the longer one"], daemon=True).start()
+time.sleep(float(os.environ.get("LATE", 0)))
+print(text(chat("guard")), flush=True)
+os._exit(0)
+"""
+    plain(project, source, size=(1, 0))
+    set_checks(project, calls={"type": "model_calls", "max": 1})
+    project.ok("record")
+    assert scores(project, LATE="0.03") == {"calls": 1}
 
 
 def test_model_calls_needs_limits_that_a_reply_can_meet(project):

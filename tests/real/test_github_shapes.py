@@ -52,7 +52,7 @@ def test_every_exchange_with_the_fake_fits_the_openapi_description(tmp_path, act
     active.on_pull(number)
     for model.answer in (always_delivery, sorts):
         active.event("schedule")
-    for model.version in ("tiny-2", "tiny-3"):
+    for model.version in ("tiny-2", "tiny-2", "tiny-3", "tiny-3"):
         active.event("workflow_dispatch", auto_merge="true")
 
     active.event("schedule", app_id="12", app_key=app_key)
