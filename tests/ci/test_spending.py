@@ -161,7 +161,8 @@ def test_on_request_says_what_it_would_cost_and_waits_for_the_command(large, mod
     large.project.worsen()
     number, before = large.open_pull(), model.calls
     assert (large.on_pull(number, live="on_request").code, model.calls) == (2, before)
-    command = re.search(r"70 live calls at about \$[\d.]+, .* `(/refbot run \w+)`", large.report(number))[1]
+    asked = r"(?s)70 live calls at about \$[\d.]+, .*\*\*Next:\*\* [^\n]* `(/refbot run \w+)`"
+    command = re.search(asked, large.report(number))[1]
     job = large.say(number, command, live="on_request")
     assert "got worse" in large.report(number)
     assert re.search(r"This job made \d+ live calls at \$[\d.]+ for judging changes", large.comments(number)[-1])
