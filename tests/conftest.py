@@ -24,6 +24,11 @@ settings.load_profile("seeded")
 signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
+def pytest_xdist_auto_num_workers():
+    """One more than there are cores, because tests often wait for a process or a server."""
+    return os.cpu_count() + 1
+
+
 @pytest.fixture(autouse=True)
 def no_keys_and_no_runner(monkeypatch):
     """So that no test can reach a paid provider, or depend on the job or the git settings around it."""

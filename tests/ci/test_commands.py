@@ -58,6 +58,7 @@ def test_a_command_that_commits_does_not_run_on_a_fork(active, model, number):
 
 
 @pytest.mark.parametrize("reported", [False, True])
+@pytest.mark.slow
 def test_a_command_does_not_run_on_a_commit_that_came_after_it(active, model, number, clock, reported):
     active.on_pull(number)
     job = active.prepare_comment(number, "/refbot accept fine by me")

@@ -59,6 +59,7 @@ def test_an_older_run_that_finishes_later_leaves_the_newer_comment(active):
 
 
 @pytest.mark.parametrize("fault", [Response("Bad gateway", 502), DROP])
+@pytest.mark.slow
 def test_a_failure_after_the_comment_was_created_leaves_one_comment(active, github, fault):
     github.interfere = lambda request, carry_out: (carry_out(), fault)[request.method == "POST"]
     job = active.on_pull(number := worse_pull(active))

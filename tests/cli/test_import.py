@@ -110,6 +110,7 @@ def test_a_configuration_becomes_suites_that_run_from_another_folder(empty, mode
     assert asked == {("gpt-4o-mini", 0.2, 1024), ("judge", 0, 1024)}
 
 
+@pytest.mark.slow
 def test_every_loss_is_named_in_the_terminal_and_in_the_suite(empty):
     empty.write({"p.yaml": LOSSY, "tests.csv": "q,__suffix,__expected\nb,Bye,levenshtein(2): b\n"})
     told = empty.ok("init", "--from", "p.yaml").text

@@ -64,6 +64,7 @@ def test_the_gate_has_no_schedule_for_github_to_disable(empty):
 
 
 @pytest.mark.parametrize("host", ["localhost:11434", "127.0.0.1:8080", "[::1]"])
+@pytest.mark.slow
 def test_a_model_on_localhost_gets_a_workflow_without_the_container(empty, host):
     told = empty.ok("init", "--base-url", f"http://{host}/v1", "--action", "acme/refbot@v1", "--suite", "a/refbot.yml")
     assert "self-hosted" in told.text
@@ -241,6 +242,7 @@ def answer(message):
 
 
 @pytest.mark.parametrize("file", ["shop/bot.py", pytest.param("bot.mjs", marks=pytest.mark.real)])
+@pytest.mark.slow
 def test_init_writes_an_adapter_for_an_app_and_proves_it(empty, model, file):
     model.answer = lambda _: "Hello"
     empty.write({file: APPS[file]})

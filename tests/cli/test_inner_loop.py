@@ -5,6 +5,8 @@ import os
 import pty
 from contextlib import suppress
 
+import pytest
+
 from tests.support.model import always_delivery, sorts
 from tests.support.project import PROMPT, RULE, TARGET, WORSE
 
@@ -36,6 +38,7 @@ def test_show_withholds_personal_data(project, model):
     assert "ann@" not in shown
 
 
+@pytest.mark.slow
 def test_a_case_gets_a_tally_and_a_history(project, model):
     project.worsen()
     project.promoted()

@@ -110,9 +110,10 @@ def test_the_permutation_test_counts_what_enumeration_counts(pools, new):
 
 @pytest.mark.parametrize(
     "setting",
-    [Setting(20), *(pytest.param(Setting(50, runs=runs, gate="balance"), marks=pytest.mark.slow) for runs in (7, 0))],
+    [Setting(20), *(Setting(50, runs=runs, gate="balance") for runs in (7, 0))],
     ids=lambda setting: f"{setting.cases} cases and {setting.runs} runs",
 )
+@pytest.mark.slow
 def test_the_gate_keeps_its_promises_on_the_seeded_benchmark(setting):
     assert misses(setting, measure(setting, 0.3)) == []
 

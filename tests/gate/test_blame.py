@@ -93,6 +93,7 @@ def test_a_spending_limit_cuts_blame_and_not_the_verdict(project, model, github)
 @pytest.mark.parametrize(
     "kind", ["system", "chat", "one line", "windows", pytest.param("watch", marks=pytest.mark.slow)]
 )
+@pytest.mark.slow
 def test_each_kind_of_prompt_is_split_into_hunks(project, model, kind):
     old, new = (text.partition("Message")[0] for text in (OLD, NEW))
     name, ending = "prompt.md", "Message: {{ message }}"

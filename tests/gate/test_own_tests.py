@@ -132,6 +132,7 @@ def test_testing_less_is_a_loss(evals, file, old, new, said):
 
 
 @pytest.mark.parametrize("down", ["Question 1 about a refund", "about a refund", "about"])
+@pytest.mark.slow
 def test_an_outage_is_not_judged_and_nothing_is_stored(evals, model, down):
     model.answer = lambda text: Response({"error": "down"}, 500) if down in text else sorts(text)
     evals.edit("src/prompt.md", "Be brief.", "Be short.")

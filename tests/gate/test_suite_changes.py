@@ -123,6 +123,7 @@ def test_a_redefined_contract_needs_a_reason_unless_it_is_plainly_no_weaker(proj
 
 
 @pytest.mark.parametrize("gate", ["strict", "balance"])
+@pytest.mark.slow
 def test_an_incident_is_shown_then_fixed_then_guarded(project, model, gate):
     trades.set_up(project, model, gate).git("switch", "-q", "-c", "change")
     incident = ["refund-7", "refund-8", "refund-9"]
@@ -215,6 +216,7 @@ RENAMES = {
 
 
 @pytest.mark.parametrize("what", RENAMES)
+@pytest.mark.slow
 def test_a_rename_is_free_and_the_gate_and_the_history_follow_it(guarded, model, what):
     guarded.edit(*RENAMES[what])
     calls = model.calls

@@ -3,6 +3,8 @@
 import json
 import time
 
+import pytest
+
 from tests.providers.test_own_app import plain
 from tests.support.model import Calls
 
@@ -31,6 +33,7 @@ def test_the_exact_sequence_of_tools_and_the_number_of_model_calls_are_checked(p
     assert scores(project, TOOLS="find pay find pay") == {"exact": 0, "calls": 0}
 
 
+@pytest.mark.slow
 def test_parallel_calls_give_one_sequence_of_tools_however_they_arrive(project, model):
     model.answer = lambda text: Calls([(text, {})])
     source = """

@@ -191,6 +191,7 @@ def test_the_command_inherits_no_token_and_no_key(project):
         ("while True: print('x' * 9999)", "wrote more than the limit of 1 MB"),
     ],
 )
+@pytest.mark.slow
 def test_a_command_that_misbehaves_costs_its_own_case_and_leaves_no_process(project, fault, message):
     child = 'import subprocess\n    open("child", "w").write(str(subprocess.Popen(["sleep", "99"]).pid))'
     plain(

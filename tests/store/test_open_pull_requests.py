@@ -38,6 +38,7 @@ def opened(folder, name):
 
 
 @pytest.mark.parametrize(("name", "exit_code"), EXIT_CODES.items())
+@pytest.mark.slow
 def test_an_open_pull_request_keeps_its_exit_code_with_no_key(tmp_path, name, exit_code):
     assert opened(tmp_path, name).gate().code == exit_code
 

@@ -24,6 +24,7 @@ def cap_memory():
     ],
     ids=["rows", "cells", "aliases", "template"],
 )
+@pytest.mark.slow
 def test_a_huge_input_is_refused_within_2_gb(project, name, content, message):
     project.write({name: content()})
     process = project.start("validate", preexec_fn=cap_memory)
