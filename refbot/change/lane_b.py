@@ -55,7 +55,7 @@ def against_base(checked: CheckedTarget, **about_the_run: Any) -> Decide:
     """
     judged, target = checked.judged, checked.target
     base, before = judged.given.base, judged.before
-    if not (base and before) or judged.warning or any(rule.type == "latency" for rule in target.setup.rules):
+    if not (base and before) or judged.warning or target.setup.checks_latency:
         return against_reference(target, checked.outcome.reference, **about_the_run)
 
     def decide_on(looks: SecondLooks) -> GateDecision:

@@ -12,6 +12,7 @@ from refbot.core.errors import RefbotError, UsageError
 
 EVERY_SUITE = "**/refbot.yml"  # The suites that a command or a job runs if none is named.
 MAX_FILE_BYTES = 100_000_000
+MAX_CELLS = 20_000_000  # in one table or sheet
 
 
 Changes = Mapping[str, bytes | None]  # New contents by path. None deletes the file.

@@ -90,7 +90,7 @@ class Runner:
         self._shown = self.personal.replace if self._provider.runs_code else str
         self._costs: list[float | None] = []  # of the calls of all looks
         self._usages: list[Usage] = []
-        self._skips_latency = not self.replies.is_live and any(r.type == "latency" for r in self.target.setup.rules)
+        self._skips_latency = not self.replies.is_live and self.target.setup.checks_latency
         self._hides_calls = isinstance(self.spec, HttpTarget) or is_stored_by_files(self.spec)
         self._drops_reasoning = isinstance(self.spec, ModelTarget) and self.spec.reasoning == "drop"
         self._labelled = frozenset(a.of for a in self._suite.aggregates if a.needs_labels)

@@ -7,7 +7,7 @@ from itertools import islice
 from typing import Any
 
 from refbot.core.errors import UsageError
-from refbot.core.files import MAX_FILE_BYTES
+from refbot.core.files import MAX_CELLS, MAX_FILE_BYTES
 from refbot.core.text import normalize_name
 from refbot.core.wording import code_span, format_names
 from refbot.suite.documents import Document, is_json_lines, parse_json
@@ -18,7 +18,6 @@ HEADER_WITHIN = 30  # rows
 FAR_BELOW = 10  # empty rows
 MAX_CASES = 200_000
 MAX_ROWS = MAX_CASES + 1000  # leaves room for titles and repeated headers
-MAX_CELLS = 20_000_000
 _LINE = re.compile(r".*\n|.+")
 _UNIT = re.compile(r"\([^()]{1,20}\)|\[[^\[\]\"',{]{1,20}\]|[%$€£]|USD|EUR|GBP|kg|km|cm|mm|ms|°[CF]")
 _TOTAL = re.compile(r"(grand |sub-?)?totals?:?|sum:?", re.IGNORECASE)

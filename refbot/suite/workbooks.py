@@ -13,11 +13,10 @@ import openpyxl
 from openpyxl.utils import range_boundaries
 
 from refbot.core.errors import UsageError
-from refbot.core.files import MAX_FILE_BYTES
+from refbot.core.files import MAX_CELLS, MAX_FILE_BYTES
 from refbot.core.text import as_text, normalize_name
 from refbot.core.wording import code_span, format_names
 
-MAX_CELLS = 20_000_000
 MAX_CHARACTERS = 2 * MAX_FILE_BYTES  # Cells can share one text, so this can be far more than the file holds.
 _MERGED = re.compile(rb'<(?:\w+:)?mergeCell ref="([A-Z]{1,3}\d{1,7}:[A-Z]{1,3}\d{1,7})"')
 _UNCALCULATED = re.compile(rb'<c r="(\w+)"(?: s="\d+")?><f>[^<]*</f>(?:<v ?/>|<v></v>)?</c>')

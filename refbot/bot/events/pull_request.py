@@ -144,7 +144,7 @@ def _needs_whole_run(services: Services, base: BaseBranch, checked: CheckedTarge
     target, start = checked.target, base.merge_base
     if services.inputs.live == "always" or services.inputs.merge or checked.now.run.errors:
         return True
-    if any(rule.type == "latency" for rule in target.setup.rules):
+    if target.setup.checks_latency:
         return True
     if checked.judged.app_changed and getattr(target.spec, "ignore", None):
         return True  # Lane A cannot see an edit inside the ignored text.

@@ -129,6 +129,11 @@ class RunConfig(Struct, frozen=True, omit_defaults=True):
         return self.key.provider == "command" and "replay: false" not in self.settings
 
     @property
+    def checks_latency(self) -> bool:
+        """True if a rule scores latency, which only a live run can measure."""
+        return any(rule.type == "latency" for rule in self.rules)
+
+    @property
     def runs_tests(self) -> bool:
         return self.key.provider == "tests"
 
